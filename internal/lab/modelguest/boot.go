@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"firstboot/internal/lab/guest"
@@ -29,6 +30,8 @@ type boot struct {
 	started time.Time
 	agentUp bool // guarded by machine.mu
 
+	repetition atomic.Pointer[repetition]
+
 	mu       sync.Mutex
 	hostname string
 	booted   bool  // cloud-init has ended
@@ -39,6 +42,9 @@ type boot struct {
 func newBoot(m *machine) *boot {
 	b := &boot{machine: m, drives: slices.Clone(m.drives), started: time.Now()}
 	b.ctx, b.end = context.WithCancelCause(m.power)
+	if m.hardware.SerialPort {
+		m.console.startBoot(m.boot != nil && m.boot.askedShutdown() != nil)
+	}
 	for _, drive := range guest.BootOrder(b.drives) {
 		if b.system = drive.Volume.(*volume).system; b.system != nil {
 			b.system.remove("/run")
@@ -89,8 +95,8 @@ func (b *boot) startSystem() {
 
 // startServices brings up what systemd starts after cloud-init's network stage.
 func (b *boot) startServices() {
+	b.machine.console.offerLogin(b.currentHostname())
 	b.machine.change(func() { b.agentUp = b.machine.hardware.Agent && !b.system.traits.NoAgent })
-	b.print(fmt.Sprintf("\nDebian GNU/Linux 13 %s ttyS0\n\n%[1]s login: ", b.currentHostname()))
 }
 
 // spend lets time pass, and any pause. It reports whether the boot goes on.
@@ -103,9 +109,7 @@ func (b *boot) uptime() float64 {
 	return float64(time.Since(b.started).Milliseconds()/10+1) / 100
 }
 
-func (b *boot) print(text string) {
-	_, _ = io.WriteString(&b.machine.port, strings.ReplaceAll(text, "\n", "\r\n"))
-}
+func (b *boot) print(text string) { _, _ = io.WriteString(&b.machine.console, text) }
 
 func (b *boot) kernelSays(line string) { b.print(fmt.Sprintf("[%12.6f] %s\n", b.uptime(), line)) }
 

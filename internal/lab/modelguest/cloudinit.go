@@ -17,6 +17,7 @@ const (
 	runDir          = "/run/cloud-init"
 	instanceDir     = "/var/lib/cloud/instance"
 	instanceIDFile  = "/var/lib/cloud/data/instance-id"
+	bootcmdScript   = "/var/tmp/cloud-init/tmpbootcmd.sh"
 	userScriptDir   = instanceDir + "/scripts"
 	vendorScriptDir = userScriptDir + "/vendor"
 	manualCleanFile = instanceDir + "/manual-clean"
@@ -35,9 +36,9 @@ type cloudInit struct {
 	stage  *stage
 	// interrupted is set once a shutdown has cut the run short.
 	interrupted bool
-	module      string // the last one that started
-	reporting   bool   // firstboot's reporter watches this run
-	outputStart int    // where this run begins in the output log
+	module      string    // the last one that started
+	reporter    *reporter // nil unless the seed holds firstboot's
+	outputStart int       // where this run begins in the output log
 
 	outputMu sync.Mutex // commands in a pipeline write at the same time
 }
@@ -109,7 +110,10 @@ func (c *cloudInit) allStages() {
 	if finished := c.machine.options.Finished; finished != nil {
 		finished(c.machine.hardware, time.Now())
 	}
-	c.finishReport(errs)
+	if len(c.stage.Errors) > 0 {
+		c.print("[\x1b[0;1;31mFAILED\x1b[0m] Failed to start \x1b[0;1;39mcloud-final.service\x1b[0m - Cloud-init: Final Stage.\n")
+	}
+	c.reporter.finish(errs)
 }
 
 func (c *cloudInit) runStage(name string, work func()) {

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"firstboot/internal/lab/guest"
-	"firstboot/internal/qemu/serial"
 )
 
 // The causes that end a boot. Any other leaves the machine off.
@@ -23,7 +22,7 @@ var (
 type machine struct {
 	hardware guest.Machine
 	options  Options
-	port     serial.Port
+	console  console
 	kill     context.CancelFunc
 	power    context.Context // ends when the power is cut
 	stopped  chan struct{}
@@ -67,7 +66,7 @@ func (m *machine) run() {
 	}
 	m.kill()
 	m.change(func() { release(m.drives...) })
-	_ = m.port.Close()
+	_ = m.console.port.Close()
 	close(m.stopped)
 }
 
@@ -116,7 +115,7 @@ func (m *machine) Console() (io.ReadWriteCloser, error) {
 	}
 	var terminal io.ReadWriteCloser
 	err := m.whileOn(func() error {
-		terminal = m.port.Connect(io.Discard)
+		terminal = m.console.connect()
 		m.boot.repeatReport()
 		return nil
 	})

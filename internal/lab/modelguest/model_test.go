@@ -57,6 +57,10 @@ func TestScripts(t *testing.T) {
 		"sh -ec 'false; echo on'; echo $?; sudo env curl; echo $?":                                        "1\n127\n",
 		"command -v curl || command -v sh; apt-get install -y htop; echo $?":                              "/usr/bin/sh\n100\n",
 		`echo 'echo "$1 $V"' > /usr/local/bin/tool; V=b tool a`:                                           "a b\n",
+		`sh -c 'trap "echo $0 \$?" EXIT; false && true'; sh -c 'echo first; fi'`:                          "sh 1\nfirst\n",
+		`printf 'a.b\naxb\nc+\n' > /srv/a; grep -F a.b /srv/a; grep -c a.b /srv/a; grep c+ < /srv/a`:      "a.b\n2\nc+\n",
+		`echo ab | grep -qx a; echo $?; echo ab | grep -xE '(a|b)+'; grep -q a /none; echo $?`:            "1\nab\n2\n",
+		`echo 'A b' | grep -iw -e x -e 'x\|a'; echo ab | grep -vw a`:                                      "A b\nab\n",
 		"echo 'sh /srv/self' > /srv/self; sh /srv/self; echo $?":                                          "2\n",
 	} {
 		s, _ := firstBoot(t, "#!/bin/sh\n{\n"+script+"\n} > /root/out")

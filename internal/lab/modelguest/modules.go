@@ -39,6 +39,7 @@ var (
 		scripts("scripts-per-boot", true, "/var/lib/cloud/scripts/per-boot"),
 		scripts("scripts-per-instance", false, "/var/lib/cloud/scripts/per-instance"),
 		scripts("scripts-user", false, userScriptDir),
+		{"keys-to-console", false, (*cloudInit).keysToConsole},
 		{"final-message", true, (*cloudInit).finalMessage},
 		{"power-state-change", false, (*cloudInit).powerState},
 	}
@@ -54,6 +55,7 @@ func (c *cloudInit) runModules(modules []module) {
 		marker := instanceDir + "/sem/config_" + python
 		frequency := map[bool]string{true: "always", false: "once-per-instance"}[m.always]
 		c.module = m.name
+		c.reporter.progress()
 		c.debug("handlers.py", fmt.Sprintf("start: %s: running config-%s with frequency %s", event, m.name, frequency))
 		if !m.always && c.system.exists(marker) {
 			c.debug("helpers.py", "config-"+m.name+" already ran (freq=once-per-instance)")
@@ -117,16 +119,15 @@ func (c *cloudInit) bootcmd() string {
 		c.warn("log_util.py", "Failed to shellify bootcmd")
 		return exception
 	}
-	const name = "/var/tmp/cloud-init/tmpbootcmd.sh"
-	c.system.write(name, script)
-	defer c.system.remove(name)
-	status := c.runScript(name)
+	c.system.write(bootcmdScript, script)
+	defer c.system.remove(bootcmdScript)
+	status := c.runScript(bootcmdScript)
 	if status == 0 || c.interrupted {
 		return ""
 	}
 	c.warn("log_util.py", "Failed to run bootcmd module bootcmd")
 	return fmt.Sprintf(`ProcessExecutionError("Unexpected error while running command.\nCommand: ['/bin/sh', '%s']`+
-		`\nExit code: %d\nReason: -\nStdout: -\nStderr: -")`, name, status)
+		`\nExit code: %d\nReason: -\nStdout: -\nStderr: -")`, bootcmdScript, status)
 }
 
 func (c *cloudInit) runcmd() string {
@@ -309,7 +310,11 @@ func (c *cloudInit) powerState() string {
 func (c *cloudInit) runScript(name string) int {
 	sh := c.newShell(c, c)
 	sh.env = append(sh.env, "INSTANCE_ID="+c.source.instanceID)
+	sh.follower = c.reporter.follow(name, sh)
 	status := sh.runFile(name, nil)
 	c.interrupted = c.interrupted || status == terminated && c.askedShutdown() != nil || c.ctx.Err() != nil
+	if f := sh.follower; f != nil && status != 0 && !c.interrupted {
+		f.blame(&f.report.Stopped, status)
+	}
 	return status
 }

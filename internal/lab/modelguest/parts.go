@@ -209,8 +209,8 @@ func (c *cloudInit) render(template string) string {
 func (c *cloudInit) boothook(name, content string) {
 	script := strings.TrimSpace(strings.TrimPrefix(strings.ReplaceAll(content, "\r\n", "\n"), "#cloud-boothook"))
 	c.system.write(name, script+"\n")
-	if isReporter(script) {
-		c.startReporter()
+	if reportFormat(script) > 0 {
+		c.startReporter(script)
 	} else if c.runScript(name) != 0 {
 		c.warn("log_util.py", "Boothooks script "+name+" execution error")
 	}

@@ -18,7 +18,7 @@ const shutdownGrace = 2 * time.Second
 // inert are programs of the image that a model has only by name: they succeed,
 // and do nothing.
 var inert = strings.Fields(`
-	adduser awk base64 chgrp chmod chown chpasswd cloud-init cut date dd df dpkg find grep groupadd gzip head
+	adduser awk base64 chgrp chmod chown chpasswd cloud-init cut date dd df dpkg find groupadd gzip head
 	hostnamectl id install ip journalctl ln logger mount netcat networkctl openssl passwd python3 sed service sort
 	ssh-keygen sync sysctl systemd-run tail tar timedatectl tr udevadm umount uname update-ca-certificates useradd
 	usermod wc xargs`)
@@ -37,8 +37,10 @@ func (s shell) findProgram(name string) program {
 		return func(s shell, arguments []string) int { return s.run(name, name+` "$@"`, arguments) }
 	case "sudo", "env", "nohup":
 		return func(s shell, arguments []string) int { return s.start(arguments) }
-	case "reboot", "poweroff", "halt", "shutdown", "systemctl":
+	case "reboot", "poweroff", "halt", "shutdown":
 		return func(s shell, arguments []string) int { return s.power(append(arguments, name)) }
+	case "systemctl":
+		return shell.systemctl
 	case "xenstore-write":
 		if s.machine.hardware.Store != nil {
 			return shell.xenstoreWrite
@@ -48,9 +50,9 @@ func (s shell) findProgram(name string) program {
 		return func(shell, []string) int { return 0 }
 	}
 	return map[string]program{
-		"apt": shell.apt, "apt-get": shell.apt, "cat": shell.cat, "cp": shell.cp, "hostname": shell.printHostname,
-		"ls": shell.ls, "mkdir": shell.mkdir, "mv": shell.mv, "rm": shell.rm, "sleep": shell.sleep, "tee": shell.tee,
-		"touch": shell.touch, "which": shell.which,
+		"apt": shell.apt, "apt-get": shell.apt, "cat": shell.cat, "cp": shell.cp, "grep": shell.grep,
+		"hostname": shell.printHostname, "ls": shell.ls, "mkdir": shell.mkdir, "mv": shell.mv, "rm": shell.rm,
+		"sleep": shell.sleep, "tee": shell.tee, "touch": shell.touch, "which": shell.which,
 	}[name]
 }
 

@@ -1,146 +1,187 @@
 package modelguest
 
 import (
-	"fmt"
+	"encoding/json"
+	"path"
 	"regexp"
-	"slices"
 	"strings"
+	"time"
 )
 
-// The model does not interpret firstboot's reporter. It recognises the boothook,
-// and says what docs/verdict.md says that the reporter does.
 const (
-	reportProtocol = "firstboot/1"
-	reportFile     = "/run/firstboot/report"
-	reportKey      = "vm-data/firstboot"
-	// Both belong to the instance: the report of its first boot, and the machine that made it.
-	savedReport  = instanceDir + "/firstboot/report"
-	savedMachine = instanceDir + "/firstboot/machine"
-	quotedLines  = 6
+	reportFile = "/run/firstboot/report"
+	reportKey  = "vm-data/firstboot"
+	savedFile  = instanceDir + "/firstboot/saved"
+
+	repeatInterval = 3 * time.Second
+	// A result that is no failure is repeated for so long, in so many boots.
+	repeatTime  = time.Hour
+	repeatBoots = 3
 )
 
-func isReporter(boothook string) bool { return strings.Contains(boothook, reportProtocol) }
+// reporter stands in for firstboot's reporter, which the model does not interpret.
+// It recognises the boothook, and says what docs/verdict.md says that the reporter does.
+type reporter struct {
+	*cloudInit
+	format int
+	proofs [4]string // by the kind of report
+	boots  int       // of this instance, with the present one
 
-// report is the summary that ends what the reporter says.
-type report struct {
-	state, module string
-	failed, signs []string
-	texts         []string
+	watching  bool // this is the instance's first boot
+	report    report
+	announced string          // the state that the console has shown
+	quoted    [][2]int        // the parts of the output log that failing commands wrote
+	excused   map[string]bool // how the complaints start that are no sign
 }
 
-func (r report) lines(id string) string {
-	var out strings.Builder
-	summary := fmt.Sprintf("report state=%s module=%s failed=%s signs=%s lines=%d id=%s",
-		r.state, r.module, strings.Join(r.failed, ","), strings.Join(r.signs, ","), len(r.texts), id)
-	for _, payload := range append(r.texts, summary) {
-		fmt.Fprintf(&out, "%s %d %s\n", reportProtocol, len(payload), payload)
-	}
-	return out.String()
+// saved outlives a reboot, but not an instance id.
+type saved struct {
+	Machine string
+	Boots   int
+	Report  report
 }
 
-func (c *cloudInit) startReporter() {
-	id := c.source.instanceID
+// repetition is what the reporter says again, for a console that connects late.
+type repetition struct {
+	text  string
+	until time.Time // zero for as long as the boot lasts
+}
+
+var proofsLine = regexp.MustCompile(`(?m)^proofs='([\w -]*)'`)
+
+// reportFormat returns the format in which a boothook reports, or 0 if it is not the reporter.
+func reportFormat(boothook string) int {
 	switch {
-	case c.system.exists(savedReport) && c.system.text(savedMachine) == c.machine.hardware.UUID:
-		c.announce(c.system.text(savedReport))
-	case c.system.exists(instanceDir + "/sem/config_scripts_user"):
-		c.announce(report{state: "reused"}.lines(id))
-	default:
-		c.reporting = true
-		c.system.write(savedMachine, c.machine.hardware.UUID)
-		// This stands if the power goes before the end.
-		c.system.write(savedReport, report{state: "interrupted"}.lines(id))
-		c.announce(report{state: "running"}.lines(id))
+	case strings.Contains(boothook, "firstboot/2"):
+		return 2
+	case strings.Contains(boothook, "firstboot/1"):
+		return 1
 	}
+	return 0
 }
 
-var (
-	loggedWarning  = regexp.MustCompile(`^\S+ \S+ - \S+\[WARNING\]: (.*)`)
-	failedModule   = regexp.MustCompile(`^Running module (\S+) .* failed$`)
-	shellComplaint = regexp.MustCompile(`^/var/lib/cloud/\S+/scripts/\S+: \d+: `)
-)
-
-// signs name the warnings that matter, by a phrase in each.
-var signs = [][2]string{
-	{"Used fallback datasource", "no-seed"},
-	{"not a valid seed", "bad-seed"},
-	{"Unhandled ", "no-header"},
-	{"Failed loading yaml blob", "bad-yaml"},
-	{"empty cloud config", ""},
-	{"", "warning"},
-}
-
-// finishReport tells how the instance's first boot ended.
-func (c *cloudInit) finishReport(errs []string) {
-	if !c.reporting {
+func (c *cloudInit) startReporter(boothook string) {
+	if c.reporter != nil {
 		return
 	}
-	r := report{state: "finished"}
-	if c.interrupted {
-		r.state, r.module = "interrupted", c.module
+	r := &reporter{cloudInit: c, format: reportFormat(boothook), boots: 1, excused: map[string]bool{}}
+	c.reporter = r
+	if line := proofsLine.FindStringSubmatch(boothook); line != nil {
+		copy(r.proofs[:], strings.Fields(line[1]))
 	}
-	log := c.system.text(outputLog)
-	r.read(log[min(c.outputStart, len(log)):])
-	for _, err := range errs {
-		r.texts, r.signs = append(r.texts, "error "+err), addOnce(r.signs, "error")
+	var before saved
+	switch err := json.Unmarshal([]byte(c.system.text(savedFile)), &before); {
+	case err == nil && before.Machine == c.machine.hardware.UUID:
+		r.report, r.boots = before.Report, before.Boots+1
+	case c.system.exists(instanceDir + "/sem/config_scripts_user"):
+		r.report.State = "reused"
+	default:
+		r.report.State, r.watching = "running", true
 	}
-	c.system.write(savedReport, r.lines(c.source.instanceID))
-	c.announce(c.system.text(savedReport))
+	r.publish()
+	if r.format > 1 {
+		c.keepRepeating()
+	}
 }
 
-// read takes the warnings from a boot's output, and the lines that lead up to each failure.
-func (r *report) read(log string) {
-	var recent, warnings []string
-	keepRecent := func() { r.texts, recent = append(r.texts, recent[max(0, len(recent)-quotedLines):]...), nil }
-	complained := false
-	for line := range strings.SplitSeq(strings.TrimSuffix(log, "\n"), "\n") {
-		warning := loggedWarning.FindStringSubmatch(line)
-		switch {
-		case strings.HasPrefix(line, "Cloud-init v. "):
-			recent = nil
-		case shellComplaint.MatchString(line):
-			r.texts, complained = append(r.texts, "output "+line), true
-		case warning == nil:
-			recent = append(recent, "output "+line)
-		default:
-			sign := signs[slices.IndexFunc(signs, func(s [2]string) bool { return strings.Contains(warning[1], s[0]) })][1]
-			if module := failedModule.FindStringSubmatch(warning[1]); module != nil {
-				r.failed, r.signs = addOnce(r.failed, module[1]), addOnce(r.signs, sign)
-				keepRecent()
-			} else if sign != "" {
-				warnings, r.signs = addOnce(warnings, "warning "+warning[1]), addOnce(r.signs, sign)
-			}
+// following tells whether the reporter follows this boot step by step.
+func (r *reporter) following() bool { return r != nil && r.watching && r.format > 1 }
+
+// follow returns a follower for a script, or nil if the reporter does not mark it.
+func (r *reporter) follow(script string, sh shell) *follower {
+	if !r.following() {
+		return nil
+	}
+	if script == bootcmdScript {
+		statements, _ := parseScript(r.system.text(script))
+		for _, statement := range statements {
+			r.excuseTested(script, statement)
 		}
 	}
-	if r.state == "interrupted" {
-		keepRecent()
+	if path.Dir(script) != userScriptDir {
+		return nil
 	}
-	if complained {
-		r.signs = append(r.signs, "script")
-	}
-	r.texts = append(r.texts, warnings...)
+	return &follower{reporter: r, shell: sh, script: script}
 }
 
-func addOnce(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}
-
-// announce sends a report through every channel that the machine has.
-func (b *boot) announce(lines string) {
-	b.system.write(reportFile, lines)
-	b.repeatReport()
-	if store := b.machine.hardware.Store; store != nil {
-		lines = strings.TrimSuffix(lines, "\n")
-		store(reportKey, lines[strings.LastIndexByte(lines, '\n')+1:])
+// progress tells which module and command are running.
+func (r *reporter) progress() {
+	if r.following() {
+		r.report.Module = r.module
+		r.publish()
 	}
 }
 
-// repeatReport stands in for the reporter's repeats, for a console that connects late.
-func (b *boot) repeatReport() {
-	if b.system != nil && b.system.exists(reportFile) {
-		b.print("\n" + b.system.text(reportFile))
+// finish tells how the instance's first boot ended.
+func (r *reporter) finish(errs []string) {
+	if r == nil || !r.watching {
+		return
+	}
+	r.report.State, r.report.Module = "finished", ""
+	if r.interrupted {
+		r.report.State, r.report.Module = "interrupted", r.module
+	}
+	r.readOutput()
+	for _, err := range errs {
+		r.report.Texts, r.report.Signs = append(r.report.Texts, "error "+err), addOnce(r.report.Signs, "error")
+	}
+	r.publish()
+}
+
+// publish saves the report, and sends it through every channel that the machine has.
+func (r *reporter) publish() {
+	kind, lasting := r.report.kind(), r.report
+	if kind == running {
+		lasting.State = "interrupted" // this stands if the power goes before the end
+	}
+	encoded, _ := json.Marshal(saved{r.machine.hardware.UUID, r.boots, lasting}) // holds only text and numbers
+	r.system.write(savedFile, string(encoded))
+
+	lines := r.report.lines(r.format, r.proofs[kind], r.source.instanceID)
+	text := strings.Join(lines, "\n") + "\n"
+	r.system.write(reportFile, text)
+	r.show("\n"+text, kind)
+	if store := r.machine.hardware.Store; store != nil {
+		store(reportKey, lines[len(lines)-1])
+	}
+}
+
+// show prints a report visibly when its state is new, and otherwise as a command that terminals do not show.
+func (r *reporter) show(text string, kind int) {
+	again := &repetition{text: "\x1b_" + text + "\x1b\\"}
+	switch {
+	case r.format == 1:
+		again.text = text
+	case kind == running || kind == failed:
+	case r.boots > repeatBoots:
+		return
+	default:
+		again.until = time.Now().Add(repeatTime)
+	}
+	r.repetition.Store(again)
+	if r.announced == r.report.State {
+		text = again.text
+	}
+	r.announced = r.report.State
+	r.print(text)
+}
+
+// repeatReport prints the report again, and tells whether that is still due.
+func (b *boot) repeatReport() bool {
+	again := b.repetition.Load()
+	due := again != nil && b.ctx.Err() == nil && (again.until.IsZero() || time.Now().Before(again.until))
+	if due {
+		b.print(again.text)
+	}
+	return due
+}
+
+func (b *boot) keepRepeating() {
+	if b.machine.hardware.SerialPort {
+		time.AfterFunc(repeatInterval, func() {
+			if b.spend(0) && b.repeatReport() {
+				b.keepRepeating()
+			}
+		})
 	}
 }

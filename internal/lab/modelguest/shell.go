@@ -39,6 +39,7 @@ type shell struct {
 	dir            string
 	script         string // its name, for messages
 	depth          int
+	follower       *follower
 }
 
 func (b *boot) newShell(stdout, stderr io.Writer) shell {
@@ -64,16 +65,14 @@ func (s shell) runFile(name string, arguments []string) int {
 // run interprets source, and returns its exit status.
 func (s shell) run(name, source string, arguments []string) int {
 	s.script = name
-	program, err := syntax.NewParser().Parse(strings.NewReader(source), name)
-	if s.depth++; err == nil && s.depth > maxDepth {
-		err = errors.New("too many nested shells")
-	}
-	if err != nil {
-		fmt.Fprintf(s.stderr, "%s: Syntax error: %v\n", name, err)
+	follow := s.follower
+	s.follower = nil // what the script starts is not followed
+	if s.depth++; s.depth > maxDepth {
+		fmt.Fprintf(s.stderr, "%s: too many nested shells\n", name)
 		return 2
 	}
 	runner, err := interp.New(
-		interp.Env(expand.ListEnviron(s.env...)), interp.StdIO(s.stdin, s.stdout, s.stderr),
+		interp.Env(expand.ListEnviron(append(slices.Clone(s.env), scriptNameVariable+"="+name)...)), interp.StdIO(s.stdin, s.stdout, s.stderr),
 		interp.Params(append([]string{"--"}, arguments...)...),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
 		interp.CallHandler(keepOffHost), interp.OpenHandler(s.open), interp.StatHandler(s.stat),
@@ -82,14 +81,11 @@ func (s shell) run(name, source string, arguments []string) int {
 			return nil, errors.ErrUnsupported
 		}),
 	)
-	if err == nil {
-		runner.Dir = s.dir
-		err = runner.Run(s.ctx, program)
+	if err != nil {
+		return terminated
 	}
-	if status, exited := errors.AsType[interp.ExitStatus](err); exited || err == nil {
-		return int(status)
-	}
-	return terminated
+	runner.Dir = s.dir
+	return s.runStatements(runner, follow, source)
 }
 
 // keepOffHost replaces the builtins that would search the host's PATH.
@@ -104,7 +100,7 @@ func (s shell) exec(ctx context.Context, words []string) error {
 	call := interp.HandlerCtx(ctx)
 	s.stdin, s.stdout, s.stderr, s.dir, s.env = call.Stdin, call.Stdout, call.Stderr, call.Dir, nil
 	call.Env.Each(func(name string, variable expand.Variable) bool {
-		if variable.Exported {
+		if variable.Exported && name != scriptNameVariable {
 			s.env = append(s.env, name+"="+variable.String())
 		}
 		return true
@@ -143,7 +139,7 @@ func (s shell) open(ctx context.Context, name string, flag int, _ os.FileMode) (
 	s.dir = call.Dir
 	devices := map[string]io.Writer{
 		"/dev/null": io.Discard, "/dev/stdout": call.Stdout, "/dev/stderr": call.Stderr,
-		"/dev/console": &s.machine.port, "/dev/ttyS0": &s.machine.port,
+		"/dev/console": &s.machine.console, "/dev/ttyS0": &s.machine.console,
 	}
 	if device, ok := devices[name]; ok {
 		return openFile{strings.NewReader(""), device}, nil

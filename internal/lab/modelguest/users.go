@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
+
+const hostKey = "/etc/ssh/ssh_host_ed25519_key"
 
 // users returns the accounts that the configuration asks for, and the name of
 // the default one, which is empty when the list leaves it out.
@@ -72,7 +75,6 @@ func (c *cloudInit) createUsers() string {
 }
 
 func (c *cloudInit) configureSSH() string {
-	const hostKey = "/etc/ssh/ssh_host_ed25519_key"
 	if enabled(c.config["ssh_deletekeys"], true) {
 		c.system.remove(hostKey)
 		c.system.remove(hostKey + ".pub")
@@ -96,6 +98,23 @@ func (c *cloudInit) configureSSH() string {
 			`the user \"%s\" rather than the user \"root\".';echo;sleep 10;exit 142" `, cmp.Or(name, "NONE"))
 	}
 	c.system.authorize("root", refusal, keys)
+	return ""
+}
+
+// keysToConsole prints on the console itself, so nothing of it is in the output log.
+func (c *cloudInit) keysToConsole() string {
+	if !enabled(fields(c.config["ssh"])["emit_keys_to_console"], true) {
+		return ""
+	}
+	public, rule := c.system.text(hostKey+".pub"), strings.Repeat("#", 61)
+	lines := []string{rule, "-----BEGIN SSH HOST KEY FINGERPRINTS-----"}
+	if key, comment, _, _, err := ssh.ParseAuthorizedKey([]byte(public)); err == nil {
+		lines = append(lines, fmt.Sprintf("256 %s %s (ED25519)", ssh.FingerprintSHA256(key), comment))
+	}
+	for _, line := range append(lines, "-----END SSH HOST KEY FINGERPRINTS-----", rule) {
+		c.print(fmt.Sprintf("<14>%s cloud-init: %s\n", now().Format(time.Stamp), line))
+	}
+	c.print("-----BEGIN SSH HOST KEY KEYS-----\n" + strings.TrimSpace(public) + "\n-----END SSH HOST KEY KEYS-----\n")
 	return ""
 }
 
