@@ -40,12 +40,12 @@ type placed struct {
 }
 
 // Build returns the image of a seed. Equal documents give equal bytes.
-// User-data and meta-data are always present, even when they are empty.
+// Only network-config is left out when it is empty.
 func Build(documents Documents) []byte {
 	var files []placed
 	next := firstFileSector
 	for _, f := range documents.files() {
-		if length := len(*f.content); length > 0 || f.required {
+		if length := len(*f.content); length > 0 || f.need != byNobody {
 			files = append(files, placed{f, extent{next, length}})
 			// An empty file takes a sector too: readers tell files apart by extent.
 			next += max(1, roundUp(length, sectorSize)/sectorSize)

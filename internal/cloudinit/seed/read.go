@@ -21,7 +21,7 @@ func Read(image []byte) (Documents, error) {
 	for _, f := range documents.files() {
 		entry, found := entries[f.name]
 		if !found {
-			if f.required {
+			if f.need == byCloudInit {
 				return Documents{}, fmt.Errorf("the image has no file named %s, so cloud-init would ignore it", f.name)
 			}
 			continue

@@ -5,7 +5,7 @@ package seed
 // label is the volume name by which cloud-init finds a seed.
 const label = "cidata"
 
-// Documents are the files of a seed. An empty document is an absent one.
+// Documents are the files of a seed. Each may be empty.
 type Documents struct {
 	UserData, VendorData, MetaData, NetworkConfig []byte
 }
@@ -14,16 +14,25 @@ type Documents struct {
 type file struct {
 	name      string // what a guest sees, through Rock Ridge or Joliet
 	shortName string // the 8.3 name that ISO9660 itself requires
-	required  bool   // cloud-init ignores a seed that lacks it
+	need      need
 	content   *[]byte
 }
+
+// A need says who must find a file, even an empty one.
+type need int
+
+const (
+	byNobody    need = iota // no agent can use an empty network-config, and Talos fails on one
+	byAfterburn             // it refuses a seed that lacks the file
+	byCloudInit             // and so does cloud-init
+)
 
 // files lists the documents sorted by name, which is a directory's order.
 func (d *Documents) files() []file {
 	return []file{
-		{"meta-data", "META_DAT.;1", true, &d.MetaData},
-		{"network-config", "NETWORK_.;1", false, &d.NetworkConfig},
-		{"user-data", "USER_DAT.;1", true, &d.UserData},
-		{"vendor-data", "VENDOR_D.;1", false, &d.VendorData},
+		{"meta-data", "META_DAT.;1", byCloudInit, &d.MetaData},
+		{"network-config", "NETWORK_.;1", byNobody, &d.NetworkConfig},
+		{"user-data", "USER_DAT.;1", byCloudInit, &d.UserData},
+		{"vendor-data", "VENDOR_D.;1", byAfterburn, &d.VendorData},
 	}
 }

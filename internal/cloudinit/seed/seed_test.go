@@ -30,10 +30,7 @@ var example = seed.Documents{
 }
 
 func byName(d seed.Documents) map[string]string {
-	files := map[string]string{"user-data": string(d.UserData), "meta-data": string(d.MetaData)}
-	if len(d.VendorData) > 0 {
-		files["vendor-data"] = string(d.VendorData)
-	}
+	files := map[string]string{"user-data": string(d.UserData), "meta-data": string(d.MetaData), "vendor-data": string(d.VendorData)}
 	if len(d.NetworkConfig) > 0 {
 		files["network-config"] = string(d.NetworkConfig)
 	}

@@ -6,12 +6,22 @@ import (
 	"slices"
 )
 
+// An agent is the program in a guest that reads the seed.
+type agent int
+
+const (
+	cloudInitAgent agent = iota
+	talos
+	ignition // with Afterburn, which reads the other files
+	cloudbaseInit
+)
+
 // ForAnotherAgent reports whether user-data is meant for Talos, Ignition or
 // cloudbase-init. Such a document is neither checked nor added to.
 func ForAnotherAgent(userData []byte) bool {
 	text, _ := unwrap(userData)
 	parts, _ := split(text)
-	return anotherAgentReads(parts)
+	return agentFor(parts) != cloudInitAgent
 }
 
 var (
@@ -19,16 +29,20 @@ var (
 	talosVersion  = regexp.MustCompile(`(?m)(^|[{,]\s*)["']?(version|apiVersion)["']?\s*:\s*["']?v1alpha1\b`)
 )
 
-func anotherAgentReads(parts []part) bool {
+// agentFor returns the agent that user-data is written for.
+func agentFor(parts []part) agent {
 	if slices.ContainsFunc(parts, func(p part) bool { return windowsScript.MatchString(p.content) }) {
-		return true
+		return cloudbaseInit
 	}
 	if len(parts) != 1 || parts[0].mediaType != typeUnknown {
-		return false
+		return cloudInitAgent
 	}
 	var config struct{ Ignition *struct{} }
-	if json.Unmarshal([]byte(parts[0].content), &config) == nil && config.Ignition != nil {
-		return true
+	switch {
+	case json.Unmarshal([]byte(parts[0].content), &config) == nil && config.Ignition != nil:
+		return ignition
+	case talosVersion.MatchString(parts[0].content):
+		return talos
 	}
-	return talosVersion.MatchString(parts[0].content)
+	return cloudInitAgent
 }

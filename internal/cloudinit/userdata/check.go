@@ -36,7 +36,7 @@ func Check(kind Kind, document []byte) []Finding {
 	if fault != nil {
 		return []Finding{*fault}
 	}
-	if kind == UserData && anotherAgentReads(parts) {
+	if kind == UserData && agentFor(parts) != cloudInitAgent {
 		return nil
 	}
 	var all findings

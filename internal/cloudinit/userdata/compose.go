@@ -5,21 +5,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"firstboot/internal/cloudinit/seed"
 )
-
-// An Interface is a NIC and its addresses. One without any is left alone.
-type Interface struct {
-	Index          int // the guest names it eth0, eth1...
-	MAC            string
-	IPv4, Gateway4 string // IPv4 is a CIDR or "dhcp"
-	IPv6, Gateway6 string // IPv6 is a CIDR, "dhcp" or "auto"
-}
-
-func (i Interface) name() string { return "eth" + strconv.Itoa(i.Index) }
 
 // Settings are what a VM's own arguments add to the user's documents.
 type Settings struct {
@@ -32,24 +21,16 @@ type Settings struct {
 	Name, User, Password                string // Password is plain text or a crypt(3) hash
 	SSHKeys, Nameservers, SearchDomains []string
 	Upgrade                             bool
-	Interfaces                          []Interface
+	Interfaces                          []Interface // every NIC, also those without addresses
+
+	// HostNameservers and HostSearchDomains are the hypervisor's own. Beside a
+	// static address, each stands in where the VM has no such setting.
+	HostNameservers, HostSearchDomains []string
+
+	Windows bool // the guest has cloudbase-init, whatever the documents are for
 
 	KeepHostKeys bool   // a rerun keeps the SSH host keys
 	Boothook     []byte // the reporter
-}
-
-func (s Settings) hasDNS() bool { return len(s.Nameservers)+len(s.SearchDomains) > 0 }
-
-// addressedInterfaces returns the interfaces that network-config must describe.
-// Name servers alone need one too, or the guest would lose its default of DHCP.
-func (s Settings) addressedInterfaces() []Interface {
-	all := slices.SortedFunc(slices.Values(s.Interfaces), func(a, b Interface) int { return a.Index - b.Index })
-	addressed := slices.DeleteFunc(slices.Clone(all), func(i Interface) bool { return i.IPv4 == "" && i.IPv6 == "" })
-	if len(addressed) == 0 && len(all) > 0 && s.hasDNS() {
-		all[0].IPv4 = "dhcp"
-		return all[:1]
-	}
-	return addressed
 }
 
 // Composed is a complete seed.
@@ -58,6 +39,10 @@ type Composed struct {
 	InstanceID string
 	// RunsBoothook is whether the guest will run Settings.Boothook.
 	RunsBoothook bool
+	// NeedsCloudInit is whether the user gave user-data or vendor-data for cloud-init.
+	NeedsCloudInit bool
+	// ForAnotherAgent is whether user-data is for Talos, Ignition or cloudbase-init.
+	ForAnotherAgent bool
 	// Unapplied has a sentence for each setting that these documents leave
 	// without effect. Show them as warnings.
 	Unapplied []string
@@ -72,13 +57,15 @@ func Compose(documents seed.Documents, s Settings) (Composed, error) {
 		return Composed{}, err
 	}
 	c.composeMetaData()
-	if anotherAgentReads(c.userParts) {
-		c.noteWhatOtherAgentsMiss()
-	} else {
-		c.composeNetworkConfig()
+	c.composeNetworkConfig()
+	c.noteLostNetwork()
+	if c.agent == cloudInitAgent {
+		c.noteWhatCloudInitMisses()
 		if err := c.composeVendorData(); err != nil {
 			return Composed{}, err
 		}
+	} else {
+		c.noteWhatAnotherAgentMisses()
 	}
 	c.result.Documents = seed.Documents{
 		UserData: bytesOf(c.text[UserData]), VendorData: bytesOf(c.text[VendorData]),
@@ -102,6 +89,8 @@ type composer struct {
 	vendorFault            *Finding // why the user's vendor-data has no parts
 	userConfig             *value   // the settings of user-data alone
 	config                 *value   // and with those of vendor-data beneath
+	agent                  agent    // who reads the seed
+	networkIsTheirs        bool
 	keysInMetaData         bool
 	result                 Composed
 }
@@ -121,7 +110,17 @@ func newComposer(d seed.Documents, s Settings) (*composer, error) {
 	c.userParts, _ = split(c.text[UserData]) // delivered even if broken: checks may be off
 	c.vendorParts, c.vendorFault = split(c.text[VendorData])
 	c.userConfig = overlay(cloudConfigs(c.userParts))
-	c.config = overlay(append(cloudConfigs(c.vendorParts), c.userConfig))
+	c.config = c.userConfig
+	if c.vendorDataRuns(typeCloudConfig) {
+		c.config = overlay(append(cloudConfigs(c.vendorParts), c.userConfig))
+	}
+	c.networkIsTheirs = c.text[NetworkConfig] != ""
+	c.agent = agentFor(c.userParts)
+	c.result.ForAnotherAgent = c.agent != cloudInitAgent
+	c.result.NeedsCloudInit = c.agent == cloudInitAgent && (c.text[UserData] != "" || c.text[VendorData] != "")
+	if s.Windows && c.agent == cloudInitAgent {
+		c.agent = cloudbaseInit
+	}
 	return c, nil
 }
 
@@ -180,8 +179,6 @@ func overlay(configs []*value) *value {
 	return &value{typ: mappingType, pairs: merged.pairs}
 }
 
-func (c *composer) note(sentence string) { c.result.Unapplied = append(c.result.Unapplied, sentence) }
-
 func (c *composer) composeMetaData() {
 	id := c.InstanceID
 	if id == "" {
@@ -207,24 +204,4 @@ func (c *composer) hostname() string {
 		name += "." + c.SearchDomains[0]
 	}
 	return name
-}
-
-func (c *composer) composeNetworkConfig() {
-	ours := composeNetwork(c.Settings)
-	switch {
-	case c.text[NetworkConfig] != "" && (ours != "" || c.hasDNS()):
-		c.note("The addresses and name servers of the VM's settings are not applied, because a network-config document is given. Put them in that document.")
-	case c.text[NetworkConfig] != "":
-	case ours == "" && c.hasDNS():
-		c.note("The name servers and search domains are not applied, because the VM has no network interface.")
-	default:
-		c.text[NetworkConfig] = ours
-	}
-}
-
-func (c *composer) noteWhatOtherAgentsMiss() {
-	if c.User != "" || c.Password != "" || c.Upgrade || len(c.Nameservers) > 0 || len(c.addressedInterfaces()) > 0 {
-		c.note("The user-data is not for cloud-init, so only the name and the SSH keys of the VM's settings reach the guest. " +
-			"Put the user, the password, addresses and name servers in user-data or network-config.")
-	}
 }

@@ -110,8 +110,8 @@ config:
   name: eth0
   mac_address: "bc:24:11:00:00:01"
   subnets:
-  - {type: static, address: 192.0.2.10/24, gateway: 192.0.2.1}
-  - {type: static6, address: "2001:db8::10/64", gateway: "2001:db8::1"}
+  - {type: static, address: 192.0.2.10/24, gateway: 192.0.2.1, dns_nameservers: [192.0.2.53], dns_search: [example.com]}
+  - {type: static6, address: "2001:db8::10/64", gateway: "2001:db8::1", dns_nameservers: [192.0.2.53], dns_search: [example.com]}
 - type: physical
   name: eth1
   mac_address: "52:54:00:12:34:00"
@@ -147,7 +147,7 @@ func TestCloudInitAcceptsWhatWeAdd(t *testing.T) {
 
 func TestComposeAddsOnlyAnInstanceIDToBareDocuments(t *testing.T) {
 	d := seed.Documents{UserData: []byte("no header"), VendorData: []byte("#!/bin/sh\n"), NetworkConfig: []byte("version: 2")}
-	want := Composed{Documents: d, InstanceID: "id"}
+	want := Composed{Documents: d, InstanceID: "id", NeedsCloudInit: true}
 	want.MetaData = []byte("instance-id: \"id\"\n")
 	if diff := cmp.Diff(want, mustCompose(t, d, Settings{InstanceID: "id"})); diff != "" {
 		t.Error(diff)
@@ -225,13 +225,13 @@ func TestTheDocumentsWin(t *testing.T) {
 	}{
 		{"{}", Settings{User: "root"}, "{user: {name: root}, disable_root: false}", ""},
 		{"{}", Settings{Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", ""},
-		{"password: theirs", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", ""},
+		{"password: theirs", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", "set `password`"},
 		{
 			"users: [{name: ops, shell: /bin/zsh, lock-passwd: false, passwd: theirs, sudo: null, uid: 7}]", Settings{User: "ops", Password: hash},
-			"user: {name: ops, shell: /bin/zsh, lock_passwd: false, sudo: null}", "",
+			"user: {name: ops, shell: /bin/zsh, lock_passwd: false, sudo: null}", "give that user another",
 		},
 		{"user: {name: theirs}", Settings{User: "ops", Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", "name another under `user`"},
-		{"users: [{name: app}]", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", "reach no account"},
+		{"users: [{name: app}]", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", "has no `default`"},
 		{"chpasswd: {list: 'a:b'}", Settings{Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", "under `chpasswd`"},
 		{"vendor_data: {enabled: no}", Settings{Upgrade: true}, "{package_upgrade: true}", "turns vendor-data off"},
 	} {
@@ -274,12 +274,30 @@ func TestComposeKnowsWhenTheBoothookIsOff(t *testing.T) {
 	}
 }
 
-func TestComposeGivesOtherAgentsOnlyMetaData(t *testing.T) {
+func TestComposeGivesOtherAgentsMetaDataAndTheNetwork(t *testing.T) {
 	for _, text := range forOtherAgents {
 		c := mustCompose(t, userData(text), everySetting())
-		if string(c.UserData) != text || c.VendorData != nil || c.NetworkConfig != nil || c.RunsBoothook || len(c.Unapplied) != 1 ||
+		if string(c.UserData) != text || c.VendorData != nil || c.RunsBoothook || !c.ForAnotherAgent || c.NeedsCloudInit ||
+			!bytes.HasPrefix(c.NetworkConfig, []byte("version: 1\n")) || !bytes.Contains(c.NetworkConfig, []byte("192.0.2.10/24")) ||
 			!bytes.HasPrefix(c.MetaData, []byte("instance-id: \"id-1\"\nlocal-hostname: \"web1.example.com\"\n")) {
 			t.Errorf("%q gives %+v", text, c)
+		}
+	}
+}
+
+func TestOnlyTheUsersOwnDocumentsNeedCloudInit(t *testing.T) {
+	for _, c := range []struct {
+		documents seed.Documents
+		want      bool
+	}{
+		{seed.Documents{}, false},
+		{seed.Documents{UserData: []byte("\r\n"), MetaData: []byte("a: b"), NetworkConfig: []byte("version: 2")}, false},
+		{seed.Documents{UserData: []byte(talosConfig), VendorData: []byte("#!/bin/sh")}, false},
+		{seed.Documents{VendorData: []byte("#!/bin/sh")}, true},
+		{userData("#cloud-config"), true},
+	} {
+		if got := mustCompose(t, c.documents, everySetting()).NeedsCloudInit; got != c.want {
+			t.Errorf("%q: NeedsCloudInit = %v", c.documents, got)
 		}
 	}
 }

@@ -36,15 +36,15 @@ func (c *composer) composeVendorData() error {
 		})
 	}
 	c.text[VendorData] = joinParts(parts)
-
-	off := turnsOffVendorData(c.userConfig)
-	disabled := c.userConfig.get("vendor_data").getOrEmpty("disabled_handlers")
-	isBoothook := func(v *value) bool { return v.text == typeBoothook }
-	c.result.RunsBoothook = len(c.Boothook) > 0 && !off && !isBoothook(disabled) && !slices.ContainsFunc(disabled.items, isBoothook)
-	if off && (c.User != "" || c.Password != "" || c.Upgrade || c.KeepHostKeys) {
-		c.note("The user, the password, the upgrade and keeping host keys are not applied, because user-data turns vendor-data off. Remove `vendor_data` from it.")
-	}
+	c.result.RunsBoothook = len(c.Boothook) > 0 && c.vendorDataRuns(typeBoothook)
 	return nil
+}
+
+// vendorDataRuns reports whether user-data lets parts of this type in vendor-data take effect.
+func (c *composer) vendorDataRuns(mediaType string) bool {
+	disabled := c.userConfig.get("vendor_data").getOrEmpty("disabled_handlers")
+	matches := func(v *value) bool { return v.text == mediaType }
+	return !turnsOffVendorData(c.userConfig) && !matches(disabled) && !slices.ContainsFunc(disabled.items, matches)
 }
 
 func attachment(name string) field {
@@ -78,8 +78,7 @@ func (c *composer) addAccount(settings *value) error {
 	if err != nil {
 		return err
 	}
-	theirs := c.config.get("user")
-	if c.User != "" && theirs == nil {
+	if c.User != "" && c.config.get("user") == nil {
 		// `user` is created even beside a `users` list that does not name it.
 		settings.set("user", c.account(hash))
 		if c.User == "root" {
@@ -87,14 +86,7 @@ func (c *composer) addAccount(settings *value) error {
 		}
 		return nil
 	}
-	if name := theirs.get("name").textOr(theirs.textOr("")); c.User != "" && name != c.User {
-		c.note("The user of the VM's settings is not created, because the documents name another under `user`. That one gets the password and the SSH keys.")
-	}
-
 	if lacksDefaultUser(c.config) {
-		if hash != "" || len(c.SSHKeys) > 0 {
-			c.note("The password and SSH keys of the VM's settings reach no account, because `users` in the documents has no `default`. Add `- default` to it, or name a user in the settings.")
-		}
 		return nil
 	}
 	return c.addPassword(settings, hash)
@@ -146,9 +138,6 @@ func (c *composer) addPassword(settings *value, hash string) error {
 	}
 	if !hashForDefaultUser.MatchString(hash) {
 		return errors.New("cloud-init would take this kind of password hash for the password itself: name a user too, or give a $6$ hash or the plain password")
-	}
-	if chpasswd := c.config.get("chpasswd"); chpasswd.get("users") != nil || chpasswd.get("list") != nil {
-		c.note("The password of the VM's settings is not applied, because the documents set passwords under `chpasswd`. Add it there, or name a user in the settings.")
 	}
 	if c.config.get("password") == nil {
 		expiry := newMapping()
