@@ -1,8 +1,6 @@
 package redact
 
-import (
-	"strings"
-)
+import "strings"
 
 // Short texts are alike by chance. These are the lengths from which they count as repeated.
 const (
@@ -89,7 +87,7 @@ func (c *comparison) read(document string) {
 	c.index.compare(document)
 	for s := range spansOf(document, inWord) {
 		c.noteWord(s.of(document))
-		if strings.HasSuffix(document[:s.start], " -") {
+		if before, dashed := strings.CutSuffix(document[:s.start], "-"); dashed && (before == "" || !inWord(before[len(before)-1])) {
 			c.noteWord(s.of(document)[1:]) // the value in `-pVALUE`
 		}
 	}
@@ -137,6 +135,9 @@ func (c *comparison) trim(run span) span {
 		if c.isChance(piece, run) {
 			run.end = piece.start
 		}
+	}
+	if text := run.of(c.text); strings.HasPrefix(text, ": ") || strings.HasPrefix(text, ", ") {
+		run.start++
 	}
 	for run.start < run.end && c.text[run.start] == ' ' {
 		run.start++
