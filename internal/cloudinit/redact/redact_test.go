@@ -213,6 +213,7 @@ func TestNoSecretSurvives(t *testing.T) {
 		func(s string) string { return s[len(s)/3:] + " is wrong" },
 	}
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	const otherWords = "[redacted] error denied refused wrong found failed"
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		alphabet := []string{letters, letters[:26], letters + "!@#$%^&*()-_=+;:,./?"}[random.IntN(3)]
@@ -225,7 +226,7 @@ func TestNoSecretSurvives(t *testing.T) {
 		for _, mask := range []*redact.Mask{redact.New(userData(document)), nil} {
 			shown := strings.Join(mask.Lines([]string{line}), "")
 			for i := range len(secret) - 3 {
-				if piece := secret[i : i+4]; strings.Contains(shown, piece) && !strings.Contains("[redacted] error denied refused wrong found failed", piece) {
+				if piece := secret[i : i+4]; strings.Contains(shown, piece) && !strings.Contains(otherWords, piece) {
 					t.Errorf("%q survives in %q, from %q (blind: %t)", secret, shown, line, mask == nil)
 					break
 				}
