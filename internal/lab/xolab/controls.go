@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +14,7 @@ import (
 
 // controls is what Go tests inspect and steer.
 type controls struct {
-	requests       []Request
+	writes         []Request
 	bytesSent      int64
 	failures       map[string]error
 	droppedReplies map[string]bool
@@ -31,9 +31,21 @@ func (r Request) isRead() bool {
 	return strings.Contains(r.Method, ".get") || r.Method == "session.signIn" || r.Method == "disk.exportContent"
 }
 
-// Writes returns the calls that could change something, since it was last called.
+// keptWrites bounds the log of a lab that nobody reads.
+const keptWrites = 10000
+
+// logWrite leaves out reads, and with them the credentials of session.signIn.
+func (s *Server) logWrite(r Request) {
+	if !r.isRead() {
+		r.Params = maps.Clone(r.Params)
+		delete(r.Params, "password")
+		s.writes = append(s.writes[max(0, len(s.writes)-keptWrites+1):], r)
+	}
+}
+
+// Writes returns the latest calls that could change something, since it was last called.
 func (s *Server) Writes() (writes []Request) {
-	s.locked(func() { writes, s.requests = slices.DeleteFunc(s.requests, Request.isRead), nil })
+	s.locked(func() { writes, s.writes = s.writes, nil })
 	return writes
 }
 

@@ -169,11 +169,12 @@ func (b *vbd) plug() error {
 	if b.attached {
 		return xapiError("DEVICE_ALREADY_ATTACHED", b.id)
 	}
-	if at := b.vdi.sr.host; at != nil && at != b.vm.residentOn {
+	if b.vdi != nil && b.vdi.sr.host != nil && b.vdi.sr.host != b.vm.residentOn {
 		return xapiError("SR_HAS_NO_PBDS", b.vdi.sr.id)
 	}
-	b.attached = true
-	return b.vm.domain.guest.Attach(b.forGuest())
+	err := b.vm.domain.guest.Attach(b.forGuest())
+	b.attached = err == nil
+	return err
 }
 
 func (b *vbd) unplug() error {
@@ -183,8 +184,10 @@ func (b *vbd) unplug() error {
 	if !b.attached {
 		return xapiError("DEVICE_ALREADY_DETACHED", b.id)
 	}
-	b.attached = false
-	return b.vm.domain.guest.Detach(guest.Virtio, b.position)
+	drive := b.forGuest()
+	err := b.vm.domain.guest.Detach(drive.Bus, drive.Index)
+	b.attached = err != nil
+	return err
 }
 
 func (s *Server) deleteVBD(drive *vbd) error {

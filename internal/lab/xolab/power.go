@@ -50,6 +50,9 @@ func (m *vm) canHotPlug() error {
 }
 
 func (s *Server) start(m *vm) error {
+	// A second start has its turn after the first, and then finds the VM running.
+	s.unlocked(m.starting.Lock)
+	defer m.starting.Unlock()
 	switch m.power {
 	case running:
 		return m.badPowerState(halted)

@@ -189,7 +189,7 @@ func (s *Server) send(client *session, message json.RawMessage) {
 
 func (s *Server) answer(client *session, request fields) {
 	name, params := request.text("method"), request.object("params")
-	s.requests = append(s.requests, Request{name, maps.Clone(params)})
+	s.logWrite(Request{name, params})
 	reply := fields{"jsonrpc": "2.0", "id": request["id"]}
 	if result, err := s.dispatch(name, &call{params, client.user, client}); err != nil {
 		reply["error"] = shownTo(client.user, err)
@@ -216,7 +216,7 @@ func (s *Server) dispatch(name string, c *call) (any, error) {
 		return nil, err
 	}
 	for _, object := range m.objects {
-		if id := c.text(object.param); id != "" {
+		if id, given := c.fields[object.param].(string); given {
 			if err := s.lookUp(id, object.types); err != nil {
 				return nil, err
 			}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"firstboot/internal/lab/guest"
@@ -19,6 +20,7 @@ const (
 
 type vm struct {
 	named
+	starting sync.Mutex // taken before the server's lock
 	settings
 	uuid        string // differs from id in a default template
 	template    bool

@@ -3,6 +3,7 @@ package xolab
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/coder/websocket"
 
 	"firstboot/internal/lab/modelguest"
+	"firstboot/internal/poll"
 )
 
 // wire speaks to the lab with no client library between.
@@ -193,6 +195,100 @@ func TestLegacyLacksXenstoreAndBootsFromTheNetworkFirst(t *testing.T) {
 	w.refused("vm.set", fields{"id": vm, "xenStoreData": fields{"a": "b"}}, 10, "invalid parameters")
 	if got := w.one("VM", fields{"boot": fields{"order": "ncd"}}); got["xenStoreData"] != nil || got["creation"] != nil {
 		t.Errorf("5.109 has neither xenStoreData nor creation: %v", got)
+	}
+}
+
+func TestLegacyFindsNoObjectWithAnEmptyID(t *testing.T) {
+	w := connect(t, func(c *Cluster) { c.Version = Legacy })
+	zeros := fields{"string": "", "text": "", "integer": 1, "array": []string{}, "object": fields{}, "boolean": false}
+	for name, m := range w.lab.methods {
+		params := fields{}
+		parameters, _ := parseSignature(m.params)
+		for name, p := range parameters {
+			if !p.optional {
+				params[name] = zeros[p.types[0]]
+			}
+		}
+		if len(m.objects) > 0 {
+			w.refused(name, params, 1, "no such")
+		}
+	}
+}
+
+// start starts a VM, and waits until the pool shows something of it.
+func (w *wire) start(vm string, shows func(Object) bool) Object {
+	w.t.Helper()
+	w.ok("vm.start", fields{"id": vm})
+	var seen Object
+	if err := poll.Until(w.t.Context(), func() (bool, error) {
+		seen = w.one("VM", fields{"id": vm})
+		return shows(seen), nil
+	}); err != nil {
+		w.t.Fatal(err)
+	}
+	return seen
+}
+
+func hasTools(vm Object) bool { return vm["managementAgentDetected"] == true }
+
+func TestGuestToolsNeedNoCloudInit(t *testing.T) {
+	w := connect(t, func(c *Cluster) { c.Templates[0].Traits.NoCloudInit = true })
+	if vm := w.start(w.create(fields{}), hasTools); vm["pvDriversDetected"] != true {
+		t.Errorf("it has tools without drivers: %v", vm)
+	}
+}
+
+func TestTheReporterNeedsNoGuestTools(t *testing.T) {
+	w := connect(t, func(c *Cluster) { c.Templates[0].Traits.NoAgent = true })
+	vm := w.start(w.create(fields{"cloudConfig": "#cloud-boothook\n# firstboot/2\n"}), func(vm Object) bool {
+		return strings.Contains(vm.Text("xenStoreData"), "state=finished")
+	})
+	if hasTools(vm) {
+		t.Errorf("it has tools: %v", vm)
+	}
+}
+
+func TestAnEmptyCDDriveCannotBePlugged(t *testing.T) {
+	w := connect(t, func(c *Cluster) { c.ISOs = []string{"tools.iso"} })
+	vm := w.create(fields{})
+	drive := func() fields { return fields{"id": w.one("VBD", fields{"VM": vm, "is_cd_drive": true}).ID()} }
+	w.ok("vbd.delete", drive())
+	w.start(vm, hasTools)
+	w.ok("vm.insertCd", fields{"id": vm, "cd_id": w.one("VDI", fields{"name_label": "tools.iso"}).ID()})
+	w.ok("vm.ejectCd", fields{"id": vm})
+	if _, err := w.lab.Call("vbd.connect", drive()); !strings.Contains(fmt.Sprint(err), "cannot be plugged") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestOneOfManyStartsWins(t *testing.T) {
+	w := connect(t, nil)
+	vm := w.create(fields{})
+	const starts = 20
+	results := make(chan error)
+	for range starts {
+		go func() {
+			_, err := w.lab.Call("vm.start", fields{"id": vm})
+			results <- err
+		}()
+	}
+	outcomes := map[string]int{}
+	for range starts {
+		outcomes[fmt.Sprint(<-results)]++
+	}
+	if outcomes["<nil>"] != 1 || outcomes["VM state is running but should be halted"] != starts-1 {
+		t.Errorf("got %v", outcomes)
+	}
+}
+
+func TestTheLogIsBoundedAndKeepsNoPassword(t *testing.T) {
+	var s Server
+	for i := range keptWrites + 1 {
+		s.logWrite(Request{"user.create", fields{"n": i, "password": "hidden"}})
+	}
+	s.logWrite(Request{"session.signIn", fields{"token": "hidden"}})
+	if writes := s.Writes(); len(writes) != keptWrites || writes[0].Params["n"] != 1 || strings.Contains(fmt.Sprint(writes), "hidden") {
+		t.Errorf("%d writes, from %v to %v", len(writes), writes[0], writes[len(writes)-1])
 	}
 }
 
