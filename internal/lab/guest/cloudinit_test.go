@@ -29,6 +29,7 @@ func TestCloudInit(t *testing.T) {
 		{"all well", allWell},
 		{"later boots", laterBoots},
 		{"failures", failures},
+		{"empty documents", emptyDocuments},
 		{"dropped documents", droppedDocuments},
 		{"reboot in the middle", rebootInTheMiddle},
 		{"unreadable seed", unreadableSeed},
@@ -196,8 +197,22 @@ runcmd:
 		"\nbefore\n/var/lib/cloud/instance/scripts/runcmd: 3: foo: not found\n",
 		"log_util.py[WARNING]: Running module scripts-user (<module 'cloudinit.config.cc_scripts_user' from ")
 	v.read("/var/lib/cloud/instance/boot-finished")
+	v.awaitPrinted("FAILED\x1b[0m] Failed to start ")
 	v.awaitReport("report state=finished module= failed=package-update-upgrade-install,scripts-user signs=warning,script,error lines=",
 		"output /var/lib/cloud/instance/scripts/runcmd: 3: foo: not found", "error ('scripts-user', RuntimeError(")
+}
+
+func emptyDocuments(b bench) {
+	content := files{"meta-data": "instance-id: one\n", "user-data": "", "vendor-data": "", "network-config": ""}
+	for _, seed := range []guest.Volume{b.iso("cidata", content, "-R"), b.fat(content)} {
+		v := b.boot(b.system(guest.Traits{}), guest.Drive{Bus: guest.Virtio, Index: 1, Volume: seed})
+		got := v.finished()
+		b.equal("the instance", v.read("/run/cloud-init/.instance-id"), "one\n")
+		b.equal("the errors and warnings", strings.Join(got.Errors, "")+got.warnings, "")
+		v.awaitAddresses("eth0", "bc:24:11:00:01:02 10.77.2.3/16 fe80::be24:11ff:fe00:102/64")
+		v.awaitPrinted("-----BEGIN SSH HOST KEY FINGERPRINTS-----", " finished at ", " login: ")
+		b.check(v.Kill())
+	}
 }
 
 func droppedDocuments(b bench) {
@@ -294,6 +309,7 @@ func noCloudInit(b bench) {
 	v.lacks("/etc/cloud/cloud.cfg", "/run/cloud-init/enabled", "/run/cloud-init/disabled", "/run/cloud-init/ds-identify.log",
 		"/var/log/cloud-init.log", "/var/lib/cloud/data/instance-id")
 	b.contains("the kernel's version", v.read("/proc/version"), "Linux version ")
+	v.awaitPrinted("template login: ")
 }
 
 func notCleaned(b bench) {

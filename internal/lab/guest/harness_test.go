@@ -203,6 +203,13 @@ func (v *vm) await(what string, done func() bool) {
 	}
 }
 
+func (v *vm) awaitPrinted(texts ...string) {
+	v.Helper()
+	for _, text := range texts {
+		v.await(text+" on the console", func() bool { return strings.Contains(v.printed(), text) })
+	}
+}
+
 func (v *vm) isOff() bool {
 	select {
 	case <-v.Stopped():

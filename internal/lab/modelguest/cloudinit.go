@@ -83,6 +83,7 @@ func (c *cloudInit) allStages() {
 	c.outputStart = len(c.system.text(outputLog))
 	c.runStage("init-local", c.adoptDatasource)
 	c.runStage("init", func() {
+		c.configureResolver()
 		c.loadConfig()
 		c.runModules(initModules)
 	})

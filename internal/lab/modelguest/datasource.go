@@ -120,7 +120,12 @@ func seedMedia(drives []guest.Drive, traits guest.Traits) []medium {
 func (m medium) text(name string) (string, bool) {
 	defer unreadable()
 	content, err := m.ReadFile(name)
-	return string(content), err == nil
+	if err != nil {
+		// The library cannot open an empty file on FAT, which has no cluster.
+		info, err := fs.Stat(m.ReadFileFS, name)
+		return "", err == nil && !info.IsDir() && info.Size() == 0
+	}
+	return string(content), true
 }
 
 // findDatasource tries NoCloud on every seed, and then ConfigDrive.

@@ -2,6 +2,7 @@ package modelguest
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -13,14 +14,19 @@ import (
 	"firstboot/internal/lab/guest"
 )
 
-// link is the configuration of one network card.
+// link is the configuration of the network cards that it matches.
 type link struct {
-	name      string // the card's name, or its new name when mac is set
-	mac       string
-	pattern   string // matches the card's name, when set
-	dhcp      bool
+	// A card must fit each of these that is set. The last two are patterns.
+	mac, name, driver string
+
+	newName   string
+	dhcp      bool // of IPv4: the lab has no server for IPv6
 	addresses []netip.Prefix
+	routes    []route
+	resolver
 }
+
+type route struct{ to, via string }
 
 // fallbackNetwork is what cloud-init configures when the seed says nothing.
 var fallbackNetwork = []link{{name: "eth0", dhcp: true}}
@@ -30,34 +36,73 @@ func parseNetworkConfig(config mapping) []link {
 	if inner := fields(config["network"]); inner != nil {
 		config = inner
 	}
-	if len(config) == 0 {
+	switch {
+	case len(config) == 0:
 		return nil
+	case text(config["version"]) == "2":
+		return parseVersion2(fields(config["ethernets"]))
 	}
+	return parseVersion1(items(config["config"]))
+}
+
+// parseVersion1 keeps what cloud-init passes on to netplan: name servers only for cards with a static address.
+func parseVersion1(entries []any) []link {
 	links := []link{}
-	for _, entry := range items(config["config"]) {
-		if card := fields(entry); card["type"] == "physical" {
-			l := link{name: text(card["name"]), mac: text(card["mac_address"])}
-			for _, subnet := range items(card["subnets"]) {
-				kind := text(fields(subnet)["type"])
-				l.dhcp = l.dhcp || kind == "dhcp" || kind == "dhcp4"
-				l.add(text(fields(subnet)["address"]), cmp.Or(text(fields(subnet)["netmask"]), text(fields(subnet)["prefix"])))
+	var global resolver
+	for _, entry := range entries {
+		switch entry := fields(entry); entry["type"] {
+		case "nameserver":
+			global.add(entry["address"], entry["search"])
+		case "physical":
+			l := link{name: text(entry["name"]), mac: text(entry["mac_address"])}
+			if l.mac != "" {
+				l.name, l.newName = "", l.name
+			}
+			for _, subnet := range items(entry["subnets"]) {
+				l.addSubnet(fields(subnet))
 			}
 			links = append(links, l)
 		}
 	}
-	ethernets := fields(config["ethernets"])
+	for i, l := range links {
+		if l.addresses != nil && len(l.servers)+len(l.search) == 0 {
+			links[i].resolver = global
+		}
+	}
+	return links
+}
+
+func (l *link) addSubnet(subnet mapping) {
+	switch subnet["type"] {
+	case "dhcp", "dhcp4":
+		l.dhcp = true
+	case "static", "static6":
+		l.addAddress(text(subnet["address"]), cmp.Or(text(subnet["netmask"]), text(subnet["prefix"])))
+		l.addRoute("default", text(subnet["gateway"]))
+		l.add(subnet["dns_nameservers"], subnet["dns_search"])
+	}
+}
+
+func parseVersion2(ethernets mapping) []link {
+	links := []link{}
 	for _, id := range slices.Sorted(maps.Keys(ethernets)) {
-		card := fields(ethernets[id])
-		l := link{
-			name: cmp.Or(text(card["set-name"]), id), dhcp: enabled(card["dhcp4"], false),
-			mac: text(fields(card["match"])["macaddress"]), pattern: text(fields(card["match"])["name"]),
+		card, l := fields(ethernets[id]), link{name: id}
+		if match := fields(card["match"]); match != nil {
+			l = link{mac: text(match["macaddress"]), name: text(match["name"]), driver: text(match["driver"]), newName: text(card["set-name"])}
 		}
-		if l.mac != "" && card["set-name"] == nil {
-			l.name = ""
+		l.dhcp = enabled(card["dhcp4"], false)
+		for _, address := range items(card["addresses"]) {
+			l.addAddress(text(address), "")
+			for withOptions := range fields(address) {
+				l.addAddress(withOptions, "")
+			}
 		}
-		for _, address := range texts(card["addresses"]) {
-			l.add(address, "")
+		l.addRoute("default", text(card["gateway4"]))
+		l.addRoute("default", text(card["gateway6"]))
+		for _, entry := range items(card["routes"]) {
+			l.addRoute(text(fields(entry)["to"]), text(fields(entry)["via"]))
 		}
+		l.add(fields(card["nameservers"])["addresses"], fields(card["nameservers"])["search"])
 		links = append(links, l)
 	}
 	return links
@@ -78,14 +123,15 @@ func parseInterfaces(document string) []link {
 			return ""
 		}
 		l := link{name: words[0], dhcp: after("inet") == "dhcp"}
-		l.add(after("address"), after("netmask"))
+		l.addAddress(after("address"), after("netmask"))
+		l.addRoute("default", after("gateway"))
 		links = append(links, l)
 	}
 	return links
 }
 
-// add takes an address with its length, or with a mask of either notation.
-func (l *link) add(address, mask string) {
+// addAddress takes an address with its length, or with a mask of either notation.
+func (l *link) addAddress(address, mask string) {
 	if dotted := net.ParseIP(mask); dotted != nil {
 		if dotted.To4() != nil {
 			dotted = dotted.To4()
@@ -101,12 +147,64 @@ func (l *link) add(address, mask string) {
 	}
 }
 
-func (l link) matches(name, mac string) bool {
-	if l.mac != "" {
-		return strings.EqualFold(l.mac, mac)
+func (l *link) addRoute(to, via string) {
+	if strings.HasSuffix(to, "/0") {
+		to = "default"
 	}
-	matched, _ := path.Match(cmp.Or(l.pattern, l.name), name)
-	return matched
+	if via != "" {
+		l.routes = append(l.routes, route{to, via})
+	}
+}
+
+func (l *link) matches(name, mac string) bool {
+	fits := func(pattern, value string) bool {
+		matched, _ := path.Match(cmp.Or(pattern, "*"), value)
+		return matched
+	}
+	return (l.mac == "" || strings.EqualFold(l.mac, mac)) && fits(l.name, name) && fits(l.driver, "virtio_net")
+}
+
+// card is a network card, with the configuration that applies to it.
+type card struct {
+	guest.NIC
+	name  string
+	links []link
+}
+
+func (b *boot) cards() []card {
+	b.system.mu.Lock()
+	links := b.system.network
+	b.system.mu.Unlock()
+	var cards []card
+	for n, nic := range slices.SortedFunc(slices.Values(b.machine.hardware.NICs), func(a, b guest.NIC) int { return a.Index - b.Index }) {
+		kernelName := "eth" + strconv.Itoa(n)
+		c := card{NIC: nic, name: kernelName}
+		for _, l := range links {
+			if l.matches(kernelName, nic.MAC) {
+				c.name, c.links = cmp.Or(l.newName, c.name), append(c.links, l)
+			}
+		}
+		cards = append(cards, c)
+	}
+	return cards
+}
+
+// ip lists the configured routes through a gateway. Its other commands do nothing.
+func (s shell) ip(arguments []string) int {
+	words := append(operands(arguments), "show")
+	if words[0] != "route" && words[0] != "r" || words[1] != "show" {
+		return 0
+	}
+	for _, card := range s.cards() {
+		for _, l := range card.links {
+			for _, r := range l.routes {
+				if strings.Contains(r.via, ":") == hasOption(arguments, "6") {
+					fmt.Fprintf(s.stdout, "%s via %s dev %s proto static\n", r.to, r.via, card.name)
+				}
+			}
+		}
+	}
+	return 0
 }
 
 // networkInterface is an interface as the agent describes it.
@@ -123,33 +221,21 @@ type ipAddress struct {
 }
 
 func (b *boot) interfaces() []networkInterface {
-	b.system.mu.Lock()
-	links := b.system.network
-	b.system.mu.Unlock()
 	all := []networkInterface{
 		describe("lo", "00:00:00:00:00:00", netip.MustParsePrefix("127.0.0.1/8"), netip.MustParsePrefix("::1/128")),
 	}
-	nics := slices.SortedFunc(slices.Values(b.machine.hardware.NICs), func(a, b guest.NIC) int { return a.Index - b.Index })
-	for n, nic := range nics {
-		kernelName := "eth" + strconv.Itoa(n)
-		name, up := kernelName, false
+	for _, card := range b.cards() {
 		var addresses []netip.Prefix
-		for _, l := range links {
-			if !l.matches(kernelName, nic.MAC) {
-				continue
-			}
-			if up = true; l.mac != "" {
-				name = cmp.Or(l.name, name)
-			}
+		for _, l := range card.links {
 			addresses = append(addresses, l.addresses...)
-			if lease, _ := nic.Lease(); l.dhcp {
+			if lease, _ := card.Lease(); l.dhcp {
 				addresses = append(addresses, lease)
 			}
 		}
-		if up {
-			addresses = append(addresses, linkLocal(nic.MAC))
+		if card.links != nil {
+			addresses = append(addresses, linkLocal(card.MAC))
 		}
-		all = append(all, describe(name, strings.ToLower(nic.MAC), addresses...))
+		all = append(all, describe(card.name, strings.ToLower(card.MAC), addresses...))
 	}
 	return all
 }

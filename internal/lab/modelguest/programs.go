@@ -19,7 +19,7 @@ const shutdownGrace = 2 * time.Second
 // and do nothing.
 var inert = strings.Fields(`
 	adduser awk base64 chgrp chmod chown chpasswd cloud-init cut date dd df dpkg find groupadd gzip head
-	hostnamectl id install ip journalctl ln logger mount netcat networkctl openssl passwd python3 sed service sort
+	hostnamectl id install journalctl ln logger mount netcat networkctl openssl passwd python3 sed service sort
 	ssh-keygen sync sysctl systemd-run tail tar timedatectl tr udevadm umount uname update-ca-certificates useradd
 	usermod wc xargs`)
 
@@ -51,7 +51,7 @@ func (s shell) findProgram(name string) program {
 	}
 	return map[string]program{
 		"apt": shell.apt, "apt-get": shell.apt, "cat": shell.cat, "cp": shell.cp, "grep": shell.grep,
-		"hostname": shell.printHostname, "ls": shell.ls, "mkdir": shell.mkdir, "mv": shell.mv, "rm": shell.rm,
+		"hostname": shell.printHostname, "ip": shell.ip, "ls": shell.ls, "mkdir": shell.mkdir, "mv": shell.mv, "rm": shell.rm,
 		"sleep": shell.sleep, "tee": shell.tee, "touch": shell.touch, "which": shell.which,
 	}[name]
 }

@@ -135,7 +135,7 @@ func (r *reporter) readOutput() {
 		r.report.Texts = append(r.report.Texts, "output "+output[at])
 	}
 	r.report.Texts = append(r.report.Texts, warnings...)
-	stopped := append(missing, r.report.Stopped...)
+	stopped := slices.Concat(missing, r.report.Stopped)
 	r.report.Stopped = stopped[:min(len(stopped), maxBlamed)]
 }
 
