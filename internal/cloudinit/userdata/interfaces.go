@@ -87,8 +87,10 @@ func (c *composer) composeNetworkConfig() {
 // servers: from version 1, it gets them only on NICs with a static address. One
 // with a gateway is enough. That keeps gateways out of version 2, where
 // `gateway6` is deprecated and cloud-init 22.4 renders a route to ::/0 as ::/64.
+// Search domains alone stay in version 1: in version 2, every renderer but
+// netplan refuses them with a warning.
 func (n network) needsVersion2() bool {
-	return !n.own.isEmpty() && slices.ContainsFunc(n.nics, Interface.isDynamic) && !slices.ContainsFunc(n.nics, Interface.hasGateway)
+	return len(n.own.servers) > 0 && slices.ContainsFunc(n.nics, Interface.isDynamic) && !slices.ContainsFunc(n.nics, Interface.hasGateway)
 }
 
 func (n network) version1(reader agent) string {

@@ -33,6 +33,8 @@ func (c *composer) noteLostNetwork() {
 		c.noteIf(len(c.SearchDomains) > 0, searchUnapplied+because)
 		return
 	}
+	c.noteIf(c.agent == cloudInitAgent && len(c.SearchDomains) > 0 && len(c.Nameservers) == 0 && !slices.ContainsFunc(c.Interfaces, Interface.isStatic),
+		"The search domains of the VM's settings do not reach a guest with netplan, such as Ubuntu or Debian, because there is neither a static address nor a name server. Give a name server too.")
 	for _, nic := range c.Interfaces {
 		c.noteIf(nic.Gateway4 != "" && !isStatic(nic.IPv4), "The IPv4 gateway of "+nic.name()+" is not applied, because it has no static IPv4 address.")
 		c.noteIf(nic.Gateway6 != "" && !isStatic(nic.IPv6), "The IPv6 gateway of "+nic.name()+" is not applied, because it has no static IPv6 address.")

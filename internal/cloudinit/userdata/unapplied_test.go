@@ -39,6 +39,7 @@ func TestEachLostSettingHasASentence(t *testing.T) {
 		"their network":            {with(config("{}"), "", "", "version: 2"), everySetting(), []string{"addresses", "name servers", "search domains"}},
 		"their network, bare NICs": {with(config("{}"), "", "", "version: 2"), Settings{Interfaces: nic}, nil},
 		"no NIC":                   {config("{}"), Settings{Nameservers: []string{"192.0.2.53"}}, []string{"no network interface"}},
+		"DHCP and a domain alone":  {config("{}"), Settings{SearchDomains: []string{"a"}, Interfaces: nic}, []string{"netplan"}},
 		"gateways without an address": {
 			config("{}"), Settings{Interfaces: []Interface{{Index: 1, IPv4: "dhcp", Gateway4: "192.0.2.1", Gateway6: "2001:db8::1"}}},
 			[]string{"IPv4 gateway of eth1", "IPv6 gateway of eth1"},
