@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"firstboot/internal/cloudinit/seed"
@@ -67,26 +66,7 @@ func renderDocument(kind userdata.Kind, document any) ([]byte, error) {
 		}
 		return append(text, '\n'), err
 	}
-	return nil, fmt.Errorf("%s: it must be text or a dictionary", argumentOf(kind))
-}
-
-func argumentOf(kind userdata.Kind) string { return strings.ReplaceAll(kind.String(), "-", "_") }
-
-func checkDocuments(d seed.Documents) []pve.Note {
-	var notes []pve.Note
-	for kind, document := range [][]byte{userdata.UserData: d.UserData, userdata.VendorData: d.VendorData, userdata.MetaData: d.MetaData, userdata.NetworkConfig: d.NetworkConfig} {
-		if len(document) == 0 {
-			continue
-		}
-		for _, finding := range userdata.Check(userdata.Kind(kind), document) {
-			note := pve.Note{Severity: pve.Warning, Summary: "Doubtful " + argumentOf(userdata.Kind(kind)), Detail: finding.String()}
-			if finding.Severity == userdata.Error {
-				note.Severity, note.Summary = pve.Error, "Invalid "+argumentOf(userdata.Kind(kind))
-			}
-			notes = append(notes, note)
-		}
-	}
-	return notes
+	return nil, fmt.Errorf("%s: it must be text or a dictionary", kind.Argument())
 }
 
 type firstBoot struct {
@@ -96,13 +76,15 @@ type firstBoot struct {
 }
 
 func (f *firstBoot) spec() (pve.FirstBoot, error) {
+	// A task that boots nothing turns to an open verdict once, after all its work.
 	if f == nil {
-		return pve.FirstBoot{}, nil
+		return pve.FirstBoot{When: pve.AfterBoot}, nil
 	}
 	mode, modeErr := verdict.ParseMode(f.Verify)
 	timeout, timeoutErr := parseDuration("timeout", f.Timeout)
 	agentTimeout, agentErr := parseDuration("agent_timeout", f.AgentTimeout)
-	return pve.FirstBoot{Verify: mode, Timeout: timeout, AgentTimeout: agentTimeout}, cmp.Or(modeErr, timeoutErr, agentErr)
+	policy := verdict.Policy{Verify: mode, Timeout: timeout, Patience: agentTimeout}
+	return pve.FirstBoot{Policy: policy, When: pve.AfterBoot, AnyBoot: true}, cmp.Or(modeErr, timeoutErr, agentErr)
 }
 
 func parseDuration(name, text string) (time.Duration, error) {

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 )
 
@@ -23,8 +24,9 @@ type job struct {
 	steps         []pve.Step
 	warnings      []string
 	restartNeeded bool
-	verdict       *verdict.Verdict
-	addresses     pve.Addresses
+	// judged is set once the first-boot policy has had its say.
+	judged    bool
+	addresses pve.Addresses
 }
 
 func (j *job) do(ctx context.Context) error {
@@ -90,9 +92,6 @@ func (j *job) create(ctx context.Context) error {
 	if err := j.heed(append(pve.Check(spec), t.documentNotes()...)); err != nil {
 		return err
 	}
-	if t.State != started {
-		spec.FirstBoot.Verify = verdict.Off
-	}
 	var err error
 	switch unfinished := j.vm != nil && j.vm.Unfinished; {
 	case unfinished:
@@ -101,9 +100,6 @@ func (j *job) create(ctx context.Context) error {
 		err = j.foreseeCreation(ctx, spec)
 	default:
 		err = j.absorb(j.engine.Create(ctx, spec))
-	}
-	if t.State != started {
-		j.verdict = nil
 	}
 	if err != nil {
 		return j.explainCreation(err)
@@ -136,13 +132,13 @@ func (j *job) complete(ctx context.Context, spec pve.Spec) error {
 
 func (j *job) explainCreation(err error) error {
 	t := j.task
-	if _, judged := errors.AsType[*pve.FirstBootError](err); judged {
+	if _, judged := diag.Find(err, diag.FirstBoot); judged {
 		return fmt.Errorf("%w\nThe VM keeps running, for inspection. Mend the task and run it again, or remove the VM with state: absent", err)
 	}
-	switch {
+	switch missing, _ := diag.Find(err, diag.Missing); {
 	case errors.Is(err, pve.ErrNotOurs):
 		return fmt.Errorf("%w. If no run is at work, remove it with state: absent, or keep it by deleting the line \"firstboot is creating this VM\" from its notes", err)
-	case strings.Contains(err.Error(), fmt.Sprint("no VM or template has the id ", t.VMID)):
+	case missing.Key == "clone" && t.VMID != 0:
 		return fmt.Errorf("%w\nWith clone, vmid is the id of the source; that of the new VM is newid", err)
 	case j.vm != nil && j.vm.Unfinished:
 		return fmt.Errorf("%w\n%s exists, unfinished. Mend the task and run it again, or remove the VM with state: absent", err, j.vm)
@@ -152,11 +148,14 @@ func (j *job) explainCreation(err error) error {
 	return err
 }
 
-func (t *task) documentNotes() []pve.Note {
+func (t *task) documentNotes() (notes []diag.Message) {
 	if t.spec.CloudInit == nil || !t.CheckDocuments {
 		return nil
 	}
-	return checkDocuments(t.spec.CloudInit.Documents)
+	for _, kind := range userdata.Kinds {
+		notes = append(notes, userdata.Review(kind.Argument(), kind, *kind.In(&t.spec.CloudInit.Documents))...)
+	}
+	return notes
 }
 
 func (j *job) destroy(ctx context.Context) error {
@@ -205,17 +204,13 @@ func (j *job) warn(format string, args ...any) {
 }
 
 // heed passes the warnings on, and returns the errors.
-func (j *job) heed(notes []pve.Note) error {
-	var errs []error
+func (j *job) heed(notes []diag.Message) error {
 	for _, note := range notes {
-		switch note.Severity {
-		case pve.Error:
-			errs = append(errs, errors.New(note.String()))
-		case pve.Warning:
-			j.warn("%s", note)
+		if note.Severity == diag.Warning {
+			j.warn("%v", note)
 		}
 	}
-	return errors.Join(errs...)
+	return diag.Refusal(notes)
 }
 
 // foresee takes a plan for done, unless it is refused.
@@ -234,8 +229,6 @@ func (j *job) absorb(result pve.Result, err error) error {
 	if result.VM != nil {
 		j.vm, j.restartNeeded, j.addresses = result.VM, result.RestartNeeded, result.Addresses
 	}
-	if result.Verdict != nil {
-		j.verdict = result.Verdict
-	}
+	j.judged = j.judged || result.Judged
 	return err
 }

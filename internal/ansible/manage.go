@@ -9,23 +9,21 @@ import (
 	"strings"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
 
 // manage runs the task on a VM that exists.
 func (j *job) manage(ctx context.Context) error {
-	stages := []func(context.Context) error{j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.signal, j.lock, j.askAddresses}
+	stages := []func(context.Context) error{j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.signal, j.judge, j.lock, j.askAddresses}
 	if j.task.State == current {
-		stages = []func(context.Context) error{j.reportDifferences, j.askAddresses}
+		stages = []func(context.Context) error{j.reportDifferences, j.judge, j.askAddresses}
 	}
 	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
 			return explainPause(err)
 		}
-	}
-	if j.verdict == nil && recordedVerdict(j.vm) == verdict.Failed {
-		j.warn("The last run of cloud-init in %s failed. Mend the documents and update the VM, or replace it.", j.vm)
 	}
 	return nil
 }
@@ -63,9 +61,6 @@ func (j *job) updateSpec() pve.Spec {
 	if t.Migrate {
 		spec.Nodes, spec.NoLiveDiskCopy = []string{t.Node}, !t.WithLocalDisks
 	}
-	seed := j.vm.Record.Seed
-	// Waking from hibernation is no boot.
-	spec.FirstBoot.Due = !j.vm.Hibernated() && (t.FirstBoot != nil || (seed != nil && seed.Verdict == ""))
 	return spec
 }
 
@@ -89,7 +84,7 @@ func (j *job) reportDifferences(ctx context.Context) error {
 		return nil
 	}
 	spec := j.updateSpec()
-	spec.Power, spec.Nodes, spec.Template = "", nil, false
+	spec.Power, spec.Nodes, spec.Template, spec.FirstBoot.Verify = "", nil, false, verdict.Off
 	plan, err := j.engine.PlanFor(ctx, spec, vm)
 	if err != nil {
 		return err
@@ -104,8 +99,8 @@ func (j *job) reportDifferences(ctx context.Context) error {
 		}
 	}
 	for _, note := range plan.Notes {
-		if note.Severity == pve.Error {
-			differences = append(differences, note.String())
+		if note.Severity == diag.Error {
+			differences = append(differences, note.Error())
 		}
 	}
 	if differences != nil {
@@ -144,7 +139,7 @@ func (j *job) converge(ctx context.Context) error {
 		return err
 	}
 	// A value that the VM already has passes, whatever it is.
-	notes := slices.DeleteFunc(pve.Check(spec), func(note pve.Note) bool {
+	notes := slices.DeleteFunc(pve.Check(spec), func(note diag.Message) bool {
 		value, isOption := spec.Options[note.Key]
 		return isOption && j.vm.Option(note.Key) != "" && j.vm.Matches(note.Key, value) && len(plan.Steps) == 0
 	})
@@ -242,10 +237,15 @@ func (j *job) perform(ctx context.Context, step pve.Step) error {
 	return j.absorb(j.engine.Perform(ctx, j.updateSpec(), j.vm.Ref, step))
 }
 
-// recordedVerdict is that of the VM's seed, or "".
-func recordedVerdict(vm *pve.VM) verdict.Status {
-	if vm.Record.Seed == nil {
-		return ""
+// judge turns to a verdict that earlier runs left pending or failed.
+func (j *job) judge(ctx context.Context) error {
+	spec, record := j.updateSpec(), j.vm.Verdict()
+	switch {
+	case j.judged || record.Status == "" || record.Status.Applied() || record.Status == verdict.Unverified && !spec.FirstBoot.Rejects(record):
+		return nil
+	case j.checking || !j.task.vouchesForGuest():
+		j.engine.Glance(ctx, spec.FirstBoot.Policy, j.vm)
+		return j.heed(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict()))
 	}
-	return verdict.Status(vm.Record.Seed.Verdict)
+	return j.absorb(j.engine.Verify(ctx, spec, j.vm))
 }

@@ -64,6 +64,7 @@ func Run(ctx context.Context, raw map[string]any, getenv func(string) string) Re
 		j.task, err = newTask(given)
 	}
 	if err == nil {
+		j.task.spec.FirstBoot.Confidential = raw["_ansible_no_log"] == true
 		j.engine, err = j.task.engine(j.task.stepTimeout(), getenv)
 	}
 	if err == nil {
@@ -75,7 +76,7 @@ func Run(ctx context.Context, raw map[string]any, getenv func(string) string) Re
 	if err != nil {
 		result.fail(err)
 	}
-	result.reword()
+	result.spell()
 	result.hideSecrets(given)
 	if raw["_ansible_no_log"] == true && result.Warnings != nil {
 		// Ansible prints warnings in spite of no_log, and ours quote the task's values.

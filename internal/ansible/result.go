@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 )
 
@@ -67,9 +68,6 @@ func (j *job) result(withDiff bool) Result {
 		result.describeVM(j.vm)
 		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0)
 	}
-	if j.verdict != nil {
-		result.FirstBootStatus, result.FirstBootDetail = j.verdict.Status, j.verdict.Detail
-	}
 	if result.Status == pve.Running {
 		result.Addresses, result.IPv4Address, result.IPv6Address = j.addresses.All, j.addresses.IPv4, j.addresses.IPv6
 	}
@@ -78,6 +76,31 @@ func (j *job) result(withDiff bool) Result {
 	}
 	result.Msg = j.summary(subject, result.Steps)
 	return result
+}
+
+var spelling = diag.Spelling{
+	diag.Documents:      "the argument user_data",
+	diag.VerifyOff:      `first_boot: {verify: "off"}`,
+	diag.VerifyWarn:     "first_boot: {verify: warn}",
+	diag.VerifyNeeded:   "first_boot: {verify: require}",
+	diag.BootTimeout:    "timeout in first_boot",
+	diag.AgentTimeout:   "agent_timeout in first_boot",
+	diag.AgentOn:        "agent: true",
+	diag.ChecksOff:      "check_documents: false",
+	diag.AllowRestart:   "allow_restart: true",
+	diag.CopyLocalDisks: "with_local_disks: true",
+	diag.CAFile:         "ca_path",
+	diag.SkipTLSCheck:   "validate_certs: false",
+	diag.SameRun:        "an earlier task",
+	diag.Adopt:          `delete the line "firstboot is creating this VM" from the notes of`,
+}
+
+// spell gives the engine's terms the module's names.
+func (r *Result) spell() {
+	r.Msg, r.FirstBootDetail = spelling.Text(r.Msg), spelling.Text(r.FirstBootDetail)
+	for i, warning := range r.Warnings {
+		r.Warnings[i] = spelling.Text(warning)
+	}
 }
 
 // nameOf lists a step's keys only where its summary does not imply them.
@@ -101,7 +124,8 @@ func (j *job) summary(subject string, steps []string) string {
 }
 
 func (r *Result) describeVM(vm *pve.VM) {
-	r.Node, r.Status, r.FirstBootStatus = vm.Node, vm.Power, recordedVerdict(vm)
+	r.Node, r.Status = vm.Node, vm.Power
+	r.FirstBootStatus, r.FirstBootDetail = vm.Verdict().Status, vm.Verdict().Detail
 	r.MAC, r.Devices = map[string]string{}, map[string]string{}
 	for _, key := range vm.Keys() {
 		if strings.HasPrefix(key, "net") {

@@ -115,6 +115,13 @@ func (t *task) awaitsGuest() bool {
 	return t.in(started, restarted) && (t.describesVM() || t.hasDocuments() || t.FirstBoot != nil)
 }
 
+// vouchesForGuest reports a task whose success says that the guest is configured. Any other must
+// not fail on an earlier boot, or the play would never reach the task that mends it.
+func (t *task) vouchesForGuest() bool {
+	configures := t.hasDocuments() || t.FirstBoot != nil || t.spec.HasCloudInitSettings()
+	return t.in(started, restarted) || t.State == present && t.Update && configures
+}
+
 func (t *task) makesTemplate() bool { return t.State == template || (t.Template != nil && *t.Template) }
 
 func (t *task) shutdownTimeout() time.Duration { return time.Duration(t.Timeout) * time.Second }
@@ -188,7 +195,7 @@ func (t *task) idleArguments() []string {
 		{t.WithLocalDisks && !t.Migrate, "with_local_disks does nothing without migrate."},
 		{(t.Purge || t.DestroyUnreferencedDisks) && t.State != absent, "purge and destroy_unreferenced_disks do nothing without state: absent."},
 		{(t.SeedStorage != "" || !t.CheckDocuments) && !t.hasDocuments(), "seed_storage and check_documents do nothing without a document such as user_data."},
-		{t.FirstBoot != nil && !t.in(started, restarted, absent) && !t.AllowRestart, "first_boot does nothing here: the task boots no VM. Use state: started."},
+		{t.FirstBoot != nil && t.State != absent && !t.vouchesForGuest() && !t.AllowRestart, "first_boot does nothing here: the task boots no VM. Use state: started."},
 		{t.OTP != "" && t.Password == "", "api_otp does nothing without api_password."},
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/diag"
 )
 
 func checkCommand() *cobra.Command {
@@ -64,7 +65,7 @@ func (o *checkOptions) run(cmd *cobra.Command, paths []string) error {
 			continue
 		}
 		r := newReport(path, kindOf(path), content)
-		if r.count(userdata.Error) > 0 || o.strict && len(r.findings) > 0 {
+		if r.count(diag.Error) > 0 || o.strict && len(r.findings) > 0 {
 			status = max(status, exitFaults)
 		}
 		if o.json {
@@ -86,7 +87,7 @@ func (o *checkOptions) run(cmd *cobra.Command, paths []string) error {
 }
 
 func kindByFileName(path string) userdata.Kind {
-	for _, kind := range kinds {
+	for _, kind := range userdata.Kinds {
 		if strings.Contains(squeeze(filepath.Base(path)), squeeze(kind.String())) {
 			return kind
 		}

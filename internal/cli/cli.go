@@ -54,7 +54,7 @@ it could not do its job.`,
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
+	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), spelling.Text(err.Error()))
 	if !started {
 		fmt.Fprintf(stderr, "Run `%s --help` for examples.\n", cmd.CommandPath())
 	}

@@ -34,11 +34,11 @@ and XOA_TOKEN or XOA_USER with XOA_PASSWORD; also XOA_INSECURE.`,
 			if uuidForm.MatchString(vm) || os.Getenv("XOA_URL") != "" && os.Getenv("PM_API_URL") == "" {
 				diagnose = diagnoseXO
 			}
-			findings, err := diagnose(cmd.Context(), vm)
+			sections, err := diagnose(cmd.Context(), vm)
 			if err != nil {
 				return err
 			}
-			return reportFindings(newPrinter(cmd.OutOrStdout()), findings, asJSON)
+			return reportDiagnosis(newPrinter(cmd.OutOrStdout()), sections, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")

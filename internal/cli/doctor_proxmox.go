@@ -8,31 +8,24 @@ import (
 	"strconv"
 	"strings"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
 
-func diagnoseProxmox(ctx context.Context, vm string) ([]finding, error) {
+func diagnoseProxmox(ctx context.Context, vm string) ([]diag.Section, error) {
 	engine, err := connectProxmox()
 	if err != nil {
 		return nil, err
 	}
-	var sections []pve.Section
 	if vm == "" {
-		sections, err = engine.DiagnoseCluster(ctx)
-	} else if vmid, findErr := findVM(ctx, engine, vm); findErr != nil {
-		return nil, findErr
-	} else {
-		sections, err = engine.DiagnoseVM(ctx, vmid)
+		return engine.DiagnoseCluster(ctx)
 	}
-	severities := map[pve.Severity]string{pve.Info: "ok", pve.Warning: "warning", pve.Error: "error"}
-	var findings []finding
-	for _, section := range sections {
-		for _, note := range section.Notes {
-			findings = append(findings, finding{section.Title, severities[note.Severity], note.Summary, note.Detail})
-		}
+	vmid, err := findVM(ctx, engine, vm)
+	if err != nil {
+		return nil, err
 	}
-	return findings, err
+	return engine.DiagnoseVM(ctx, vmid)
 }
 
 func findVM(ctx context.Context, engine *pve.Engine, vm string) (int, error) {

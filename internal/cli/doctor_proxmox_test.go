@@ -71,7 +71,7 @@ func TestTheRolesThatDoctorGivesAreEnough(t *testing.T) {
 			Options:   map[string]string{"name": "web1", "memory": "2048", "cores": "2", "tablet": "0", "tags": "a", "ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0,tag=5"},
 			Drives:    map[string]pve.Drive{"scsi0": {Kind: pve.Disk, Storage: "lvm", Size: 12 << 30}},
 			CloudInit: &pve.CloudInit{Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}},
-			FirstBoot: pve.FirstBoot{Verify: verdict.Require},
+			FirstBoot: pve.FirstBoot{Policy: verdict.Policy{Verify: verdict.Require}},
 		}
 		result, err := engine.Create(t.Context(), spec)
 		if err != nil || len(result.Notes) > 0 || result.Addresses.IPv4 == "" {

@@ -7,14 +7,14 @@ import (
 	"regexp"
 	"strings"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
 )
 
 var uuidForm = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-func diagnoseXO(ctx context.Context, vm string) ([]finding, error) {
+func diagnoseXO(ctx context.Context, vm string) ([]diag.Section, error) {
 	if vm == "" {
 		return nil, errors.New("on Xen Orchestra it examines one VM: give its name or UUID. For a Proxmox cluster, set PM_API_URL")
 	}
@@ -27,20 +27,7 @@ func diagnoseXO(ctx context.Context, vm string) ([]finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	diagnosis, err := xo.New(api, xo.Options{}).Diagnose(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	severities := map[verdict.Outcome]string{verdict.Pass: "ok", verdict.Warning: "warning", verdict.Error: "error"}
-	var findings []finding
-	add := func(section string, notes []xo.Note) {
-		for _, note := range notes {
-			findings = append(findings, finding{section, severities[note.Outcome], note.Summary, note.Detail})
-		}
-	}
-	add(fmt.Sprintf("VM %q (%s)", diagnosis.VM.Name, id), diagnosis.Drive)
-	add("The guest", diagnosis.Guest)
-	return findings, nil
+	return xo.New(api, xo.Options{}).Diagnose(ctx, id)
 }
 
 func findXOVM(ctx context.Context, api *xoapi.Client, vm string) (string, error) {

@@ -75,7 +75,7 @@ func (p xoPool) createWithFirstboot(name, document string, discardDrive bool) st
 		Template: p.id("VM-template", nil), Name: name, Power: xoapi.Running, CPUs: 2, MemoryMax: 2 << 30, WaitForIP: true,
 		Disks:     []xo.Disk{{SR: p.id("SR", object{"name_label": "shared"}), Name: "root", Size: 10 << 30, Attached: true}},
 		NICs:      []xo.NIC{{Network: p.id("network", object{"name_label": "lan"}), Attached: true}},
-		CloudInit: xo.CloudInit{Verify: verdict.Warn, DiscardDrive: discardDrive},
+		CloudInit: xo.CloudInit{Policy: verdict.Policy{Verify: verdict.Warn}, DiscardDrive: discardDrive},
 	}
 	spec.CloudInit.UserData = []byte(document)
 	result, err := xo.New(api, xo.Options{}).Create(p.t.Context(), spec)
@@ -105,7 +105,7 @@ func TestDoctorFindsBothFaultsOfAPublicReportOnXO(t *testing.T) {
 		running, halted []string
 	}{
 		"xcp2": {1, []string{"probably blank", "5.109.3"}, []string{"The drive is blank", "writes no log"}},
-		"xcp1": {0, []string{"Shut the VM down"}, []string{"does not apply its user-data", "line 2", "placeholders of Xen Orchestra's web page"}},
+		"xcp1": {0, []string{"Shut the VM down"}, []string{"would not apply the user-data", "line 2", "placeholders of Xen Orchestra's web page"}},
 	} {
 		id := pool.create("on-"+host, host, object{"cloudConfig": placeholderDocument})
 		pool.call("vm.start", object{"id": id})

@@ -12,12 +12,11 @@ import (
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/diag"
 )
 
-var kinds = []userdata.Kind{userdata.UserData, userdata.VendorData, userdata.MetaData, userdata.NetworkConfig}
-
 func kindNames() (names []string) {
-	for _, kind := range kinds {
+	for _, kind := range userdata.Kinds {
 		names = append(names, kind.String())
 	}
 	return names
@@ -29,11 +28,11 @@ func squeeze(name string) string {
 }
 
 func parseKind(name string) (userdata.Kind, error) {
-	i := slices.IndexFunc(kinds, func(kind userdata.Kind) bool { return squeeze(kind.String()) == squeeze(name) })
+	i := slices.IndexFunc(userdata.Kinds, func(kind userdata.Kind) bool { return squeeze(kind.String()) == squeeze(name) })
 	if i < 0 {
 		return 0, fmt.Errorf("%q is not one of %s", name, strings.Join(kindNames(), ", "))
 	}
-	return kinds[i], nil
+	return userdata.Kinds[i], nil
 }
 
 // readAtMost reads a file, or standard input for "-", up to a limit.
@@ -61,11 +60,13 @@ type seedOptions struct {
 	keyFiles []string
 	settings userdata.Settings
 	noCheck  bool
+	// documents are the user's own, once compose has read them.
+	documents seed.Documents
 }
 
 func (o *seedOptions) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	for _, kind := range kinds[1:] {
+	for _, kind := range userdata.Kinds[1:] {
 		flags.StringVar(&o.paths[kind], kind.String(), "", "read "+kind.String()+" from this `file`")
 	}
 	flags.StringVar(&o.settings.Name, "name", "", "the guest's host `name`, unless the documents give one")
@@ -96,6 +97,7 @@ func (o *seedOptions) compose(cmd *cobra.Command, userData string) (userdata.Com
 		o.settings.SSHKeys = append(o.settings.SSHKeys, strings.TrimPrefix(string(keys), "\uFEFF"))
 	}
 
+	o.documents = documents
 	composed, err := userdata.Compose(documents, o.settings)
 	out := newPrinter(cmd.ErrOrStderr())
 	for _, sentence := range composed.Unapplied {
@@ -107,7 +109,8 @@ func (o *seedOptions) compose(cmd *cobra.Command, userData string) (userdata.Com
 func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {
 	out := newPrinter(cmd.ErrOrStderr())
 	errorCount := 0
-	for kind, content := range filesOf(&d) {
+	for _, kind := range userdata.Kinds {
+		content := kind.In(&d)
 		if o.paths[kind] == "" {
 			continue
 		}
@@ -115,9 +118,9 @@ func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {
 			return d, err
 		}
 		if !o.noCheck {
-			r := newReport(o.paths[kind], userdata.Kind(kind), *content)
+			r := newReport(o.paths[kind], kind, *content)
 			r.print(out)
-			errorCount += r.count(userdata.Error)
+			errorCount += r.count(diag.Error)
 		}
 	}
 	if errorCount > 0 {
@@ -125,9 +128,4 @@ func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {
 		return d, exitFaults
 	}
 	return d, nil
-}
-
-// filesOf lists a seed's documents by userdata.Kind.
-func filesOf(d *seed.Documents) [4]*[]byte {
-	return [...]*[]byte{&d.UserData, &d.VendorData, &d.MetaData, &d.NetworkConfig}
 }

@@ -8,6 +8,7 @@ import (
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/diag"
 )
 
 // A report is what the checks make of one file.
@@ -25,7 +26,7 @@ func newReport(path string, kind userdata.Kind, content []byte) report {
 	return report{path, kind, content, userdata.Check(kind, content)}
 }
 
-func (r report) count(severity userdata.Severity) (n int) {
+func (r report) count(severity diag.Severity) (n int) {
 	for _, f := range r.findings {
 		if f.Severity == severity {
 			n++
@@ -41,7 +42,7 @@ func (r report) forAnotherAgent() bool {
 func (r report) summary() string {
 	switch {
 	case len(r.findings) > 0:
-		return fmt.Sprintf("%s with %s and %s", r.kind, plural(r.count(userdata.Error), "error"), plural(r.count(userdata.Warning), "warning"))
+		return fmt.Sprintf("%s with %s and %s", r.kind, plural(r.count(diag.Error), "error"), plural(r.count(diag.Warning), "warning"))
 	case len(r.content) == 0:
 		return "empty"
 	case r.forAnotherAgent():
@@ -58,15 +59,12 @@ func (r report) print(out printer) {
 	secrets := userdata.Secrets(seed.Documents{UserData: r.content})
 	sources := map[string][]string{}
 	for _, f := range r.findings {
-		place, colour := r.name, yellow
+		place, colour := r.name, severityColours[f.Severity]
 		if f.Part != "" {
 			place += ", " + f.Part
 		}
 		if f.Line > 0 {
 			place += fmt.Sprintf(":%d:%d", f.Line, f.Column)
-		}
-		if f.Severity == userdata.Error {
-			colour = red
 		}
 		out.linef("%s: %s: %s", out.paint(bold, place), out.paint(colour, f.Severity.String()), f.Problem)
 

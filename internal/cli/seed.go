@@ -106,7 +106,7 @@ DOCUMENT, such as user-data, print exactly its bytes. Secrets are not hidden.`,
 			}
 			kind, err := parseKind(args[1])
 			if err == nil {
-				_, err = cmd.OutOrStdout().Write(*filesOf(&documents)[kind])
+				_, err = cmd.OutOrStdout().Write(*kind.In(&documents))
 			}
 			return err
 		},
@@ -122,8 +122,9 @@ type jsonDocument struct {
 
 func showSeed(out printer, documents seed.Documents, asJSON bool) error {
 	byName := map[string]jsonDocument{}
-	for i, content := range filesOf(&documents) {
-		name, text := userdata.Kind(i).String(), string(*content)
+	for _, kind := range userdata.Kinds {
+		content := kind.In(&documents)
+		name, text := kind.String(), string(*content)
 		if text == "" {
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/qemu"
 	"firstboot/internal/trial"
 )
@@ -39,7 +39,7 @@ The exit status is 0 for done and degraded, 1 for failed, and 3 for unverified.`
 	flags.StringVar(&o.image, "image", "", "boot this x86-64 cloud image, a `path or URL` (default: a small Debian, built once)")
 	flags.BoolVar(&o.guest.Network, "network", false, "let the guest reach what this machine reaches")
 	flags.IntVar(&o.guest.MemoryMiB, "memory", 1024, "the guest's memory, in `MiB`")
-	flags.DurationVar(&o.timeout, "timeout", 15*time.Minute, "give up on a verdict after this long")
+	flags.DurationVar(&o.timeout, "timeout", verdict.DefaultTimeout, "give up on a verdict after this long")
 	flags.BoolVar(&o.keep, "keep", false, "after the verdict, open a root shell on the guest's console")
 	flags.BoolVar(&o.json, "json", false, "print the verdict as JSON")
 	cmd.MarkFlagsMutuallyExclusive("keep", "json")
@@ -62,12 +62,12 @@ func (o *tryOptions) run(cmd *cobra.Command, path string) error {
 		return errors.New("--keep needs standard input for the console: name a file")
 	}
 	o.settings.InstanceID = "try-" + strings.ToLower(rand.Text()[:12])
-	o.settings.Boothook = trial.Boothook(o.keep)
+	o.settings.Boothook, o.guest.Seal = trial.Boothook(o.keep)
 	composed, err := o.compose(cmd, path)
 	if err != nil {
 		return err
 	}
-	if userdata.ForAnotherAgent(composed.UserData) {
+	if composed.ForAnotherAgent {
 		return errors.New("the user-data is for Talos, Ignition or cloudbase-init, and only cloud-init gives a verdict")
 	}
 
@@ -87,9 +87,8 @@ func (o *tryOptions) run(cmd *cobra.Command, path string) error {
 		progress("booting, without KVM: this takes a minute or more")
 	}
 
-	waiting, cancel := context.WithTimeout(ctx, o.timeout)
-	defer cancel()
-	v := guest.Await(waiting, progress)
+	v := guest.Await(ctx, o.documents, o.timeout, progress)
+	v.Detail = diag.Spelling{diag.BootTimeout: "--timeout"}.Text(v.Detail)
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/poll"
 )
 
@@ -160,8 +161,8 @@ func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience ti
 	case errors.Is(err, verdict.ErrForbidden), errors.Is(err, verdict.ErrStopped):
 		r.warn("The guest's addresses are unknown", "%s: %v", r.vm, err)
 	case !agent.answered.Load():
-		r.warn("The guest's addresses are unknown", "The agent of %s never answered. Install and enable qemu-guest-agent in the image, or raise agent_timeout; without an agent, turn the VM's agent option off.", r.vm)
+		r.warn("The guest's addresses are unknown", "The agent of %s never answered. Install and enable qemu-guest-agent in the image, or raise "+diag.AgentTimeout+"; without an agent, turn the VM's agent option off.", r.vm)
 	default:
-		r.warn("The guest has no address yet", "The agent of %s answers, but reported no usable address of each expected family within agent_timeout. Check DHCP on its bridge and VLAN.", r.vm)
+		r.warn("The guest has no address yet", "The agent of %s answers, but reported no usable address of each expected family within "+diag.AgentTimeout+". Check DHCP on its bridge and VLAN.", r.vm)
 	}
 }

@@ -22,6 +22,8 @@ type guestAgent struct {
 	node atomic.Pointer[string]
 	// answering is set while the agent is known to be there; answered, once it has been.
 	answering, answered atomic.Bool
+	// connections and refusals count the attempts at the serial console, which come one at a time.
+	connections, refusals int
 }
 
 func (e *Engine) agentOf(vm *VM) *guestAgent {
@@ -56,6 +58,8 @@ func (a *guestAgent) get(ctx context.Context, command string, params pveapi.Para
 func (a *guestAgent) translate(ctx context.Context, err error) error {
 	_, _, forbidden := pveapi.Forbidden(err)
 	switch {
+	case pveapi.Unanswered(err):
+		return fmt.Errorf("%w: %w", verdict.ErrOutage, err)
 	case forbidden:
 		return fmt.Errorf("%w: %w", verdict.ErrForbidden, a.Explain(err))
 	case pveapi.Says(err, "No such file or directory", "cannot find the", "Not a directory"):
@@ -86,10 +90,30 @@ func (a *guestAgent) ReadFile(ctx context.Context, path string) ([]byte, error) 
 	return data, nil
 }
 
+// consoleRefusals tells a console that takes no token from a connection that broke during the sign-in.
+const consoleRefusals = 3
+
 func (a *guestAgent) console(ctx context.Context) (io.ReadCloser, error) {
-	console, err := a.api.Console(ctx, *a.node.Load(), a.vmid, "serial0")
-	if errors.Is(err, pveapi.ErrConsoleRefused) && strings.Contains(a.api.Identity(), "!") {
-		return nil, fmt.Errorf("%w: the serial console takes API tokens from qemu-server 8.4.7 and 9.1.7 on", verdict.ErrForbidden)
+	node := *a.node.Load()
+	// Proxmox opens a terminal for a VM that is off or elsewhere too, and closes it again.
+	if a.connections++; a.connections > 1 {
+		var current currentStatus
+		if err := a.api.Do(ctx, http.MethodGet, pveapi.Path("nodes", node, "qemu", a.vmid, "status", "current"), nil, &current); err != nil {
+			return nil, a.translate(ctx, err)
+		} else if current.Status == "stopped" {
+			return nil, verdict.ErrStopped
+		}
 	}
-	return console, a.translate(ctx, err)
+	console, err := a.api.Console(ctx, node, a.vmid, "serial0")
+	if !errors.Is(err, pveapi.ErrConsoleRefused) {
+		a.refusals = 0
+		return console, a.translate(ctx, err)
+	}
+	if a.refusals++; a.refusals < consoleRefusals {
+		return nil, err
+	}
+	if strings.Contains(a.api.Identity(), "!") {
+		err = errors.New("the serial console takes API tokens from qemu-server 8.4.7 and 9.1.7 on")
+	}
+	return nil, fmt.Errorf("%w: %w", verdict.ErrForbidden, err)
 }

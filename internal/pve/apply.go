@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/poll"
 	"firstboot/internal/pve/pveapi"
 )
@@ -30,10 +31,15 @@ type run struct {
 	checkpoint func() error
 	// nextUUID is the identity that this run is giving the VM.
 	nextUUID string
-	// reruns is set when the run has announced that cloud-init runs again.
-	reruns bool
-	// booted is set once this run has started the guest; tookDown, while it owes it a start.
-	booted, tookDown bool
+	// seedBefore is the name of the seed that the VM had. A new password shows in no name.
+	seedBefore  string
+	newPassword bool
+	// mends and keepsInstance are those of the run's first plan.
+	mends, keepsInstance bool
+	// booted is set once the guest has come up for this creation or run; started, only if this run booted it.
+	booted, started bool
+	// tookDown is set while the run owes the guest a start.
+	tookDown bool
 }
 
 // Update takes an existing VM to a Spec.
@@ -44,12 +50,13 @@ func (e *Engine) Update(ctx context.Context, spec Spec, ref Ref) (Result, error)
 		return Result{}, err
 	}
 	defer done()
-	if err = refusal(checkConflicts(spec)); err == nil {
+	if err = diag.Refusal(checkConflicts(spec)); err == nil {
 		r.vm, err = e.Examine(ctx, spec, ref)
 	}
 	if err != nil {
 		return Result{}, err
 	}
+	r.seedBefore = r.vm.seedName()
 	if err = r.converge(ctx); err == nil {
 		err = r.finish(ctx)
 	}
@@ -104,7 +111,7 @@ func (r *run) converge(ctx context.Context) error {
 	for first := true; ; first = false {
 		plan, err := r.plan(ctx)
 		if err == nil {
-			err = refusal(plan.Notes)
+			err = diag.Refusal(plan.Notes)
 		}
 		if err != nil {
 			return err
@@ -127,6 +134,9 @@ func (r *run) converge(ctx context.Context) error {
 			repeats[signature]++
 			retry = retrier{}
 			err = r.lookAgain(ctx)
+		} else if _, privileges, _ := pveapi.Forbidden(err); r.needsOnlyForSerialPort(step, privileges) {
+			r.warn("The VM gets no serial port", "The first boot of %s could be verified through one, but %s", r.vm, r.advise(vmNeed(r.vm.VMID, configHardware)))
+			r.spec.FirstBoot.NoSerialPort, err = true, nil
 		} else if err = retry.after(ctx, r.Engine, err); err == nil {
 			err = r.settle(ctx)
 		}
@@ -143,7 +153,7 @@ func (r *run) commitTo(plan Plan) {
 		r.result.Planned, r.result.RestartNeeded = plan.Notes, plan.RestartNeeded
 	}
 	r.spec.NoRestart = !slices.ContainsFunc(plan.Steps, func(step Step) bool { return step.Restarts })
-	r.reruns = slices.ContainsFunc(plan.Steps, func(step Step) bool { return step.Reruns })
+	r.mends, r.keepsInstance = plan.mends, plan.keepsInstance
 	if r.spec.NativeDrive == nil {
 		// A drive that changes its slot is absent in between, and must not be forgotten then.
 		r.spec.NativeDrive = plan.native
@@ -172,8 +182,7 @@ func (r *run) take(ctx context.Context, step Step) error {
 	}
 	r.log.DebugContext(ctx, "step", "vm", r.vm.VMID, "step", step.String())
 	defer r.lists.noteChange()
-	// Both must hold even if the reply is lost.
-	r.vm.Record.FirstBootDue = r.vm.Record.FirstBootDue || (step.Reruns && r.reruns)
+	// This must hold even if the reply is lost.
 	r.tookDown = r.tookDown || step.Restarts
 	if err := step.action.do(ctx, r); err != nil {
 		return err
@@ -249,7 +258,7 @@ func (r *run) task(ctx context.Context, method, path string, params pveapi.Param
 }
 
 func (r *run) warn(summary, detail string, args ...any) {
-	r.result.Notes = append(r.result.Notes, note(Warning, "", summary, detail, args...))
+	r.result.Notes = append(r.result.Notes, diag.Warningf(summary, detail, args...))
 }
 
 // conclude leaves no guest down that was only to be restarted, and completes the result.
@@ -262,6 +271,9 @@ func (r *run) conclude(ctx context.Context, err error) (Result, error) {
 				err = fmt.Errorf("%w\nIt was shut down for a restart, and is still off: %w", err, startErr)
 			}
 			_ = r.lookAgain(ctx) // the error that matters is above
+		}
+		if !r.creating {
+			r.noteDelivery()
 		}
 	}
 	if r.result.VM = r.vm; r.vm != nil && len(r.vm.Pending()) > 0 {

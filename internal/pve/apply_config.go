@@ -43,6 +43,7 @@ func (c configure) do(ctx context.Context, r *run) error {
 	}
 	if c.has("cipassword") {
 		r.vm.Record.Password = passwordFingerprint(r.spec)
+		r.newPassword = r.vm.findDrive(Drive.isNative) != "" && r.vm.Fields("cicustom")["user"] == ""
 	}
 	for _, e := range c.edits {
 		if old := r.vm.drives[e.key]; old.Kind == CDROM && old.isOwnSeed() {
@@ -122,7 +123,7 @@ func (r *run) undoBootAppend(ctx context.Context, slot string) error {
 	}
 	revert := func(key string) error {
 		return r.persist(ctx, func() error {
-			return r.api.Do(ctx, http.MethodPut, r.vm.path("config"), pveapi.Params{"revert": key}, nil)
+			return r.api.Do(ctx, http.MethodPut, r.vm.path("config"), r.pastLock(r.vm.path("config"), pveapi.Params{"revert": key}), nil)
 		})
 	}
 	if err := revert("boot"); err != nil || r.vm.config["bootdisk"] == "" {

@@ -15,12 +15,13 @@ import (
 type start struct{}
 
 func (start) do(ctx context.Context, r *run) error {
+	wakes := r.vm.Hibernated()
 	r.booted = true
 	err := r.changePower(ctx, "start", nil, Running)
 	if err != nil && !pveapi.Says(err, "already running") {
 		return err
 	}
-	r.tookDown = false
+	r.started, r.tookDown = !wakes, false
 	return nil
 }
 

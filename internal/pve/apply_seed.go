@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -30,30 +31,36 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	var err error
 	switch {
 	case s.staged != nil:
-		err = s.importFile(ctx, r, s.staged.file)
+		err = s.importFile(ctx, r, s.staged.file, s.staged.stamp)
 	case s.route.Content == "iso":
 		err = s.insertISO(ctx, r, &s.record)
 	default:
 		err = s.buildAndImport(ctx, r, &s.record)
 	}
-	if err == nil {
-		r.vm.Record.Seed = &s.record
+	if err != nil {
+		return err
 	}
-	return err
+	// A seed that is only put back has been judged.
+	record := &r.vm.Record
+	if old := record.Seed; old != nil && s.record.InstanceID != "" && old.InstanceID == s.record.InstanceID && record.Verdict.Seed == string(old.stamp()) {
+		record.Verdict.Seed = string(s.record.Stamp)
+	}
+	record.Seed = &s.record
+	return nil
 }
 
 // ownFilePrefix starts the name of every file that is uploaded for this VM alone.
 // The names repeat, so that the run after a killed one overwrites what that left.
-func ownFilePrefix(vm *VM) string { return seedSerial + "-" + cmp.Or(vm.uuid(), fmt.Sprint(vm.VMID)) }
+func ownFilePrefix(vm *VM) string { return plainStamp + "-" + cmp.Or(vm.uuid(), fmt.Sprint(vm.VMID)) }
 
 func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *SeedRecord) error {
-	image, err := r.buildSeed(record)
+	image, err := r.buildSeed(ctx, record)
 	if err != nil {
 		return err
 	}
 	file := s.route.volume(ownFilePrefix(r.vm) + ".raw")
 	if err = r.upload(ctx, r.vm.Node, file, image); err == nil {
-		err = s.importFile(ctx, r, file)
+		err = s.importFile(ctx, r, file, record.Stamp)
 	} else if !pveapi.Unanswered(err) && ctx.Err() == nil {
 		return err
 	}
@@ -65,11 +72,11 @@ func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *SeedRecor
 }
 
 // importFile deletes the old seed first: importing over it would leave it behind as an unused disk.
-func (s placeSeed) importFile(ctx context.Context, r *run, file string) error {
+func (s placeSeed) importFile(ctx context.Context, r *run, file string, serial stamp) error {
 	if err := s.removeOld(ctx, r); err != nil {
 		return err
 	}
-	fields := pveapi.Props{"file": s.storage + ":0", "import-from": file, "serial": seedSerial}
+	fields := pveapi.Props{"file": s.storage + ":0", "import-from": file, "serial": string(serial)}
 	if s.qcow2 {
 		fields["format"] = "qcow2"
 	}
@@ -96,20 +103,26 @@ func (s placeSeed) removeOld(ctx context.Context, r *run) error {
 }
 
 func (s placeSeed) insertISO(ctx context.Context, r *run, record *SeedRecord) error {
-	image, err := r.buildSeed(record)
+	image, err := r.buildSeed(ctx, record)
 	if err != nil {
 		return err
 	}
 	// A running guest notices a new medium only if the name differs.
-	file := s.route.volume(fmt.Sprintf("%s-%d.iso", ownFilePrefix(r.vm), record.Generation))
+	isoOf := func(generation int) string {
+		return s.route.volume(fmt.Sprintf("%s-%d.iso", ownFilePrefix(r.vm), generation))
+	}
+	if isoOf(record.Generation) == r.vm.drives[s.old].Volume {
+		record.Generation++
+	}
+	file := isoOf(record.Generation)
 	if err := r.upload(ctx, r.vm.Node, file, image); err != nil {
 		return err
 	}
 	if s.old != s.slot {
 		err = s.removeOld(ctx, r)
 	}
-	if err == nil && r.vm.drives[s.slot].Volume != file {
-		value := driveFormat.format(pveapi.Props{"file": file, "media": "cdrom", "serial": seedSerial})
+	if err == nil {
+		value := driveFormat.format(pveapi.Props{"file": file, "media": "cdrom", "serial": string(record.Stamp)})
 		err = configure{edits: []edit{{key: s.slot, to: value}}}.do(ctx, r)
 	}
 	if err != nil && !pveapi.Unanswered(err) && !pveapi.Busy(err) && ctx.Err() == nil {
@@ -117,7 +130,7 @@ func (s placeSeed) insertISO(ctx context.Context, r *run, record *SeedRecord) er
 	}
 	if previous := r.vm.Record.Seed; err == nil && previous != nil && previous.Generation < record.Generation {
 		// A run that was killed after changing the medium has left the one before.
-		if before := s.route.volume(fmt.Sprintf("%s-%d.iso", ownFilePrefix(r.vm), previous.Generation)); before != r.vm.drives[s.old].Volume {
+		if before := isoOf(previous.Generation); before != r.vm.drives[s.old].Volume {
 			r.removeOwnISO(ctx, before)
 		}
 	}
@@ -143,14 +156,18 @@ func (r *run) detachSnapshottedSeed(ctx context.Context, slot string) error {
 	return err
 }
 
-// buildSeed makes the image, and puts its instance id in the record.
-func (r *run) buildSeed(record *SeedRecord) ([]byte, error) {
+// buildSeed makes the image, and puts its instance id and its stamp in the record.
+func (r *run) buildSeed(ctx context.Context, record *SeedRecord) ([]byte, error) {
 	// The options may be written after the seed, and a new NIC gets its MAC before.
 	planner := newPlanner(Observed{VM: r.vm, Creating: r.creating}, r.spec)
 	planner.planOptions()
 	settings := seedSettings(r.spec, planner.config)
-	settings.Boothook = verdict.Reporter()
-	settings.InstanceID = cmp.Or(record.InstanceID, "firstboot-"+fingerprint(r.vm.uuid(), fmt.Sprint(record.Generation), record.Content, record.Labels)[:20])
+	if err := r.addNodeResolver(ctx, &settings); err != nil {
+		return nil, err
+	}
+	proofs, seal := verdict.NewProofs(rand.Text())
+	settings.Boothook = verdict.Reporter(proofs)
+	settings.InstanceID = cmp.Or(record.InstanceID, "firstboot-"+fingerprint(rand.Text())[:20])
 	rerun := !r.creating || record.Generation > 1
 	settings.ForceInstanceID, settings.KeepHostKeys = rerun, rerun
 
@@ -158,7 +175,9 @@ func (r *run) buildSeed(record *SeedRecord) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	record.InstanceID = composed.InstanceID
+	content, labels := seedFingerprints(r.spec, planner.config)
+	record.InstanceID, record.Stamp = composed.InstanceID, newBuiltStamp(composed, content, labels, seal)
+	record.Content, record.Labels = "", ""
 	return seed.Build(composed.Documents), nil
 }
 
@@ -167,14 +186,13 @@ func seedSettings(spec Spec, config map[string]string) userdata.Settings {
 	settings := userdata.Settings{
 		Name: config["name"], User: config["ciuser"], Password: spec.Options["cipassword"],
 		SSHKeys: lines(config["sshkeys"]), Nameservers: splitList(config["nameserver"]), SearchDomains: splitList(config["searchdomain"]),
-		Upgrade: cleanBool(spec.Options["ciupgrade"]) == "1",
+		Upgrade: cleanBool(spec.Options["ciupgrade"]) == "1", Windows: isWindows(config),
 	}
 	for _, nic := range nicsOf(config) {
-		if addresses := fieldsOf("ipconfig0", config[fmt.Sprint("ipconfig", nic.index)]); len(addresses) > 0 {
-			settings.Interfaces = append(settings.Interfaces, userdata.Interface{
-				Index: nic.index, MAC: nic.mac, IPv4: addresses["ip"], Gateway4: addresses["gw"], IPv6: addresses["ip6"], Gateway6: addresses["gw6"],
-			})
-		}
+		addresses := fieldsOf("ipconfig0", config[fmt.Sprint("ipconfig", nic.index)])
+		settings.Interfaces = append(settings.Interfaces, userdata.Interface{
+			Index: nic.index, MAC: nic.mac, IPv4: addresses["ip"], Gateway4: addresses["gw"], IPv6: addresses["ip6"], Gateway6: addresses["gw6"],
+		})
 	}
 	return settings
 }

@@ -12,11 +12,12 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
-// Proxmox allows 8 KiB, of which the engine's own lines may need some.
-const maxDescription = 8192 - 400
+// maxDescription leaves room for the engine's own lines.
+const maxDescription = descriptionLimit - 400
 
 var (
 	dnsName    = regexp.MustCompile(`^(?i)([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
@@ -27,11 +28,11 @@ var (
 )
 
 // Check finds what is wrong with a Spec whatever the cluster holds.
-func Check(spec Spec) []Note {
-	var notes []Note
+func Check(spec Spec) []diag.Message {
+	var notes []diag.Message
 	report := func(key, problem string) {
 		if problem != "" {
-			notes = append(notes, note(Error, key, "Invalid "+key, "%s: %s", spec.subject(), problem))
+			notes = append(notes, diag.Errorf("Invalid "+key, "%s: %s", spec.subject(), problem).About(key))
 		}
 	}
 	for _, key := range sortedKeys(spec.Options) {
@@ -52,7 +53,7 @@ func Check(spec Spec) []Note {
 		report("balloon", fmt.Sprintf("the least memory, %d MiB, is more than the most, %d MiB.", balloon, memory))
 	}
 	if units, _ := strconv.Atoi(spec.Options["cpuunits"]); units > maxCPUUnits {
-		notes = append(notes, note(Warning, "cpuunits", "The CPU weight is capped", "%s gets %d, the most that Proxmox stores, and not %d.", spec.subject(), maxCPUUnits, units))
+		notes = append(notes, diag.Warningf("The CPU weight is capped", "%s gets %d, the most that Proxmox stores, and not %d.", spec.subject(), maxCPUUnits, units).About("cpuunits"))
 	}
 	return append(notes, checkConflicts(spec)...)
 }
@@ -60,8 +61,8 @@ func Check(spec Spec) []Note {
 func (s Spec) subject() string { return strings.TrimSpace("VM " + s.Options["name"]) }
 
 // checkConflicts finds the claims that no sequence of steps could satisfy together.
-func checkConflicts(spec Spec) []Note {
-	var notes []Note
+func checkConflicts(spec Spec) []diag.Message {
+	var notes []diag.Message
 	var natives, seeds []string
 	for _, slot := range sortedKeys(spec.Drives) {
 		if spec.Drives[slot].isNative() {
@@ -78,11 +79,11 @@ func checkConflicts(spec Spec) []Note {
 	}
 	for _, rivals := range [][]string{natives, seeds} {
 		if len(rivals) > 1 {
-			notes = append(notes, note(Error, rivals[1], "Two cloud-init seeds", "%s has %s, and the guest would read one and ignore the other. Keep one.", spec.subject(), strings.Join(rivals, " and ")))
+			notes = append(notes, diag.Errorf("Two cloud-init seeds", "%s has %s, and the guest would read one and ignore the other. Keep one.", spec.subject(), strings.Join(rivals, " and ")).About(rivals[1]))
 		}
 	}
 	if ha := spec.HA; ha != nil && ha.power() != "" && ha.power() != spec.wantedPower() {
-		notes = append(notes, note(Error, "hastate", "HA contradicts the power state", "%s is to be %s, but the HA state %q keeps it %s. Change one of them.", spec.subject(), spec.wantedPower(), ha.State, ha.power()))
+		notes = append(notes, diag.Errorf("HA contradicts the power state", "%s is to be %s, but the HA state %q keeps it %s. Change one of them.", spec.subject(), spec.wantedPower(), ha.State, ha.power()).About("hastate"))
 	}
 	return notes
 }
@@ -143,7 +144,7 @@ func bootProblem(boot string) string {
 func snippetsProblem(snippets string) string {
 	for field, volume := range fieldsOf("cicustom", snippets) {
 		if volume != "" && (!slices.Contains([]string{"user", "vendor", "meta", "network"}, field) || !volumeID.MatchString(volume)) {
-			return `it names snippets on a storage, like "user=local:snippets/web.yaml", for user, vendor, meta and network. To give a document itself, use the cloud_init block.`
+			return `it names snippets on a storage, like "user=local:snippets/web.yaml", for user, vendor, meta and network. To give a document itself, use ` + diag.Documents + "."
 		}
 	}
 	return ""

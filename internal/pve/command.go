@@ -25,7 +25,7 @@ func (e *Engine) Perform(ctx context.Context, spec Spec, ref Ref, step Step) (Re
 	if err != nil {
 		return Result{}, err
 	}
-	r := &run{Engine: e, spec: spec, vm: vm}
+	r := &run{Engine: e, spec: spec, vm: vm, seedBefore: vm.seedName()}
 	for retry := (retrier{}); ; {
 		if err = r.take(ctx, step); !pveapi.Busy(err) && !errors.Is(err, errLookAgain) {
 			break
@@ -133,6 +133,7 @@ type signal struct {
 
 func (s signal) do(ctx context.Context, r *run) error {
 	r.booted = s.name == "reset"
+	r.started = r.booted
 	_, err := r.task(ctx, http.MethodPost, r.vm.path("status", s.name), s.params)
 	return err
 }
@@ -146,7 +147,7 @@ func (b reboot) do(ctx context.Context, r *run) error {
 	if _, err := r.task(ctx, http.MethodPost, r.vm.path("status", "reboot"), pveapi.Params{"timeout": strconv.Itoa(int(b.timeout.Seconds()))}); err != nil {
 		return err
 	}
-	r.booted = true
+	r.booted, r.started = true, true
 	ctx, cancel := context.WithTimeout(ctx, startAfterReboot)
 	defer cancel()
 	err := poll.Until(ctx, func() (bool, error) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/journal"
 )
 
@@ -22,7 +23,7 @@ type progress struct {
 
 // Create makes a VM, or finishes the one that a killed run began, and waits for its first boot.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
-	if err := refusal(Check(spec)); err != nil {
+	if err := diag.Refusal(Check(spec)); err != nil {
 		return Result{}, err
 	}
 	done, err := e.takeTurn(ctx)
@@ -97,7 +98,7 @@ func (r *run) obtain(ctx context.Context, entry *journal.Entry, noted progress) 
 	c, err := r.planCreation(ctx, r.spec)
 	if err == nil {
 		r.result.Planned = c.plan.Notes
-		err = refusal(c.plan.Notes)
+		err = diag.Refusal(c.plan.Notes)
 	}
 	if err == nil {
 		err = r.refuseOrphan(ctx, c.vm.Node)
@@ -113,7 +114,7 @@ func (r *run) obtain(ctx context.Context, entry *journal.Entry, noted progress) 
 		r.spec.Nodes = slices.Insert(slices.Clone(r.spec.Nodes), 0, c.target)
 		r.claims.place(c.target)
 	}
-	record := Record{Marker: entry.Marker, FirstBootDue: true, BlankDisk: !c.restores() && hasBlankDisk(c.vm, r.spec)}
+	record := Record{Marker: entry.Marker, BlankDisk: !c.restores() && hasBlankDisk(c.vm, r.spec)}
 	if taken, err := r.takeOver(ctx, record); taken || err != nil {
 		return err
 	}
@@ -169,7 +170,7 @@ func (r *run) refuseOrphan(ctx context.Context, node string) error {
 		vm, err := r.readConfig(ctx, Ref{VMID: int(listed.VMID), Node: cmp.Or(listed.Node, node)})
 		if err == nil && vm.Unfinished && vm.config["name"] == name && !r.journal.Knows(vm.description.marker) {
 			return fmt.Errorf("%s on node %s is still being created by another run, or was left by one that was interrupted, and this directory has no record of it. "+
-				"If no run is at work, either adopt it:\n  tofu import ADDRESS %[2]s/qemu/%[3]d\nor delete it on that node:\n  qm stop %[3]d; qm destroy %[3]d", vm, vm.Node, vm.VMID)
+				"If no run is at work, either adopt it:\n  %[4]s %[2]s/qemu/%[3]d\nor delete it on that node:\n  qm stop %[3]d; qm destroy %[3]d", vm, vm.Node, vm.VMID, diag.Adopt)
 		}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/poll"
 	"firstboot/internal/pve"
@@ -21,7 +22,7 @@ func TestACloneIsConfiguredAndVerified(t *testing.T) {
 			l := startLab(t)
 			result := l.create(l.web(drive("scsi0", pve.Drive{Kind: pve.Disk, Storage: "rbd", Size: 12 * gib}), func(s *pve.Spec) { s.Source.Linked = linked }))
 			config := l.Only("web1").Config
-			equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+			equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 			equal(t, "the address", result.Addresses.IPv4, "192.0.2.10")
 			equal(t, "the description", strings.TrimSpace(config["description"]), "Managed by a test.")
 			equal(t, "sharing the template's disk", strings.Contains(config["scsi0"], "base-9000"), linked)
@@ -64,7 +65,7 @@ func TestAnEmptyVMGetsADriveAndABootOrder(t *testing.T) {
 	config := l.Only("web1").Config
 	equal(t, "the boot order", config["boot"], "order=scsi0;ide2;net0")
 	says(t, config["ide3"], "rbd:vm-100-cloudinit")
-	equal(t, "the verdict", result.Verdict.Status, verdict.Unverified)
+	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Unverified)
 	equal(t, "the number of warnings", len(result.Notes), 0)
 }
 
@@ -93,7 +94,7 @@ func TestCloningAcrossNodes(t *testing.T) {
 			l := startLab(t, test.cluster)
 			result := l.create(l.web(drive("scsi0", pve.Drive{Kind: pve.Disk, Storage: test.storage}), func(s *pve.Spec) { s.Nodes = []string{"n2"} }))
 			equal(t, "the node", l.Only("web1").Node, "n2")
-			equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+			equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 			equal(t, "migrating", strings.Contains(fmt.Sprint(result.Steps), "migrate"), test.migrates)
 		})
 	}
@@ -129,7 +130,7 @@ func TestMistakesAreRefusedBeforeAnyWrite(t *testing.T) {
 func TestAMissingTemplateOnlyWarnsInAPreview(t *testing.T) {
 	l := startLab(t)
 	plan, err := l.engine().Preview(l.ctx(), l.web(func(s *pve.Spec) { s.Source.Name = "later" }), nil)
-	if err != nil || len(plan.Notes) != 1 || plan.Notes[0].Severity != pve.Warning {
+	if err != nil || len(plan.Notes) != 1 || plan.Notes[0].Severity != diag.Warning {
 		t.Fatalf("got %v, %v", plan.Notes, err)
 	}
 }
@@ -187,7 +188,7 @@ func TestAMarkedNamesakeIsNeverTaken(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) {
 		c.VMs = []pvelab.VM{{ID: 120, Name: "web1", Blank: true, Config: map[string]string{"description": "firstboot is creating this VM (marker v1:abc)"}}}
 	})
-	l.refuses(l.web(), "tofu import ADDRESS n1/qemu/120", "qm destroy 120")
+	l.refuses(l.web(), diag.Adopt+" n1/qemu/120", "qm destroy 120")
 }
 
 func TestARecycledIDIsGone(t *testing.T) {
@@ -229,7 +230,7 @@ func TestRefusalsNameTheirCure(t *testing.T) {
 			spec := l.web(func(s *pve.Spec) { s.Pool = new("team") })
 			if strings.HasPrefix(lacking, "nothing") {
 				result := l.create(spec)
-				equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+				equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 				l.destroy(result)
 				return
 			}

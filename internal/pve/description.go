@@ -4,20 +4,28 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+
+	"firstboot/internal/cloudinit/verdict"
 )
 
-// description is a VM's description, apart from the two lines that the engine may keep in it.
+// description is a VM's description, apart from the lines that the engine may keep in it.
 type description struct {
 	text string
 	// marker is present while the VM is being created.
 	marker string
 	// seed is the record of a front door that has no state.
 	seed *SeedRecord
+	// verdict is that front door's too. A failure is noted whoever found it, for everyone else to see.
+	verdict verdict.Record
 }
 
+// descriptionLimit is Proxmox's.
+const descriptionLimit = 8192
+
 var (
-	markerLine = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:(\w+)\)\s*$`)
-	seedLine   = regexp.MustCompile(`(?m)^<!-- firstboot seed v1 (\{.*\}) -->\s*$`)
+	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:(\w+)\)\s*$`)
+	seedLine    = regexp.MustCompile(`(?m)^<!-- firstboot seed v1 (\{.*\}) -->\s*$`)
+	verdictLine = regexp.MustCompile(`(?m)^<!-- firstboot verdict v1 (\{.*\}) -->\s*$`)
 )
 
 func parseDescription(raw string) description {
@@ -25,18 +33,43 @@ func parseDescription(raw string) description {
 	if match := markerLine.FindStringSubmatch(raw); match != nil {
 		d.marker = match[1]
 	}
-	if match := seedLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &d.seed) != nil {
-		d.seed = nil
+	var seed struct {
+		SeedRecord
+		Verdict verdict.Status // before it had a line of its own
 	}
-	d.text = strings.TrimRight(seedLine.ReplaceAllString(markerLine.ReplaceAllString(raw, ""), ""), " \t\r\n")
+	if match := seedLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &seed) == nil {
+		if d.seed = &seed.SeedRecord; seed.Verdict != "" {
+			d.verdict.Status = seed.Verdict
+		}
+	}
+	if match := verdictLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &d.verdict) != nil {
+		d.verdict = verdict.Record{}
+	}
+	for _, line := range []*regexp.Regexp{markerLine, seedLine, verdictLine} {
+		raw = line.ReplaceAllString(raw, "")
+	}
+	d.text = strings.TrimRight(raw, " \t\r\n")
 	return d
 }
 
 func (d description) String() string {
+	text := d.format()
+	if len(text) > descriptionLimit {
+		d.verdict.Detail = ""
+		return d.format()
+	}
+	return text
+}
+
+func (d description) format() string {
 	text := strings.TrimRight(d.text, " \t\r\n")
 	if d.seed != nil {
 		data, _ := json.Marshal(d.seed) // plain data always encodes
 		text += "\n\n<!-- firstboot seed v1 " + string(data) + " -->"
+	}
+	if d.verdict.Status != "" {
+		data, _ := json.Marshal(d.verdict)
+		text += "\n\n<!-- firstboot verdict v1 " + string(data) + " -->"
 	}
 	if d.marker != "" {
 		text += "\n\nfirstboot is creating this VM (marker v1:" + d.marker + ")"

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -21,12 +22,12 @@ type Removal struct {
 }
 
 // Destroy stops a VM hard, and deletes it with the volumes that it owns. A VM that is gone is no error.
-func (e *Engine) Destroy(ctx context.Context, ref Ref) ([]Note, error) {
+func (e *Engine) Destroy(ctx context.Context, ref Ref) ([]diag.Message, error) {
 	return e.DestroyWith(ctx, ref, Removal{})
 }
 
 // DestroyWith is Destroy with options.
-func (e *Engine) DestroyWith(ctx context.Context, ref Ref, removal Removal) ([]Note, error) {
+func (e *Engine) DestroyWith(ctx context.Context, ref Ref, removal Removal) ([]diag.Message, error) {
 	done, err := e.takeTurn(ctx)
 	if err != nil {
 		return nil, err

@@ -8,17 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
-// Section is one part of a diagnosis.
-type Section struct {
-	Title string
-	Notes []Note
-}
-
 // DiagnoseCluster says what the caller can do on the cluster, and what is in the way. It only reads.
-func (e *Engine) DiagnoseCluster(ctx context.Context) ([]Section, error) {
+func (e *Engine) DiagnoseCluster(ctx context.Context) ([]diag.Section, error) {
 	cluster, err := e.Survey(ctx)
 	if err != nil {
 		return nil, err
@@ -27,7 +22,7 @@ func (e *Engine) DiagnoseCluster(ctx context.Context) ([]Section, error) {
 	if err != nil {
 		return nil, err
 	}
-	var routes, leftovers []Note
+	var routes, leftovers []diag.Message
 	var staging []string
 	seen := map[string]bool{}
 	for _, node := range sortedKeys(cluster.Nodes) {
@@ -45,14 +40,14 @@ func (e *Engine) DiagnoseCluster(ctx context.Context) ([]Section, error) {
 		return nil, err
 	}
 	if leftovers = append(leftoverVMs(vms), leftovers...); len(leftovers) == 0 {
-		leftovers = []Note{{Summary: "None that this caller can see"}}
+		leftovers = []diag.Message{{Summary: "None that this caller can see"}}
 	}
-	return []Section{
-		{"Cluster", []Note{{Summary: "Proxmox VE " + cluster.Release.String(), Detail: "Signed in as " + cluster.Identity + "."}}},
-		{"Routes for custom user-data", routes},
-		{"Templates", e.templateNotes(ctx, cluster, vms)},
-		{"Privileges", privileges},
-		{"Leftovers of interrupted runs", leftovers},
+	return []diag.Section{
+		{Title: "Cluster", Messages: []diag.Message{{Summary: "Proxmox VE " + cluster.Release.String(), Detail: "Signed in as " + cluster.Identity + "."}}},
+		{Title: "Routes for custom user-data", Messages: routes},
+		{Title: "Templates", Messages: e.templateNotes(ctx, cluster, vms)},
+		{Title: "Privileges", Messages: privileges},
+		{Title: "Leftovers of interrupted runs", Messages: leftovers},
 	}, nil
 }
 
@@ -81,7 +76,7 @@ func (e *Engine) readAll(ctx context.Context) ([]*VM, error) {
 	return vms, err
 }
 
-func routeNote(cluster *Cluster, node string) Note {
+func routeNote(cluster *Cluster, node string) diag.Message {
 	route, err := cluster.SeedRoute(node)
 	var targets []string
 	for _, storage := range cluster.storagesWith(node, "images") {
@@ -89,63 +84,60 @@ func routeNote(cluster *Cluster, node string) Note {
 	}
 	switch {
 	case !cluster.Nodes[node]:
-		return Note{Severity: Warning, Summary: node + ": offline"}
+		return diag.Message{Severity: diag.Warning, Summary: node + ": offline"}
 	case err != nil:
-		return Note{Severity: Error, Summary: node + ": none", Detail: cluster.BetterRoute(node)}
+		return diag.Message{Severity: diag.Error, Summary: node + ": none", Detail: cluster.BetterRoute(node)}
 	case route.Content == "import":
-		return note(Info, "", node+": as a disk of the VM", "The seed is staged on %s, and can be imported to: %s.", route.Storage.Name, strings.Join(targets, ", "))
+		return diag.Infof(node+": as a disk of the VM", "The seed is staged on %s, and can be imported to: %s.", route.Storage.Name, strings.Join(targets, ", "))
 	case route.Pins():
-		return note(Warning, "", node+": as an ISO on "+route.Storage.Name+", which blocks migration", "%s", cluster.BetterRoute(node))
+		return diag.Warningf(node+": as an ISO on "+route.Storage.Name+", which blocks migration", "%s", cluster.BetterRoute(node))
 	}
-	return note(Info, "", node+": as an ISO on "+route.Storage.Name, "%s", cluster.BetterRoute(node))
+	return diag.Infof(node+": as an ISO on "+route.Storage.Name, "%s", cluster.BetterRoute(node))
 }
 
-func (e *Engine) templateNotes(ctx context.Context, cluster *Cluster, vms []*VM) []Note {
-	var notes []Note
+func (e *Engine) templateNotes(ctx context.Context, cluster *Cluster, vms []*VM) []diag.Message {
+	var notes []diag.Message
 	for _, vm := range vms {
 		if !vm.Template {
 			continue
 		}
-		n := Note{Summary: fmt.Sprintf("%s on %s: usable", vm, vm.Node)}
+		n := diag.Message{Summary: fmt.Sprintf("%s on %s: usable", vm, vm.Node)}
 		var remarks []string
-		remark := func(severity Severity, text string) {
+		remark := func(severity diag.Severity, text string) {
 			n.Severity, remarks = max(n.Severity, severity), append(remarks, text)
 		}
 		if rights, err := e.lists.rights(ctx, recently(), "/vms/"+vm.id()); err == nil && !rights["VM.Clone"] {
 			n.Summary = fmt.Sprintf("%s on %s: cannot be cloned", vm, vm.Node)
-			remark(Warning, e.advise(vmNeed(vm.VMID, "VM.Clone")))
+			remark(diag.Warning, e.advise(vmNeed(vm.VMID, "VM.Clone")))
 		}
 		if hasBlankDisk(vm, Spec{}) {
 			n.Summary = fmt.Sprintf("%s on %s: has no disk", vm, vm.Node)
-			remark(Warning, "Its clones have nothing to boot.")
-		}
-		if !vm.hasAgent() && vm.config["serial0"] != "socket" {
-			remark(Warning, "It has neither the agent option nor a serial port, so a clone needs one of them for a verdict.")
+			remark(diag.Warning, "Its clones have nothing to boot.")
 		}
 		if slot := vm.findDrive(Drive.isNative); slot != "" && firmwareMayMiss(vm.config, slot) {
-			remark(Warning, "It boots with OVMF and has its cloud-init drive on "+slot+", where many guests miss it. Declare the drive on a SCSI slot.")
+			remark(diag.Warning, "It boots with OVMF and has its cloud-init drive on "+slot+", where many guests miss it. Declare the drive on a SCSI slot.")
 		}
 		if slot := vm.findDrive(func(d Drive) bool { return d.Kind == Disk && !cluster.Storages[d.Storage].Shared }); slot != "" && len(cluster.Nodes) > 1 {
-			remark(Info, "Its disk is on local storage, so another node gets a full clone and a migration.")
+			remark(diag.Info, "Its disk is on local storage, so another node gets a full clone and a migration.")
 		}
 		n.Detail = strings.Join(remarks, "\n")
 		notes = append(notes, n)
 	}
 	if len(notes) == 0 {
-		return []Note{note(Warning, "", "None is visible", "Proxmox hides a template from a caller without VM.Audit on it. A disk's image argument needs no template.")}
+		return []diag.Message{diag.Warningf("None is visible", "Proxmox hides a template from a caller without VM.Audit on it. A disk's image argument needs no template.")}
 	}
 	return notes
 }
 
-func leftoverVMs(vms []*VM) []Note {
-	var notes []Note
+func leftoverVMs(vms []*VM) []diag.Message {
+	var notes []diag.Message
 	for _, vm := range vms {
 		switch {
 		case vm.Unfinished:
-			notes = append(notes, note(Warning, "", fmt.Sprintf("%s on %s is unfinished", vm, vm.Node),
+			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s is unfinished", vm, vm.Node),
 				"Unless a run is at work on it, apply again in the directory that began it. Or delete it:\n  qm stop %d; qm destroy %[1]d", vm.VMID))
 		case vm.Blank():
-			notes = append(notes, note(Warning, "", fmt.Sprintf("%s on %s is locked (%s)", vm, vm.Node, vm.Lock),
+			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s is locked (%s)", vm, vm.Node, vm.Lock),
 				"Unless a task is at work on it, a crash left it:\n  qm unlock %d; qm destroy %[1]d", vm.VMID))
 		}
 	}
@@ -153,15 +145,15 @@ func leftoverVMs(vms []*VM) []Note {
 }
 
 // leftoverFiles finds the seeds that were uploaded for a VM and are attached to none.
-func (e *Engine) leftoverFiles(ctx context.Context, node string, route Route, vms []*VM, seen map[string]bool) []Note {
+func (e *Engine) leftoverFiles(ctx context.Context, node string, route Route, vms []*VM, seen map[string]bool) []diag.Message {
 	// A caller who may not list the storage has been told so under privileges.
 	files, _ := e.lists.volumes(ctx, recently(), node, route.Storage.Name, pveapi.Params{"content": route.Content})
-	var notes []Note
+	var notes []diag.Message
 	for _, file := range files {
 		attached := slices.ContainsFunc(vms, func(vm *VM) bool { return vm.refersTo(file) })
-		if strings.Contains(file, "/"+seedSerial+"-") && !attached && !seen[file] {
+		if strings.Contains(file, "/"+plainStamp+"-") && !attached && !seen[file] {
 			seen[file] = route.Storage.Shared
-			notes = append(notes, note(Warning, "", fmt.Sprintf("%s on %s belongs to no VM", file, node), "It may hold secrets. Unless a run is at work:\n  pvesm free %s", file))
+			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s belongs to no VM", file, node), "It may hold secrets. Unless a run is at work:\n  pvesm free %s", file))
 		}
 	}
 	return notes

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // role is a set of privileges, and the ACL paths on which they are needed.
@@ -50,7 +52,7 @@ func leastRoles(release Release, staging []string) []role {
 	}
 }
 
-func (e *Engine) privilegeNotes(ctx context.Context, cluster *Cluster, staging []string) ([]Note, error) {
+func (e *Engine) privilegeNotes(ctx context.Context, cluster *Cluster, staging []string) ([]diag.Message, error) {
 	var missing, commands []string
 	for _, role := range leastRoles(cluster.Release, staging) {
 		commands = append(commands, fmt.Sprintf("  pveum role add %s --privs %s", role.Name, strings.Join(role.Privileges, ",")))
@@ -65,9 +67,9 @@ func (e *Engine) privilegeNotes(ctx context.Context, cluster *Cluster, staging [
 			}
 		}
 	}
-	verdict := Note{Summary: cluster.Identity + " has all that a VM with custom user-data needs"}
+	verdict := diag.Message{Summary: cluster.Identity + " has all that a VM with custom user-data needs"}
 	if len(missing) > 0 {
-		verdict = note(Warning, "", cluster.Identity+" lacks privileges", "%s\nGrants on a pool, one storage or one bridge do as well for the VMs that use them.", strings.Join(missing, "\n"))
+		verdict = diag.Warningf(cluster.Identity+" lacks privileges", "%s\nGrants on a pool, one storage or one bridge do as well for the VMs that use them.", strings.Join(missing, "\n"))
 	}
-	return []Note{verdict, {Summary: "These least-privilege roles are enough", Detail: strings.Join(commands, "\n")}}, nil
+	return []diag.Message{verdict, {Summary: "These least-privilege roles are enough", Detail: strings.Join(commands, "\n")}}, nil
 }

@@ -109,7 +109,7 @@ func applyDriveClaim(have string, want Drive, whole bool) (value string, changed
 	present, claim := driveFormat.parse(have), want.claim()
 	if file, named := claim["file"]; named && file != present["file"] {
 		claim["size"] = ""
-		if claim["serial"] == "" && isSeedSerial(present["serial"]) {
+		if claim["serial"] == "" && stamp(present["serial"]).isValid() {
 			claim["serial"] = ""
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/journal"
 	"firstboot/internal/pve/pveapi"
 )
@@ -48,8 +48,8 @@ type Engine struct {
 	// exclusive serialises work on one shared thing: an image to download, an HA rule.
 	exclusive *pveapi.Gates
 	claims    claims
-	// secrets of the seed disks built in this run, by id, to keep them out of guests' quoted output.
-	secrets sync.Map
+	// seedDisks holds the documents of those built in this run, by stamp, to keep them out of guests' quoted output.
+	seedDisks sync.Map
 	// vanishedRules are HA rules that Proxmox deleted together with their last VM in this run.
 	vanishedRules  sync.Map
 	groupsMigrated atomic.Bool
@@ -79,13 +79,13 @@ type Result struct {
 	// Steps are those that were done.
 	Steps []Step
 	// Planned are the notes that a preview would have given; Notes arose while applying.
-	Planned, Notes []Note
+	Planned, Notes []diag.Message
 	// Converged is set when every step was done, so that an error is the verdict's.
 	Converged bool
 	// RestartNeeded is set when a change has not reached the running guest.
 	RestartNeeded bool
-	// Verdict is nil when no first boot was due.
-	Verdict   *verdict.Verdict
+	// Judged is set when the first-boot policy has had its say. The verdict is the VM's.
+	Judged    bool
 	Addresses Addresses
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"path"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -34,7 +35,7 @@ func filePath(node, volume string) string {
 }
 
 // removeFile deletes a seed's file. Where the caller may not, it overwrites the secrets in it.
-func (e *Engine) removeFile(ctx context.Context, node, volume string) ([]Note, error) {
+func (e *Engine) removeFile(ctx context.Context, node, volume string) ([]diag.Message, error) {
 	err := e.persist(ctx, func() error { return e.api.Run(ctx, http.MethodDelete, filePath(node, volume), nil) })
 	if _, _, forbidden := pveapi.Forbidden(err); !forbidden {
 		if err != nil {
@@ -45,6 +46,6 @@ func (e *Engine) removeFile(ctx context.Context, node, volume string) ([]Note, e
 	if err := e.upload(ctx, node, volume, blankFile); err != nil {
 		return nil, err
 	}
-	return []Note{note(Warning, "", "A blank file was left behind", "%s on node %s was overwritten with zeros, but not deleted: %s",
+	return []diag.Message{diag.Warningf("A blank file was left behind", "%s on node %s was overwritten with zeros, but not deleted: %s",
 		volume, node, e.advise(storageNeed(storageOf(volume), "Datastore.Allocate")))}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -13,6 +14,7 @@ import (
 func (r *run) remember(plan Plan, declared []string) {
 	record := &r.vm.Record
 	record.Managed, record.Shown, record.Seed = true, plan.shown, plan.seed
+	record.Withheld = plan.withheld
 	if r.spec.Exclusive {
 		record.Declared = declared
 	}
@@ -34,11 +36,20 @@ func (r *run) finalDescription() description {
 	if r.spec.Stateless {
 		final.seed = r.vm.Record.Seed
 	}
+	switch record := r.vm.Record.Verdict; {
+	case record.Status == verdict.Failed:
+		final.verdict = record
+	case r.spec.Stateless && record.Seed != noSeed:
+		if final.verdict = record; record.Status == verdict.Done || record.Status == verdict.Pending {
+			final.verdict.Detail = ""
+		}
+	}
 	return final
 }
 
 // finish takes the marker off the VM.
 func (r *run) finish(ctx context.Context) error {
+	r.noteDelivery()
 	err := r.persist(ctx, func() error {
 		final := r.finalDescription().String()
 		if final == r.vm.description.String() {
@@ -48,7 +59,7 @@ func (r *run) finish(ctx context.Context) error {
 		if final == "" {
 			params = pveapi.Params{"delete": "description", "digest": r.vm.digest}
 		}
-		err := r.api.Do(ctx, http.MethodPut, r.vm.path("config"), params, nil)
+		err := r.api.Do(ctx, http.MethodPut, r.vm.path("config"), r.pastLock(r.vm.path("config"), params), nil)
 		if err == nil {
 			r.vm.description, r.vm.Unfinished = r.finalDescription(), false
 		} else if lookErr := r.lookAgain(ctx); lookErr != nil {

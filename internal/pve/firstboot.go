@@ -4,42 +4,51 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
-	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/diag"
 )
 
-const (
-	defaultFirstBootTimeout = 15 * time.Minute
-	defaultAgentTimeout     = 90 * time.Second
-)
-
-// FirstBootError is a verdict that the Spec does not tolerate.
-type FirstBootError struct {
-	VM      string
-	Verdict verdict.Verdict
+// Verify judges a VM that needs no change.
+func (e *Engine) Verify(ctx context.Context, spec Spec, vm *VM) (Result, error) {
+	r := &run{Engine: e, spec: spec, vm: vm, seedBefore: vm.seedName(), result: Result{Converged: true}}
+	r.spec.FirstBoot.When = Always
+	return r.conclude(ctx, r.awaitAndRecord(ctx))
 }
 
-func (e *FirstBootError) Error() string {
-	return fmt.Sprintf("%s: first boot %s. %s", e.VM, e.Verdict.Status, e.Verdict.Message())
+// Glance looks briefly whether a running guest has booted with a seed whose verdict
+// is pending, and notes in vm what it learns. It reports whether a run could give that verdict now.
+func (e *Engine) Glance(ctx context.Context, policy verdict.Policy, vm *VM) (awaited bool) {
+	r := &run{Engine: e, spec: Spec{FirstBoot: FirstBoot{Policy: policy}}, vm: vm}
+	subject := r.subject(e.agentOf(vm))
+	if subject.Record.Status != verdict.Pending || !subject.Running {
+		return false
+	}
+	watch := subject.Watch
+	subject.Watch = func(ctx context.Context) (verdict.Watch, error) {
+		w, err := watch(ctx)
+		if !w.Reporter {
+			w.Console = nil // cloud-init does not repeat itself
+		}
+		return w, err
+	}
+	// The verdict on an earlier seed is kept for as long as possible: a change by hand may yet be undone.
+	if subject.Record, _ = policy.Glance(ctx, subject); subject.Record.Status != verdict.Pending || subject.Record.Seed == vm.Record.Verdict.Seed {
+		vm.Record.Verdict = subject.Record
+	}
+	return subject.Awaits()
 }
 
 // awaitGuest judges a first boot that is due, and finds the guest's addresses.
 func (r *run) awaitGuest(ctx context.Context) error {
 	agent := r.agentOf(r.vm)
-	patience := cmp.Or(r.spec.FirstBoot.AgentTimeout, defaultAgentTimeout)
+	patience := cmp.Or(r.spec.FirstBoot.Patience, verdict.DefaultPatience)
 	began := time.Now()
-	var err error
-	if r.creating || (r.booted && (r.vm.Record.FirstBootDue || r.spec.FirstBoot.Due)) {
-		err = r.judge(ctx, agent, patience)
-	}
+	err := r.judge(ctx, agent)
 	if ctx.Err() != nil && r.vm.Power == Running {
-		return cmp.Or(err, fmt.Errorf("%s is running, but the wait for its first boot ended: %w", r.vm, context.Cause(ctx)))
+		return fmt.Errorf("%s is running, but the wait for its first boot ended: %w", r.vm, context.Cause(ctx))
 	}
 	// An agent that has had its time and kept silent does not get it twice.
 	if !agent.answered.Load() {
@@ -64,126 +73,44 @@ func (r *run) bootsNothing() bool {
 		r.vm.findDrive(func(d Drive) bool { return d.Kind == CDROM && d.bootable() }) == ""
 }
 
-func (r *run) judge(ctx context.Context, agent *guestAgent, patience time.Duration) error {
-	mode := cmp.Or(r.spec.FirstBoot.Verify, verdict.Auto)
-	v, quiet := r.reasonNotToWait(mode)
-	if v.Status == "" {
-		watch, err := r.watch(ctx, agent)
-		if err != nil {
-			return fmt.Errorf("%s: preparing to verify its first boot: %w", r.vm, err)
+func (r *run) judge(ctx context.Context, agent *guestAgent) error {
+	r.noteDelivery()
+	firstBoot, subject := r.spec.FirstBoot, r.subject(agent)
+	if subject.Record.Status == "" && firstBoot.AnyBoot && r.started {
+		subject.Record = verdict.Found(r.vm.seedName())
+	}
+	if subject.Record.Status == "" || firstBoot.When == Never || firstBoot.When == AfterBoot && !r.started && !r.creating {
+		return nil
+	}
+	var messages []diag.Message
+	r.vm.Record.Verdict, messages = firstBoot.Judge(ctx, subject)
+	r.result.Judged = true
+	for _, m := range messages {
+		if m.Severity != diag.Error {
+			r.result.Notes = append(r.result.Notes, m)
 		}
-		if mode != verdict.Require {
-			watch.FirstSign = patience
-		}
-		waitCtx, cancel := context.WithTimeout(ctx, cmp.Or(r.spec.FirstBoot.Timeout, defaultFirstBootTimeout))
-		v = verdict.Await(waitCtx, watch)
-		cancel()
 	}
-	r.result.Verdict = &v
-	if r.spec.Stateless && r.vm.Record.Seed != nil && r.vm.Power == Running {
-		judged := *r.vm.Record.Seed
-		judged.Verdict = string(v.Status)
-		r.vm.Record.Seed = &judged
-	}
-	r.vm.Record.FirstBootDue = r.vm.Power == Stopped && !r.vm.Template && r.vm.hasCloudInitData()
-
-	switch outcome := mode.Outcome(v.Status); {
-	case quiet || ctx.Err() != nil:
-	case outcome == verdict.Error:
-		return &FirstBootError{r.vm.String(), v}
-	case outcome == verdict.Warning:
-		r.warn(fmt.Sprint("First boot ", v.Status), "%s: %s", r.vm, v.Message())
-	}
-	return nil //nolint:nilerr // the caller reports a wait that was cut short
+	return diag.Refusal(messages)
 }
 
-// reasonNotToWait gives the verdict on a VM that cannot, or need not, be asked.
-// It is quiet where the user has no reason to expect a verdict.
-func (r *run) reasonNotToWait(mode verdict.Mode) (v verdict.Verdict, quiet bool) {
-	unverified := func(detail string) verdict.Verdict {
-		return verdict.Verdict{Status: verdict.Unverified, Detail: detail}
-	}
-	auto := mode == verdict.Auto
-	stamp := r.vm.seedStamp()
-	switch {
-	case mode == verdict.Off:
-		return unverified("Verification is off."), true
-	case r.vm.Template:
-		return unverified("A template does not boot."), true
-	case !r.vm.hasCloudInitData():
-		return unverified("The VM has no cloud-init data."), auto
-	case auto && r.vm.Record.BlankDisk:
-		return unverified("The VM was made with a blank boot disk, so no cloud-init is expected to run."), true
-	case auto && (isWindows(r.vm.config) || (stamp != "" && !stamp.forCloudInit()) ||
-		(r.spec.CloudInit != nil && userdata.ForAnotherAgent(r.spec.CloudInit.UserData))):
-		return unverified("The data is for an agent other than cloud-init."), true
-	case r.vm.Power != Running:
-		return unverified("The VM is off. Its first boot is judged when an apply starts it."), false
-	}
-	return v, false
-}
-
-// isWindows relies on every such OS type starting with a w: wxp, w2k8, win11...
-func isWindows(config map[string]string) bool { return strings.HasPrefix(config["ostype"], "w") }
-
-func (vm *VM) hasCloudInitData() bool {
-	return vm.findDrive(Drive.isOwnSeed) != "" || vm.findDrive(Drive.isSeedDisk) != "" || vm.hasNativeData()
-}
-
-func (vm *VM) hasNativeData() bool {
-	return vm.findDrive(Drive.isNative) != "" && slices.ContainsFunc(vm.Keys(), isCloudInitSetting)
-}
-
-// watch says what the guest must report, and through which channels.
-func (r *run) watch(ctx context.Context, agent *guestAgent) (verdict.Watch, error) {
-	watch := verdict.Watch{
-		Secrets:  []string{r.spec.Options["cipassword"]},
-		Progress: func(stage string) { r.log.InfoContext(ctx, "cloud-init", "vm", r.vm.VMID, "stage", stage) },
-	}
-	if r.vm.hasAgent() {
-		watch.Agent = agent
-	}
-	if r.vm.running("serial0") == "socket" {
-		watch.Console = agent.console
-	}
-	switch stamp, record := r.vm.seedStamp(), r.vm.Record.Seed; {
-	case r.vm.findDrive(Drive.isNative) != "":
-		id, err := r.nativeInstanceID(ctx)
-		if id != "" {
-			watch.IsInstance = func(got string) bool { return got == id }
-		}
-		return watch, err
-	case stamp != "":
-		watch.IsInstance, watch.Reporter = stamp.isInstance, stamp.forCloudInit()
-		if secrets, known := r.secrets.Load(stamp); known {
-			watch.Secrets = append(watch.Secrets, secrets.([]string)...)
-		}
-	case record != nil && record.InstanceID != "":
-		watch.IsInstance = func(got string) bool { return got == record.InstanceID }
-		fallthrough
+// noteDelivery begins the verdict anew if this run has given the VM another seed.
+func (r *run) noteDelivery() {
+	record, seed := &r.vm.Record.Verdict, r.vm.seedName()
+	switch known := record.Seed == seed && record.Status != ""; {
+	case !r.newPassword && (known || seed == r.seedBefore && !r.creating):
+	case r.keepsInstance && record.Status != verdict.Failed:
+		*record = verdict.Record{Seed: seed, Status: verdict.Unverified,
+			Detail: "The seed was exchanged for one with the same instance id, so cloud-init does not apply it. Change instance-id in its meta-data."}
 	default:
-		watch.Reporter = r.vm.findDrive(Drive.isOwnSeed) != ""
+		before := *record
+		*record = verdict.Delivered(seed, !r.creating)
+		// Only other documents or settings can mend a failure. Until the guest says otherwise, it stands.
+		if before.Status == verdict.Failed && !r.mends && !r.started {
+			record.Status, record.Detail = before.Status, before.Detail
+		}
 	}
-	if r.spec.CloudInit != nil {
-		watch.Secrets = append(watch.Secrets, userdata.Secrets(r.spec.CloudInit.Documents)...)
+	if record.Seed == seed && record.AwaitsRestart && (r.started || r.vm.Power == Stopped) {
+		*record = record.Booting()
 	}
-	return watch, nil
-}
-
-var nativeIDPattern = regexp.MustCompile(`(?:instance-id|"uuid"): *"?([0-9a-f]{40})`)
-
-// nativeInstanceID is "" where snippets, which the API cannot read, go into the id.
-func (r *run) nativeInstanceID(ctx context.Context) (string, error) {
-	custom := r.vm.Fields("cicustom")
-	if custom["user"]+custom["network"]+custom["meta"] != "" {
-		return "", nil
-	}
-	var metaData string
-	if err := r.api.Get(ctx, r.vm.path("cloudinit", "dump"), pveapi.Params{"type": "meta"}, &metaData); err != nil {
-		return "", r.Explain(err)
-	}
-	if match := nativeIDPattern.FindStringSubmatch(metaData); match != nil {
-		return match[1], nil
-	}
-	return "", nil
+	r.seedBefore, r.newPassword = seed, false
 }

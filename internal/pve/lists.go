@@ -65,7 +65,7 @@ func shared[T any](ctx context.Context, l *lists, since time.Time, path string, 
 type resource struct {
 	Type, Node, Status, Pool string
 	Name                     pveapi.Text
-	VMID                     pveapi.Int
+	VMID, Uptime             pveapi.Int
 	Template                 pveapi.Bool
 	HAState                  string
 }
@@ -87,7 +87,10 @@ func (l *lists) hasVMsOn(node string) bool {
 	return asked
 }
 
-type currentStatus struct{ Status, QMPStatus string }
+type currentStatus struct {
+	Status, QMPStatus string
+	Uptime            pveapi.Int
+}
 
 func (l *lists) status(ctx context.Context, since time.Time, ref Ref) (currentStatus, error) {
 	return shared[currentStatus](ctx, l, since, pveapi.Path("nodes", ref.Node, "qemu", ref.VMID, "status", "current"), nil)

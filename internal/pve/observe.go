@@ -119,7 +119,7 @@ func (e *Engine) lookEither(ctx context.Context, ref Ref, otherUUID string, sinc
 
 func (e *Engine) read(ctx context.Context, ref Ref, since time.Time) (*VM, error) {
 	var vm *VM
-	var status string
+	var status currentStatus
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		vm, err = e.readConfig(ctx, ref)
@@ -132,8 +132,8 @@ func (e *Engine) read(ctx context.Context, ref Ref, since time.Time) (*VM, error
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if status == "running" {
-		vm.Power = Running
+	if status.Status == "running" {
+		vm.Power, vm.uptime = Running, time.Duration(status.Uptime)*time.Second
 	}
 	return vm, nil
 }
@@ -162,15 +162,14 @@ func (e *Engine) readConfig(ctx context.Context, ref Ref) (*VM, error) {
 	return newVM(ref, config, live), nil
 }
 
-func (e *Engine) readStatus(ctx context.Context, ref Ref, since time.Time) (string, error) {
+func (e *Engine) readStatus(ctx context.Context, ref Ref, since time.Time) (currentStatus, error) {
 	if !since.IsZero() {
 		vms, err := e.lists.vmsOn(ctx, since, ref.Node)
 		if listed, ok := findGuest(vms, ref.VMID); ok || err != nil {
-			return listed.Status, err
+			return currentStatus{Status: listed.Status, Uptime: listed.Uptime}, err
 		}
 	}
-	current, err := e.lists.status(ctx, time.Now(), ref)
-	return current.Status, err
+	return e.lists.status(ctx, time.Now(), ref)
 }
 
 // identify checks the VM against its record, and completes the record.
@@ -184,6 +183,12 @@ func identify(vm *VM) error {
 		record.UUID = vm.uuid()
 		if record.Seed == nil {
 			record.Seed = vm.description.seed
+		}
+		if record.Verdict.Status == "" {
+			record.Verdict = vm.description.verdict
+		}
+		if record.Verdict.Status != "" && record.Verdict.Seed == "" {
+			record.Verdict.Seed = vm.seedName()
 		}
 		return nil
 	}

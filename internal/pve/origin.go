@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -25,7 +26,7 @@ type origin struct {
 	// vm is the VM that the request will make.
 	vm    *VM
 	step  Step
-	notes []Note
+	notes []diag.Message
 }
 
 // missingTemplateError may be cured by the same run making the template.
@@ -142,7 +143,7 @@ func planOrigin(cluster *Cluster, spec Spec, template *VM, target string) origin
 }
 
 func (o *origin) refuse(summary, detail string, args ...any) {
-	o.notes = append(o.notes, note(Error, "clone", summary, detail, args...))
+	o.notes = append(o.notes, diag.Errorf(summary, detail, args...).About("clone"))
 }
 
 func (o *origin) planRestore(cluster *Cluster, source Source) {
@@ -163,7 +164,7 @@ func (o *origin) planClone(cluster *Cluster, spec Spec) (config map[string]strin
 	template := o.template
 	linked := spec.Source.Linked && template.Template
 	if spec.Source.Linked && !linked {
-		o.notes = append(o.notes, note(Warning, "clone", "The clone is a full one", "%s is not a template, so it cannot have linked clones.", template))
+		o.notes = append(o.notes, diag.Warningf("The clone is a full one", "%s is not a template, so it cannot have linked clones.", template).About("clone"))
 	}
 	o.params["full"] = pveapi.FormatBool(!linked)
 	if spec.Source.Snapshot != "" {

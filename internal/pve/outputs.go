@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,7 +24,9 @@ func MayChange(before, after Spec) Outputs {
 			changed = append(changed, UndecidedCloudInit)
 		}
 	}
-	if !sameSeed(before, after) {
+	edited := !sameSeed(before, after)
+	ignores := func(s Spec) bool { return s.CloudInit != nil && s.CloudInit.IgnoreChanges }
+	if !ignores(after) && (edited || ignores(before)) {
 		changed = append(changed, UndecidedCloudInit)
 	}
 
@@ -32,8 +35,23 @@ func MayChange(before, after Spec) Outputs {
 			(family(key) == "netN" && macMayChange(before, after, key))
 	})
 	rewired := slices.ContainsFunc(changed, func(key string) bool { return family(key) == "netN" || key == "agent" })
-	starts := after.wantedPower() == Running && before.wantedPower() != Running
-	return Outputs{Addresses: reruns || rewired || starts || before.Addresses != after.Addresses, Verdict: reruns || starts}
+	starts := (after.wantedPower() == Running || after.undecided(UndecidedPower)) && before.wantedPower() != Running
+	// Whatever gives the VM another seed makes the verdict pending, whether or not the guest boots.
+	reseeds := reruns || edited || !maps.Equal(seedDisksOf(before), seedDisksOf(after)) || slices.ContainsFunc(changed, func(key string) bool {
+		_, lostNIC := before.Options[key]
+		return key == "name" || key == "sshkeys" || IsDriveKey(key) || family(key) == "netN" && lostNIC && after.Options[key] == ""
+	})
+	return Outputs{Addresses: reruns || rewired || starts || before.Addresses != after.Addresses, Verdict: reseeds}
+}
+
+func seedDisksOf(spec Spec) map[string]bool {
+	ids := map[string]bool{}
+	for _, drive := range spec.Drives {
+		if id, ok := drive.seedID(); ok {
+			ids[id.String()] = true
+		}
+	}
+	return ids
 }
 
 func sameSeed(before, after Spec) bool {
@@ -48,7 +66,7 @@ func sameSeed(before, after Spec) bool {
 	if b.UserDataVersion != "" {
 		x.UserData, y.UserData = []byte(a.UserDataVersion), []byte(b.UserDataVersion)
 	}
-	return b.IgnoreChanges || (!a.IgnoreChanges && reflect.DeepEqual(x, y))
+	return reflect.DeepEqual(x, y)
 }
 
 func macMayChange(before, after Spec, key string) bool {

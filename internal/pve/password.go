@@ -40,8 +40,8 @@ func (e *Engine) readPassword(ctx context.Context, vm *VM, spec Spec) error {
 		return nil
 	}
 	// A seed's fingerprint covers the password, which saves the request.
-	if seed := vm.Record.Seed; seed != nil && spec.CloudInit != nil {
-		if content, _ := seedFingerprints(spec, vm.config); content == seed.Content {
+	if spec.CloudInit != nil {
+		if differs, _ := vm.seed().differs(seedFingerprints(spec, vm.config)); !differs {
 			return nil
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 )
 
 // Observed is everything that a plan depends on, apart from the Spec.
@@ -25,7 +28,7 @@ func NewPlan(observed Observed, spec Spec) Plan { return newPlanner(observed, sp
 type planner struct {
 	Observed
 	spec  Spec
-	notes []Note
+	notes []diag.Message
 
 	// node is where the VM ends up, or "" while that is undecided.
 	node string
@@ -36,6 +39,10 @@ type planner struct {
 	shown map[string]Drive
 	// seed describes the VM's own seed as it will be.
 	seed *SeedRecord
+	// withheld is set when the Spec's seed differs from that, and is not to be delivered.
+	withheld bool
+	// swapsSeedDisk is set when the VM gets another seed disk; keepsInstance, if that has the same instance id.
+	swapsSeedDisk, keepsInstance bool
 
 	edits []edit
 	// diskSteps move and grow disks, which a running guest does not notice.
@@ -61,7 +68,9 @@ func (p *planner) plan() Plan {
 	p.planBootOrder()
 	p.checkStartable()
 	p.planReruns()
+	p.planSerialPort()
 	p.planRestart()
+	p.foreseeVerdict()
 
 	var steps []Step
 	add := func(more ...Step) { steps = append(steps, more...) }
@@ -87,7 +96,10 @@ func (p *planner) plan() Plan {
 	add(p.joinHA()...)
 
 	p.announce()
-	plan := Plan{Steps: steps, Notes: p.notes, RestartNeeded: len(p.restartFor) > 0 && !p.restarts(), shown: p.shown, seed: p.seed}
+	plan := Plan{
+		Steps: steps, Notes: p.notes, RestartNeeded: len(p.restartFor) > 0 && !p.restarts(),
+		shown: p.shown, seed: p.seed, withheld: p.withheld, mends: len(p.rerunFor) > 0 || p.swapsSeedDisk && !p.keepsInstance, keepsInstance: p.keepsInstance,
+	}
 	if slot := findSlot(p.drives, Drive.isNative); slot != "" {
 		plan.native = &NativeDrive{Storage: p.drives[slot].Storage, Slot: slot}
 	}
@@ -95,18 +107,18 @@ func (p *planner) plan() Plan {
 }
 
 func (p *planner) warn(key, summary, detail string, args ...any) {
-	p.notes = append(p.notes, note(Warning, key, summary, detail, args...))
+	p.notes = append(p.notes, diag.Warningf(summary, detail, args...).About(key))
 }
 
 func (p *planner) refuse(key, summary, detail string, args ...any) {
-	p.notes = append(p.notes, note(Error, key, summary, detail, args...))
+	p.notes = append(p.notes, diag.Errorf(summary, detail, args...).About(key))
 }
 
 // refuseIfMissing refuses a thing that does not exist, unless the same run creates it first.
 func (p *planner) refuseIfMissing(key, thing, hint string) {
 	if p.Cluster != nil && p.Cluster.Missing[thing] {
 		p.refuse(key, "Not found: "+thing, "%s needs it. %s", p.VM, hint)
-		p.notes[len(p.notes)-1].curable = true
+		p.notes[len(p.notes)-1].Code = diag.Missing
 	}
 }
 
@@ -168,7 +180,7 @@ func (p *planner) planRestart() {
 		if e.wave == waveReuse && p.spec.NoRestart && slices.ContainsFunc(p.edits, func(old edit) bool {
 			return old.removesDrive() && !hotpluggable(p.VM, old) && (old.key == e.key || p.VM.drives[old.key].isNative())
 		}) {
-			p.refuse(e.key, "The change needs a restart", "The drive in %s of %s cannot be exchanged while it runs. Allow a restart, or stop the VM.", e.key, p.VM)
+			p.refuse(e.key, "The change needs a restart", "The drive in %s of %s cannot be exchanged while it runs. Stop the VM, or set %s.", e.key, p.VM, diag.AllowRestart)
 		}
 	}
 	for _, key := range p.spec.Undecided {
@@ -213,7 +225,7 @@ func (p *planner) announce() {
 	}
 	boots := p.restarts() || (p.VM.Power == Stopped && p.spec.wantedPower() == Running)
 	switch reasons := strings.Join(slices.Concat(p.rerunFor, p.nextBootFor), ", "); {
-	case boots && (reasons != "" || p.VM.Record.FirstBootDue):
+	case boots && (reasons != "" || p.VM.verdict().Status == verdict.Pending && p.VM.verdict().AwaitsRestart):
 		p.warn("", "cloud-init will run again", "%s boots as a new instance, for: %s.%s", p.VM, cmp.Or(reasons, "an earlier change"), hostKeys)
 	case reasons != "":
 		p.warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s.%s", p.VM, reasons, hostKeys)

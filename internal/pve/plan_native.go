@@ -4,11 +4,18 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // isCloudInitSetting reports an option that gives the guest something to apply.
 func isCloudInitSetting(key string) bool {
 	return isCloudInitOption(key) && key != "citype" && key != "ciupgrade"
+}
+
+// HasCloudInitSettings reports a Spec with an option that the guest is to apply.
+func (s Spec) HasCloudInitSettings() bool {
+	return slices.ContainsFunc(sortedKeys(s.Options), isCloudInitSetting)
 }
 
 func (p *planner) hasCloudInitSettings() bool {
@@ -114,14 +121,16 @@ func (p *planner) standIn(slot string, want Drive) {
 // planReruns finds the edits that make Proxmox's own drive a new instance.
 func (p *planner) planReruns() {
 	if findSlot(p.drives, Drive.isNative) == "" {
-		if keys := p.editedSettings(); len(keys) > 0 && p.spec.CloudInit == nil && p.hasCustomSeed() {
-			p.warn(keys[0], "Cloud-init settings do nothing here", "The guest of %s reads its custom seed alone, not %s. Put them in the documents, or use the cloud_init block, which merges them.",
-				p.VM, strings.Join(keys, ", "))
+		if keys := p.editedSettings(); p.spec.CloudInit == nil && p.keepsBuiltSeed() {
+			p.checkSettingsWithoutDocuments()
+		} else if len(keys) > 0 && p.spec.CloudInit == nil && p.hasCustomSeed() {
+			p.warn(keys[0], "Cloud-init settings do nothing here", "The guest of %s reads its seed disk alone, not %s. Put them in its documents, or use %s, with which they are merged.",
+				p.VM, strings.Join(keys, ", "), diag.Documents)
 		}
 		return
 	}
 	if p.edited("cicustom") && p.config["cicustom"] != "" {
-		p.warn("cicustom", "Snippets are not checked", "The API cannot read the snippets of %s, so they are unchecked, and a missing one fails the start. Documents in a cloud_init block are checked.", p.VM)
+		p.warn("cicustom", "Snippets are not checked", "The API cannot read the snippets of %s, so they are unchecked, and a missing one fails the start. What is given through %s is checked.", p.VM, diag.Documents)
 	}
 	if p.config["citype"] == "configdrive2" && p.config["ostype"] == "l26" && fieldsOf("cicustom", p.config["cicustom"])["vendor"] == "" && (p.Creating || p.edited("citype")) {
 		p.warn("citype", "cloud-init may ignore this drive", "%s runs Linux with citype configdrive2. Proxmox leaves that drive's vendor_data.json empty, "+
@@ -146,6 +155,27 @@ func (p *planner) planReruns() {
 		if isCloudInitSetting(key) && key != "sshkeys" {
 			p.rerunFor = append(p.rerunFor, key)
 		}
+	}
+}
+
+// keepsBuiltSeed reports a seed that was built from documents, and stays.
+func (p *planner) keepsBuiltSeed() bool {
+	return findSlot(p.drives, Drive.isOwnSeed) != "" && p.seedStep == nil && !p.VM.seedStamp().isDisk() && findSlot(p.shown, Drive.isSeedDisk) == ""
+}
+
+// checkSettingsWithoutDocuments refuses what belongs in a seed that cannot be built again: the API reads none back.
+func (p *planner) checkSettingsWithoutDocuments() {
+	var keys []string
+	for _, e := range p.edits {
+		if isCloudInitSetting(e.key) {
+			keys = append(keys, e.key)
+		}
+	}
+	if len(keys) > 0 {
+		p.refuse(keys[0], "The settings cannot reach the guest", "The guest of %s reads a seed that was built from documents, and %s can be merged into it only together with them. "+
+			"Give %s here too.", p.VM, strings.Join(keys, ", "), diag.Documents)
+	} else if p.edited("name") {
+		p.warn("name", "The name does not reach the guest", "The host name of %s is in its seed, which is built again only when %s is given too.", p.VM, diag.Documents)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // destination leaves the VM where it is, if that is allowed.
@@ -60,7 +62,7 @@ func (p *planner) migrate() []Step {
 			p.refuse(slot, "A linked clone cannot leave its node", "%s of %s depends on a template on the local storage %s. Use a full clone, or shared storage.", slot, p.VM, have.Storage)
 		}
 		if action.online && p.spec.NoLiveDiskCopy && have.Kind == Disk {
-			p.refuse(slot, "A local disk blocks live migration", "%s of %s is on the local storage %s. Set with_local_disks to copy it, or stop the VM.", slot, p.VM, have.Storage)
+			p.refuse(slot, "A local disk blocks live migration", "%s of %s is on the local storage %s. Stop the VM, or set %s.", slot, p.VM, have.Storage, diag.CopyLocalDisks)
 		}
 		target := cmp.Or(p.drives[slot].Storage, have.Storage)
 		p.checkStorage(slot, target, "images")
@@ -105,7 +107,7 @@ func (p *planner) changePool() []Step {
 		return nil
 	}
 	pool := *p.spec.Pool
-	p.refuseIfMissing("pool", "pool "+pool, "Create it, for example with proxmox_pool.")
+	p.refuseIfMissing("pool", "pool "+pool, "Create it first.")
 	return []Step{{
 		Summary: "change the pool", Changes: []Change{{"pool", from, pool}},
 		Needs: append(p.need("VM.Allocate"), Need{"/pool/" + cmp.Or(pool, from), "Pool.Allocate"}), action: changePool{from, pool},

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // seedPlan is what must happen to the VM's custom seed.
@@ -27,8 +29,8 @@ type seedPlan struct {
 func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 	own := p.VM.findDrive(Drive.isOwnSeed)
 	recorded := p.VM.Record.Seed
-	// A migrated or imported VM has no record; its seed is taken to be the declared one.
-	adopts := own != "" && recorded == nil && !p.Creating && !p.VM.Record.Managed
+	// A migrated or imported VM has no record; a seed that does not say what it holds is taken to be the declared one.
+	adopts := p.VM.drives[own].stamp() == plainStamp && recorded == nil && !p.Creating && !p.VM.Record.Managed
 	slot := findSlot(wanted, Drive.isSeedDisk)
 	id, _ := wanted[slot].seedID()
 
@@ -43,9 +45,10 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 	case id.staged():
 		p.shown[slot] = wanted[slot]
 		delete(wanted, slot)
-		current := own != "" && recorded != nil && recorded.Source == id.String()
-		plan := seedPlan{custom: true, staged: &id, record: SeedRecord{Source: id.String()}, place: !current && !adopts}
+		current := own != "" && p.VM.seedStamp() == id.stamp && (recorded != nil || !p.Creating)
+		plan := seedPlan{custom: true, staged: &id, record: SeedRecord{Stamp: p.VM.drives[own].stamp(), Source: id.String()}, place: !current && !adopts}
 		if plan.evicts = plan.place; plan.place {
+			plan.record.Stamp = id.stamp
 			p.checkSource(slot, p.shown[slot])
 			p.announceSwap(slot, id)
 		}
@@ -62,7 +65,10 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 	}
 	plan := seedPlan{dropsOwn: own != "" && (p.Creating || (recorded != nil && p.spec.Exclusive) || findSlot(wanted, Drive.isNative) != "")}
 	plan.custom = own != "" && !plan.dropsOwn
-	if plan.dropsOwn && !p.Creating && !p.hasCloudInitSettings() {
+	if plan.dropsOwn && !p.Creating && !p.spec.Exclusive {
+		p.refuse(findSlot(wanted, Drive.isNative), "Two cloud-init seeds", "%s has a seed with documents in %s, which Proxmox's own drive would displace. "+
+			"Leave that drive out and give %s here too, or remove %[2]s first.", p.VM, own, diag.Documents)
+	} else if plan.dropsOwn && !p.Creating && !p.hasCloudInitSettings() {
 		p.warn("", "The seed will be removed", "Without it, the guest of %s may reset its network and SSH host keys at the next boot. Leaving it attached is harmless.", p.VM)
 	}
 	return plan
@@ -70,9 +76,11 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 
 // announceSwap says when another seed disk takes effect. It never restarts the guest.
 func (p *planner) announceSwap(slot string, id seedID) {
-	switch before := p.VM.seedStamp(); {
+	p.swapsSeedDisk = true
+	switch {
 	case p.Creating:
-	case before != "" && id.stamp != "" && before.instance() == id.stamp.instance():
+	case p.VM.seedStamp().sameInstance(id.stamp):
+		p.keepsInstance = true
 		p.warn(slot, "The new seed has the same instance id",
 			"%s is not restarted, and at its next boot cloud-init repeats only what runs at every boot. Change instance-id in meta_data for a whole new run.", p.VM)
 	default:
@@ -80,34 +88,33 @@ func (p *planner) announceSwap(slot string, id seedID) {
 	}
 }
 
-// seedStamp describes the seed disk that the VM has, if its id said anything.
-func (vm *VM) seedStamp() stamp {
-	id, _ := vm.drives[vm.findDrive(Drive.isSeedDisk)].seedID()
-	if vm.Record.Seed != nil && vm.findDrive(Drive.isOwnSeed) != "" {
-		id, _ = parseSeedID(vm.Record.Seed.Source)
-	}
-	return id.stamp
-}
-
 func (p *planner) builtSeed(attached, adopts bool) seedPlan {
-	var before SeedRecord
-	if p.VM.Record.Seed != nil {
-		before = *p.VM.Record.Seed
+	before := p.VM.seed()
+	if recorded := p.VM.Record.Seed; p.Creating && (recorded == nil || *recorded != before) {
+		before = SeedRecord{} // it is the template's
 	}
+	content, labels := seedFingerprints(p.spec, p.config)
+	changed, differs := before.differs(content, labels)
 	plan := seedPlan{custom: true, record: before}
 	plan.record.Source, plan.record.Addresses = "", len(p.spec.CloudInit.NetworkConfig) == 0
-	plan.record.Content, plan.record.Labels = seedFingerprints(p.spec, p.config)
-	changed, relabelled := plan.record.Content != before.Content, plan.record.Labels != before.Labels
 
 	switch {
-	case adopts:
+	case adopts && p.spec.Stateless:
+		p.refuse("cloud_init", "The seed is not known", "The notes of %s have lost the line that says which documents its seed holds. "+
+			"Put that line back; or, to have cloud-init run these documents anew, remove %s first.", p.VM, p.VM.findDrive(Drive.isOwnSeed))
 		return plan
-	case p.spec.CloudInit.IgnoreChanges && !p.Creating && (changed || relabelled):
-		p.warn("cloud_init", "The change does not reach the guest", "With on_change = \"ignore\", %s keeps the cloud-init data that it has. A replacement would get the new data.", p.VM)
+	case adopts:
+		plan.record.Content, plan.record.Labels = content, labels
+		return plan
+	case p.spec.CloudInit.IgnoreChanges && !p.Creating && differs:
+		p.withheld = true
+		p.warn("cloud_init", "The change does not reach the guest", "With %s, %s keeps the cloud-init data that it has. A replacement would get the new data.", diag.IgnoreEdits, p.VM)
 		return seedPlan{custom: attached, undecided: !attached, record: before}
-	case changed || relabelled:
-		plan.record.Generation++
-		plan.record.InstanceID, plan.record.Verdict = "", ""
+	case differs:
+		plan.record = SeedRecord{Addresses: plan.record.Addresses, Generation: 1}
+		if recorded := p.VM.Record.Seed; recorded != nil {
+			plan.record.Generation = recorded.Generation + 1
+		}
 		if (changed && !p.Creating) || p.bootedUnfinished() {
 			p.rerunFor = append(p.rerunFor, "cloud_init")
 		} else if !p.Creating {
@@ -125,7 +132,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	old := findSlot(p.drives, Drive.isOwnSeed)
 	// A declared drive may just have taken the seed's slot.
 	displaced := old == "" && !seed.dropsOwn && p.VM.findDrive(Drive.isOwnSeed) != "" && (seed.staged != nil || p.spec.CloudInit != nil)
-	if p.seed = p.VM.Record.Seed; seed.record != (SeedRecord{}) {
+	if p.seed = p.VM.Record.Seed; seed.record != (SeedRecord{}) || seed.place {
 		p.seed = &seed.record
 	} else if old == "" {
 		p.seed = nil
@@ -144,9 +151,12 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	} else {
 		action.storage = cmp.Or(p.spec.CloudInit.Storage, p.bootStorage())
 		action.route = p.chooseRoute()
+		if p.Cluster != nil {
+			p.warnOfUnapplied()
+		}
 	}
 
-	placed := Drive{Kind: Disk, Storage: action.storage, Fields: map[string]string{"serial": seedSerial}}
+	placed := Drive{Kind: Disk, Storage: action.storage, Fields: map[string]string{"serial": plainStamp}}
 	slots := slotsOf("virtio")
 	slices.Reverse(slots)
 	if action.route.Content == "iso" {
@@ -164,7 +174,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 		return
 	}
 	p.drives[action.slot] = placed
-	p.config[action.slot] = seedSerial
+	p.config[action.slot] = plainStamp
 
 	needs := p.driveNeeds(placed)
 	if action.route.Storage.Name != "" {
@@ -181,7 +191,7 @@ func (p *planner) sequenceSeed(action placeSeed, placed Drive) {
 	changesMedium := placed.Kind == CDROM && action.slot == action.old
 	if !changesMedium && (placed.Kind == CDROM || !p.VM.hotplugs("disk") || p.VM.drives[action.old].Kind == CDROM) {
 		if p.staysUp() && p.spec.NoRestart {
-			p.refuse("cloud_init", "The seed cannot be changed while the VM runs", "%s cannot hot-plug it. Allow a restart, or stop the VM.", p.VM)
+			p.refuse("cloud_init", "The seed cannot be changed while the VM runs", "%s cannot hot-plug it. Stop the VM, or set %s.", p.VM, diag.AllowRestart)
 		}
 		if p.staysUp() {
 			p.restartFor = append(p.restartFor, action.slot)
@@ -189,13 +199,16 @@ func (p *planner) sequenceSeed(action placeSeed, placed Drive) {
 	}
 	if !p.Creating {
 		// While these still differ, a run that was killed shows that the seed is stale.
-		p.postpone(waveLast, func(e edit) bool { return e.key == "name" || isCloudInitOption(e.key) })
+		// The node's resolver, though, shows only once the VM's own is gone.
+		p.postpone(waveLast, func(e edit) bool {
+			return e.key == "name" || isCloudInitOption(e.key) && (e.to != "" || e.key != "nameserver" && e.key != "searchdomain")
+		})
 	}
 }
 
 func (p *planner) checkStagedOnNode(id seedID) {
 	if storage := p.storage(storageOf(id.file)); storage.Name != "" && !storage.Shared && p.node != "" && p.node != id.node {
-		p.refuse("cloud_init", "The seed disk is on another node", "Its file is on %s of node %s, and %s is on %s. Set the disk's pve_node to %[4]s.", storage.Name, id.node, p.VM, p.node)
+		p.refuse("cloud_init", "The seed disk is on another node", "Its file is on %s of node %s, and %s is on %s. Store the disk on node %[4]s.", storage.Name, id.node, p.VM, p.node)
 	}
 }
 
@@ -218,7 +231,8 @@ func (p *planner) chooseRoute() Route {
 	return route
 }
 
-// seedFingerprints hashes what a built seed is made of.
+// seedFingerprints hashes what a built seed is made of: the content, whose change reruns
+// cloud-init at once, and the name and the keys, whose change waits for the next boot.
 func seedFingerprints(spec Spec, config map[string]string) (content, labels string) {
 	settings := seedSettings(spec, config)
 	documents := spec.CloudInit
@@ -230,7 +244,9 @@ func seedFingerprints(spec Spec, config map[string]string) (content, labels stri
 		parts = append(parts, "upgrade")
 	}
 	for _, nic := range settings.Interfaces {
-		parts = append(parts, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
+		if nic.IPv4+nic.IPv6 != "" {
+			parts = append(parts, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
+		}
 	}
 	return fingerprint(parts...), fingerprint(settings.Name, strings.Join(settings.SSHKeys, "\n"))
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // Preview plans without writing: a creation when ref is nil. What is missing
@@ -25,8 +27,8 @@ func (e *Engine) Preview(ctx context.Context, spec Spec, ref *Ref) (Plan, error)
 		}
 	}
 	for i, n := range plan.Notes {
-		if n.curable {
-			plan.Notes[i].Severity, plan.Notes[i].Detail = Warning, n.Detail+"\nUnless this run creates it, the apply fails before it changes anything."
+		if n.Code == diag.Missing {
+			plan.Notes[i].Severity, plan.Notes[i].Detail = diag.Warning, n.Detail+"\nUnless "+diag.SameRun+" creates it, this fails before it changes anything."
 		}
 	}
 	return plan, err
@@ -57,7 +59,7 @@ func (e *Engine) planCreation(ctx context.Context, spec Spec) (creation, error) 
 			}
 		}
 		c, err := e.planCreationOn(ctx, cluster, spec, node)
-		if err != nil || refusal(c.plan.Notes) == nil {
+		if err != nil || diag.Refusal(c.plan.Notes) == nil {
 			return c, err
 		}
 		if i == 0 {
@@ -89,12 +91,12 @@ func (e *Engine) candidateNodes(ctx context.Context, cluster *Cluster, spec Spec
 func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec, node string) (creation, error) {
 	c := creation{cluster: cluster}
 	name := strings.TrimSpace("the new VM " + spec.Options["name"])
-	refuse := func(n Note) (creation, error) {
+	refuse := func(n diag.Message) (creation, error) {
 		c.plan.Notes = append(c.plan.Notes, n)
 		return c, nil
 	}
 	if problem := cluster.nodeProblem(node); node != "" && problem != "" {
-		return refuse(note(Error, "node", "Unusable node "+node, "For %s: %s", name, problem))
+		return refuse(diag.Errorf("Unusable node "+node, "For %s: %s", name, problem).About("node"))
 	}
 	if spec.undecided(UndecidedSource) {
 		return c, nil
@@ -104,11 +106,11 @@ func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec
 		var err error
 		template, err = e.findTemplate(ctx, spec.Source, node)
 		if _, missing := errors.AsType[missingTemplateError](err); missing {
-			n := note(Error, "clone", "The template is missing or hidden", "For %s: %v", name, err)
-			n.curable = true
+			n := diag.Errorf("The template is missing or hidden", "For %s: %v", name, err).About("clone")
+			n.Code = diag.Missing
 			return refuse(n)
 		} else if errors.Is(err, ErrUnreachable) {
-			return refuse(note(Error, "clone", "The template cannot be read", "For %s: %v", name, err))
+			return refuse(diag.Errorf("The template cannot be read", "For %s: %v", name, err).About("clone"))
 		} else if err != nil {
 			return c, fmt.Errorf("finding the template of %s: %w", name, err)
 		}
@@ -123,6 +125,7 @@ func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec
 	if node != "" {
 		spec.Nodes = []string{node}
 	}
+	c.vm.Record.BlankDisk = hasBlankDisk(c.vm, spec)
 	observed := Observed{VM: c.vm, Cluster: cluster, Creating: true}
 	unplaced := *c.vm
 	unplaced.Pool = ""
@@ -139,7 +142,7 @@ func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec
 
 // checkOrigin refuses what shows only while the VM is still a prediction.
 func (p *planner) checkOrigin() {
-	p.refuseIfMissing("pool", "pool "+p.VM.Pool, "Create it, for example with proxmox_pool.")
+	p.refuseIfMissing("pool", "pool "+p.VM.Pool, "Create it first.")
 	for _, slot := range sortedKeys(p.spec.Drives) {
 		if p.spec.Drives[slot].Image != "" && p.VM.drives[slot].Kind == Disk {
 			p.refuse(slot, "The slot is taken by the template's disk", "%s of %s comes from the template, so no image can fill it. Drop the image or the clone, or choose another slot.", slot, p.VM)

@@ -83,5 +83,5 @@ func TestLinuxCannotReadProxmoxsConfigDrive(t *testing.T) {
 	l := startLab(t)
 	result, err := l.engine().Create(l.ctx(), l.web(set("citype", "configdrive2")))
 	says(t, result.Planned, "may ignore this drive")
-	says(t, err, "first boot failed")
+	says(t, err, "First boot failed")
 }

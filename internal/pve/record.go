@@ -1,14 +1,17 @@
 package pve
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
+
+	"firstboot/internal/cloudinit/verdict"
 )
 
-const recordVersion = 1
+const recordVersion = 2
 
 // Record is what the engine must remember about a VM and cannot read back from
 // the cluster. It holds no secret.
@@ -30,28 +33,53 @@ type Record struct {
 	// Pool and HAGroup are as last applied, for a caller who cannot read them back.
 	Pool    string `json:"pool,omitempty"`
 	HAGroup string `json:"ha_group,omitempty"`
-	// FirstBootDue is set while the guest has not booted with its present cloud-init data.
-	FirstBootDue bool `json:"first_boot_due,omitempty"`
+	// Verdict is the last one, which may be about an earlier seed. One that names no seed is about the present one.
+	Verdict verdict.Record `json:"verdict,omitzero"`
+	// Withheld is set while the Spec's seed differs from the VM's, and is not to be delivered.
+	Withheld bool `json:"withheld,omitempty"`
 	// BlankDisk is set when the VM was made with no system on its disks.
 	BlankDisk bool `json:"blank_disk,omitempty"`
 }
 
 // SeedRecord describes the seed that the engine attached.
 type SeedRecord struct {
+	// Stamp is the serial number of the seed's drive. Without one, that is plainStamp.
+	Stamp stamp `json:"stamp,omitempty"`
 	// Source is the id of the seed disk that was imported. The other fields
 	// describe a seed built from Spec.CloudInit.
 	Source string `json:"source,omitempty"`
-	// Content is a fingerprint of everything whose change reruns cloud-init at once.
-	Content string `json:"content,omitempty"`
-	// Labels is a fingerprint of the name and the keys, whose change waits for the next boot.
+	// Content and Labels are the seedFingerprints of a seed whose stamp does not hold them.
+	Content    string `json:"content,omitempty"`
 	Labels     string `json:"labels,omitempty"`
 	InstanceID string `json:"instance_id,omitempty"`
 	// Addresses is set when the seed's network comes from ipconfigN, and not from a document.
 	Addresses bool `json:"addresses,omitempty"`
-	// Generation counts the VM's seeds, so that no instance id is used twice.
+	// Generation counts the VM's seeds.
 	Generation int `json:"generation,omitempty"`
-	// Verdict is the status of the seed's first boot, kept for a front door without state.
-	Verdict string `json:"verdict,omitempty"`
+}
+
+func (s SeedRecord) stamp() stamp { return cmp.Or(s.Stamp, plainStamp) }
+
+// differs compares the seed with the seedFingerprints of another.
+func (s SeedRecord) differs(content, labels string) (inContent, atAll bool) {
+	if s.Stamp.isBuilt() {
+		return s.Stamp.differs(content, labels)
+	}
+	return s.Content != content, s.Content != content || s.Labels != labels
+}
+
+// UnmarshalJSON also reads version 1, which noted only that a verdict was due.
+func (r *Record) UnmarshalJSON(data []byte) error {
+	type fields Record
+	stored := struct {
+		*fields
+		Due bool `json:"first_boot_due"`
+	}{fields: (*fields)(r)}
+	err := json.Unmarshal(data, &stored)
+	if stored.Due {
+		r.Verdict = verdict.Found("")
+	}
+	return err
 }
 
 // ParseRecord reads what Bytes wrote. Empty input is the zero Record.

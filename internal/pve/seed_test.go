@@ -2,13 +2,13 @@ package pve_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/pve"
 )
@@ -45,8 +45,8 @@ func testRoute(t *testing.T, version, kind, files string) {
 	result := l.create(l.web(onTarget, writes("one")))
 	equal(t, "warning of the route", strings.Contains(fmt.Sprint(result.Planned), "blocks migration"), files == "local ISO")
 	config := l.Only("web1").Config
-	says(t, config["virtio15"]+config["ide2"], map[string]string{"import": "target:", "shared ISO": "nas:iso/", "local ISO": "local:iso/"}[files], "serial=firstboot-seed")
-	equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+	says(t, config["virtio15"]+config["ide2"], map[string]string{"import": "target:", "shared ISO": "nas:iso/", "local ISO": "local:iso/"}[files], "serial=fbr")
+	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 
 	hostKey := l.GuestFile("web1", "/etc/ssh/ssh_host_ed25519_key.pub")
 	pid := l.Only("web1").PID
@@ -54,7 +54,7 @@ func testRoute(t *testing.T, version, kind, files string) {
 	equal(t, "the process after a change of keys", l.Only("web1").PID, pid)
 
 	result = l.update(result, l.web(onTarget, writes("two")))
-	equal(t, "the second verdict", result.Verdict.Status, verdict.Done)
+	equal(t, "the second verdict", result.VM.Verdict().Status, verdict.Done)
 	equal(t, "the file", l.GuestFile("web1", "/srv/ok"), "two")
 	equal(t, "the host key", l.GuestFile("web1", "/etc/ssh/ssh_host_ed25519_key.pub"), hostKey)
 	l.destroy(result)
@@ -82,7 +82,7 @@ func TestAStagingFileThatMayNotBeDeletedIsBlanked(t *testing.T) {
 func TestAFailedFirstBootLeavesTheVMRunning(t *testing.T) {
 	l := startLab(t)
 	result, err := l.engine().Create(l.ctx(), l.web(userData("runcmd: [foo]")))
-	if _, ok := errors.AsType[*pve.FirstBootError](err); !ok || !result.Converged || result.VM.Unfinished || !l.Only("web1").Running {
+	if _, ok := diag.Find(err, diag.FirstBoot); !ok || !result.Converged || result.VM.Unfinished || !l.Only("web1").Running {
 		t.Fatalf("got %+v, %v", result, err)
 	}
 	says(t, err, "foo: not found")
@@ -92,7 +92,7 @@ func TestTheSeedOfATemplateIsNotInherited(t *testing.T) {
 	l := startLab(t)
 	l.create(l.web(set("name", "golden"), writes("old"), func(s *pve.Spec) { s.Template = true }))
 	result := l.create(l.web(func(s *pve.Spec) { s.Source = pve.Source{Name: "golden", Linked: true} }))
-	equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 	equal(t, "the seed", l.Only("web1").Config["virtio15"], "")
 }
 
@@ -115,8 +115,8 @@ func TestALostSeedComesBackWithoutARerun(t *testing.T) {
 	l.ByHand("web1", "POST", "/config", "delete", "virtio15", "force", "1")
 	result := l.update(created, l.web(writes("one")))
 	equal(t, "the instance", result.VM.Record.Seed.InstanceID, created.VM.Record.Seed.InstanceID)
-	equal(t, "the verdict", result.Verdict, nil)
-	says(t, l.Only("web1").Config["virtio15"], "firstboot-seed")
+	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
+	says(t, l.Only("web1").Config["virtio15"], "serial=fbr")
 }
 
 func TestASeedDiskIsEditedUnderARunningVM(t *testing.T) {
@@ -134,7 +134,7 @@ func TestASeedDiskIsEditedUnderARunningVM(t *testing.T) {
 			}
 			id, spec := put("one", "")
 			result := l.create(spec)
-			equal(t, "the verdict", result.Verdict.Status, verdict.Done)
+			equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 			equal(t, "the id read back", result.VM.Drives()["ide2"].Volume, id)
 
 			pid := l.Only("web1").PID

@@ -9,6 +9,7 @@ import (
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -24,23 +25,25 @@ type StoredSeed struct {
 	Size       int64
 }
 
-func (d SeedDisk) build() ([]byte, stamp, error) {
-	id := fingerprint(d.Name, string(d.UserData), string(d.VendorData), string(d.MetaData), string(d.NetworkConfig))
-	composed, err := userdata.Compose(d.Documents, userdata.Settings{InstanceID: "firstboot-" + id[:20], Boothook: verdict.Reporter()})
+// build always gives the same image for the same disk, so its reports are as secret as its documents.
+func (d SeedDisk) build() ([]byte, stamp, []diag.Message, error) {
+	parts := []string{d.Name, string(d.UserData), string(d.VendorData), string(d.MetaData), string(d.NetworkConfig)}
+	proofs, seal := verdict.NewProofs(fingerprint(append(parts, "proofs")...))
+	composed, err := userdata.Compose(d.Documents, userdata.Settings{InstanceID: "firstboot-" + fingerprint(parts...)[:20], Boothook: verdict.Reporter(proofs)})
 	if err != nil {
-		return nil, "", fmt.Errorf("seed disk %s: %w", d.Name, err)
+		return nil, "", nil, fmt.Errorf("seed disk %s: %w", d.Name, err)
 	}
 	image := seed.Build(composed.Documents)
-	return image, newStamp(!userdata.ForAnotherAgent(d.UserData), composed.InstanceID, image), nil
+	return image, newDiskStamp(composed, image, seal), composed.Warnings("seed disk " + d.Name), nil
 }
 
 // placeSeedDisk decides where the disk goes. It is a pure function.
-func placeSeedDisk(cluster *Cluster, d SeedDisk, s stamp) (seedID, []Note) {
-	refuse := func(key, summary, problem string) (seedID, []Note) {
-		return seedID{}, []Note{note(Error, key, summary, "For seed disk %s: %s", d.Name, problem)}
+func placeSeedDisk(cluster *Cluster, d SeedDisk, s stamp) (seedID, []diag.Message) {
+	refuse := func(key, summary, problem string) (seedID, []diag.Message) {
+		return seedID{}, []diag.Message{diag.Errorf(summary, "For seed disk %s: %s", d.Name, problem).About(key)}
 	}
 	if problem := cluster.nodeProblem(d.Node); problem != "" {
-		return refuse("pve_node", "Unusable node "+d.Node, problem)
+		return refuse("node", "Unusable node "+d.Node, problem)
 	}
 	name := "tf-ci-" + safeFileName(d.Name)
 	if cluster.storageProblem(d.Node, d.Storage, "iso") == "" {
@@ -60,16 +63,16 @@ func placeSeedDisk(cluster *Cluster, d SeedDisk, s stamp) (seedID, []Note) {
 	if route.Pins() {
 		limit = ", which blocks migration"
 	}
-	return seedID{file: route.volume(name + ".iso"), stamp: s}, []Note{note(Warning, "storage", "The seed is an ISO on "+route.Storage.Name,
-		"No file can be imported to %s on node %s, so seed disk %s is an ISO on %s%s. %s", d.Storage, d.Node, d.Name, route.Storage.Name, limit, cluster.BetterRoute(d.Node))}
+	return seedID{file: route.volume(name + ".iso"), stamp: s}, []diag.Message{diag.Warningf("The seed is an ISO on "+route.Storage.Name,
+		"No file can be imported to %s on node %s, so seed disk %s is an ISO on %s%s. %s", d.Storage, d.Node, d.Name, route.Storage.Name, limit, cluster.BetterRoute(d.Node)).About("storage")}
 }
 
-func (e *Engine) planSeedDisk(ctx context.Context, d SeedDisk) ([]byte, seedID, []Note, error) {
-	image, stamp, err := d.build()
+func (e *Engine) planSeedDisk(ctx context.Context, d SeedDisk) ([]byte, seedID, []diag.Message, error) {
+	image, stamp, warnings, err := d.build()
 	if err != nil {
 		return nil, seedID{}, nil, err
 	}
-	e.secrets.Store(stamp, userdata.Secrets(d.Documents))
+	e.seedDisks.Store(stamp, &d.Documents)
 	cluster, err := e.Survey(ctx)
 	if err == nil && cluster.storageProblem(d.Node, d.Storage, "iso") != "" {
 		err = e.SurveyRoutes(ctx, cluster, d.Node)
@@ -78,11 +81,11 @@ func (e *Engine) planSeedDisk(ctx context.Context, d SeedDisk) ([]byte, seedID, 
 		return nil, seedID{}, nil, err
 	}
 	id, notes := placeSeedDisk(cluster, d, stamp)
-	return image, id, notes, nil
+	return image, id, append(warnings, notes...), nil
 }
 
 // PreviewSeedDisk says what storing the disk would mean, and writes nothing.
-func (e *Engine) PreviewSeedDisk(ctx context.Context, d SeedDisk, previousID string) ([]Note, error) {
+func (e *Engine) PreviewSeedDisk(ctx context.Context, d SeedDisk, previousID string) ([]diag.Message, error) {
 	_, id, notes, err := e.planSeedDisk(ctx, d)
 	previous, edited := parseSeedID(previousID)
 	if err != nil || !edited || id.stamp == "" || previous.stamp == id.stamp {
@@ -91,17 +94,17 @@ func (e *Engine) PreviewSeedDisk(ctx context.Context, d SeedDisk, previousID str
 	effect := "cloud-init then runs anew, which by default replaces the SSH host keys."
 	if previous.stamp == "" {
 		effect = "cloud-init then runs anew if instance-id in meta_data has changed."
-	} else if previous.stamp.instance() == id.stamp.instance() {
+	} else if previous.stamp.sameInstance(id.stamp) {
 		effect = "The instance id is the same, so cloud-init then repeats only what runs at every boot: change instance-id in meta_data for a whole new run."
 	}
-	return append(notes, note(Warning, "", "The new seed takes effect at the next boot", "A VM with seed disk %s gets the new one without a restart. %s", d.Name, effect)), nil
+	return append(notes, diag.Warningf("The new seed takes effect at the next boot", "A VM with seed disk %s gets the new one without a restart. %s", d.Name, effect)), nil
 }
 
 // PutSeedDisk stores the disk, and removes the file of its previous version.
-func (e *Engine) PutSeedDisk(ctx context.Context, d SeedDisk, previousID string) (StoredSeed, []Note, error) {
+func (e *Engine) PutSeedDisk(ctx context.Context, d SeedDisk, previousID string) (StoredSeed, []diag.Message, error) {
 	image, id, notes, err := e.planSeedDisk(ctx, d)
 	if err == nil {
-		err = refusal(notes)
+		err = diag.Refusal(notes)
 	}
 	if err == nil {
 		err = e.upload(ctx, d.Node, id.file, image)
@@ -112,7 +115,7 @@ func (e *Engine) PutSeedDisk(ctx context.Context, d SeedDisk, previousID string)
 	notes = nil // the plan has shown them
 	if previous, ok := parseSeedID(previousID); ok && previous.file != id.file {
 		if notes, err = e.removeFile(ctx, d.Node, previous.file); err != nil {
-			notes = append(notes, note(Warning, "", "An old seed was left behind", "Delete it by hand: %v", err))
+			notes = append(notes, diag.Warningf("An old seed was left behind", "Delete it by hand: %v", err))
 		}
 	}
 	sum := sha256.Sum256(image)
@@ -148,7 +151,7 @@ func (e *Engine) SeedDiskExists(ctx context.Context, node, id string) (bool, err
 }
 
 // DeleteSeedDisk removes the disk's file. VMs keep the copies that they imported.
-func (e *Engine) DeleteSeedDisk(ctx context.Context, node, id string) ([]Note, error) {
+func (e *Engine) DeleteSeedDisk(ctx context.Context, node, id string) ([]diag.Message, error) {
 	file, err := seedFile(id)
 	if err != nil {
 		return nil, err

@@ -6,34 +6,6 @@ import (
 	"strings"
 )
 
-// seedSerial marks a seed that belongs to one VM.
-const seedSerial = "firstboot-seed"
-
-// stamp is what a VM must know about a seed disk of which it has the id alone.
-// It fits a drive's serial number, of twenty characters: "fb", then "c" for
-// cloud-init or "x" for another agent, then hashes of the instance id and the content.
-type stamp string
-
-var stampPattern = regexp.MustCompile(`^fb[cx][0-9a-f]{17}$`)
-
-func newStamp(forCloudInit bool, instanceID string, image []byte) stamp {
-	agent := "x"
-	if forCloudInit {
-		agent = "c"
-	}
-	return stamp("fb" + agent + fingerprint(instanceID)[:8] + fingerprint(string(image))[:9])
-}
-
-func (s stamp) forCloudInit() bool { return s[2] == 'c' }
-
-func (s stamp) instance() string { return string(s[3:11]) }
-
-func (s stamp) isInstance(id string) bool { return fingerprint(id)[:8] == s.instance() }
-
-func isSeedSerial(serial string) bool {
-	return serial == seedSerial || stampPattern.MatchString(serial)
-}
-
 // seedID is the id of a seed disk. On file storage it is a value that Proxmox
 // accepts for a drive, "local:iso/tf-ci-NAME.iso,serial=STAMP"; Telmate's ids
 // lack the stamp. On block storage it is "rbd:seed/NODE/local:import/tf-ci-NAME-STAMP.raw".
@@ -46,8 +18,8 @@ type seedID struct {
 }
 
 var (
-	isoSeedID    = regexp.MustCompile(`^([^:/]+:iso/tf-ci-[^,]*\.iso)(?:,serial=(fb[cx][0-9a-f]{17}))?$`)
-	stagedSeedID = regexp.MustCompile(`^([^:/]+):seed/([^/]+)/([^:/]+:import/tf-ci-.*-(fb[cx][0-9a-f]{17})\.raw)$`)
+	isoSeedID    = regexp.MustCompile(`^([^:/]+:iso/tf-ci-[^,]*\.iso)(?:,serial=(` + diskStamps + `))?$`)
+	stagedSeedID = regexp.MustCompile(`^([^:/]+):seed/([^/]+)/([^:/]+:import/tf-ci-.*-(` + diskStamps + `)\.raw)$`)
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 	// Proxmox overwrites, at every start, a volume whose name holds this.
 	nativeInName = regexp.MustCompile(`(vm-\d+-)cloudinit`)
@@ -81,14 +53,11 @@ func safeFileName(name string) string {
 	return nativeInName.ReplaceAllString(name, "${1}cloud-init")
 }
 
-// isOwnSeed reports a seed that was made for this VM, or for the one that it was cloned from.
-func (d Drive) isOwnSeed() bool { return d.Fields["serial"] == seedSerial }
-
 // seedID recognises a CD-ROM, wanted or attached, that holds a seed disk.
 func (d Drive) seedID() (seedID, bool) {
 	id, ok := parseSeedID(d.Volume)
-	if serial := d.Fields["serial"]; stampPattern.MatchString(serial) {
-		id.stamp = stamp(serial)
+	if d.stamp().isDisk() {
+		id.stamp = d.stamp()
 	}
 	return id, ok && d.Kind == CDROM
 }

@@ -71,6 +71,7 @@ type Spec struct {
 const (
 	UndecidedNodes     = "@nodes"
 	UndecidedSource    = "@source"
+	UndecidedPower     = "@power"
 	UndecidedCloudInit = "@cloud_init"
 	// UndecidedHardware means that not even the slots of drives and devices are known.
 	UndecidedHardware = "@hardware"
@@ -160,16 +161,27 @@ type CloudInit struct {
 	IgnoreChanges bool
 }
 
-// FirstBoot says how the guest's first boot is judged.
+// FirstBoot says how the guest's first boot is judged. Its Patience also bounds the wait for addresses.
 type FirstBoot struct {
-	Verify verdict.Mode
-	// Timeout bounds the whole wait.
-	Timeout time.Duration
-	// AgentTimeout bounds the wait for a first sign of life, and for addresses.
-	AgentTimeout time.Duration
-	// Due judges the guest if this run boots it, although the Record does not ask for that.
-	Due bool
+	verdict.Policy
+	When Occasion
+	// AnyBoot judges a guest that this run boots, even if firstboot had no part in its cloud-init data.
+	AnyBoot bool
+	// NoSerialPort adds none to a VM that lacks it, although a verdict could use it.
+	NoSerialPort bool
+	// Confidential says that the documents are write-only, or are not to be logged.
+	Confidential bool
 }
+
+// Occasion says when a run turns to a verdict that is pending or rejected.
+type Occasion int
+
+// The occasions.
+const (
+	Always    Occasion = iota
+	AfterBoot          // if it has made or booted the VM
+	Never
+)
 
 // AddressWait says which of a running guest's addresses are wanted.
 type AddressWait struct{ IPv4, IPv6 bool }

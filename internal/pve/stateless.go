@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // A front door without state finds its VM anew in every run. What follows lets
@@ -48,8 +50,8 @@ func (o *origin) planBootAhead(config map[string]string, spec Spec) {
 		o.params[key], o.step.Changes = config[key], append(o.step.Changes, Change{Key: key, To: config[key]})
 	}
 	o.step.Needs = append(o.step.Needs, vmNeed(spec.VMID, configDisk))
-	o.notes = append(o.notes, note(Warning, "boot", "The boot order names a missing device",
-		"%s has no %s until a later task adds it.", spec.subject(), strings.Join(missing, " or ")))
+	o.notes = append(o.notes, diag.Warningf("The boot order names a missing device",
+		"%s has no %s until a later task adds it.", spec.subject(), strings.Join(missing, " or ")).About("boot"))
 }
 
 // inheritsBootOrder reports a copy that is given no drive to boot from, so that even an order without one stays.
@@ -62,7 +64,7 @@ var ErrNotOurs = errors.New("another run is creating it, or was interrupted")
 
 // Complete finishes the creation of a VM that is Unfinished, whatever has changed in the Spec since.
 func (e *Engine) Complete(ctx context.Context, spec Spec, vm *VM) (Result, error) {
-	if err := refusal(Check(spec)); err != nil {
+	if err := diag.Refusal(Check(spec)); err != nil {
 		return Result{}, err
 	}
 	var noted progress
@@ -76,10 +78,10 @@ func (e *Engine) Complete(ctx context.Context, spec Spec, vm *VM) (Result, error
 	return e.createUnder(ctx, spec, entry, noted)
 }
 
-// awaitAndRecord keeps the verdict in the description too, where no state does.
+// awaitAndRecord keeps the verdict in the description too, where finalDescription has it.
 func (r *run) awaitAndRecord(ctx context.Context) error {
 	err := r.awaitGuest(ctx)
-	if r.spec.Stateless && r.result.Verdict != nil && ctx.Err() == nil {
+	if r.result.Judged && ctx.Err() == nil && (r.vm.Lock == "" || r.spec.SkipLock) {
 		err = errors.Join(err, r.finish(ctx))
 	}
 	return err

@@ -2,22 +2,27 @@ package pve
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // Plan is the way from an observed VM to a Spec.
 type Plan struct {
 	Steps []Step
 	// Notes are what the user should know beforehand. With an Error among them, nothing is applied.
-	Notes []Note
+	Notes []diag.Message
 	// RestartNeeded is set when the steps leave a change waiting for a restart that the Spec forbids.
 	RestartNeeded bool
 
 	// What the Record must hold once there are no more steps.
-	shown map[string]Drive
-	seed  *SeedRecord
+	shown    map[string]Drive
+	seed     *SeedRecord
+	withheld bool
+	// mends is set when the VM gets other documents or settings, and not only another name or keys.
+	mends bool
+	// keepsInstance is set when it gets a seed disk that cloud-init will take for the old one.
+	keepsInstance bool
 	// native is the cloud-init drive that the VM ends with.
 	native *NativeDrive
 }
@@ -42,44 +47,6 @@ type action interface {
 
 // Change is a key that goes from one value to another. Secrets are masked.
 type Change struct{ Key, From, To string }
-
-// Severity ranks a Note.
-type Severity int
-
-// The severities.
-const (
-	Info Severity = iota
-	Warning
-	Error
-)
-
-// Note is something to tell the user.
-type Note struct {
-	Severity Severity
-	// Key is the option or slot that the note is about, if any.
-	Key             string
-	Summary, Detail string
-
-	// curable marks a missing thing that the same run may still create.
-	curable bool
-}
-
-func (n Note) String() string { return strings.TrimSpace(n.Summary + ". " + n.Detail) }
-
-func note(severity Severity, key, summary, detail string, args ...any) Note {
-	return Note{Severity: severity, Key: key, Summary: summary, Detail: fmt.Sprintf(detail, args...)}
-}
-
-// refusal joins the errors among the notes, or returns nil.
-func refusal(notes []Note) error {
-	var errs []error
-	for _, n := range notes {
-		if n.Severity == Error {
-			errs = append(errs, errors.New(n.String()))
-		}
-	}
-	return errors.Join(errs...)
-}
 
 func (s Step) String() string {
 	keys := make([]string, len(s.Changes))

@@ -49,7 +49,8 @@ func TestEachRestartAndRerunIsAnnounced(t *testing.T) {
 			equal(t, "announcing a restart", strings.Contains(notes, "will restart"), test.restarts)
 			equal(t, "restarting", after.PID != before.PID && after.Node == before.Node, test.restarts)
 			equal(t, "announcing a rerun", strings.Contains(notes, "will run again."), test.reruns)
-			equal(t, "judging", result.Verdict != nil && result.Verdict.Status == verdict.Done, test.reruns)
+			equal(t, "pending", result.VM.Verdict().Status == verdict.Pending, name == "name" || name == "keys")
+			equal(t, "done", result.VM.Verdict().Status == verdict.Done, name != "name" && name != "keys")
 			equal(t, "having a cloud-init drive", strings.Contains(fmt.Sprint(after.Config), "-cloudinit"), name != "user-data")
 			equal(t, "keeping the MAC", after.Config["net0"][:24] == before.Config["net0"][:24], name != "the MAC")
 			if outputs := pve.MayChange(l.web(), l.web(test.edit)); test.reruns && (!outputs.Verdict || !outputs.Addresses) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"firstboot/internal/pve/pveapi"
 )
@@ -38,6 +39,7 @@ type VM struct {
 	drives       map[string]Drive
 	description  description
 	digest       string
+	uptime       time.Duration
 	// passwordHash is the stored cipassword, where it had to be read.
 	passwordHash string
 }
@@ -178,9 +180,22 @@ func (vm *VM) Pending() []string {
 	return sortedKeys(vm.live)
 }
 
-// SeedLost reports that the seed which the engine built has been removed.
-func (vm *VM) SeedLost() bool {
-	return vm.Record.Seed != nil && vm.Record.Seed.Source == "" && vm.findDrive(Drive.isOwnSeed) == ""
+// seed describes the VM's own seed. Of one that is not the recorded one, as after a rollback, only the stamp is known.
+func (vm *VM) seed() SeedRecord {
+	attached, recorded := vm.drives[vm.findDrive(Drive.isOwnSeed)].stamp(), vm.Record.Seed
+	if recorded != nil && (attached == "" || attached == recorded.stamp()) {
+		return *recorded
+	}
+	return SeedRecord{Stamp: attached}
+}
+
+// SeedDrifted reports that the seed which the engine attached has been removed, or exchanged for another.
+func (vm *VM) SeedDrifted() bool {
+	recorded := vm.Record.Seed
+	if vm.findDrive(Drive.isOwnSeed) == "" {
+		return recorded != nil && recorded.Source == ""
+	}
+	return recorded != nil && vm.seed() != *recorded
 }
 
 // findDrive returns the slot of a drive that passes the test, or "".

@@ -4,12 +4,14 @@ package trial
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
@@ -23,7 +25,8 @@ import (
 type Options struct {
 	Image     qemu.Disk // never written to
 	MemoryMiB int
-	Network   bool // a route out
+	Network   bool   // a route out
+	Seal      string // as Boothook returned it
 }
 
 // A Guest is a running machine on its first boot.
@@ -32,6 +35,7 @@ type Guest struct {
 	port     serial.Port
 	fromBoot io.ReadCloser // the console, with all that it has shown
 	composed userdata.Composed
+	seal     string
 	remove   func()
 }
 
@@ -44,12 +48,13 @@ const rootShell = `[ $# = 0 ] && systemctl mask --runtime --quiet serial-getty@t
 
 // Boothook returns what the documents of a trial must be composed with. With
 // shell, the guest's console is a root shell.
-func Boothook(shell bool) []byte {
+func Boothook(shell bool) (boothook []byte, seal string) {
+	proofs, seal := verdict.NewProofs(rand.Text())
 	if !shell {
-		return verdict.Reporter()
+		return verdict.Reporter(proofs), seal
 	}
 	const interpreter = "#!/bin/sh\n"
-	return bytes.Replace(verdict.Reporter(), []byte(interpreter), []byte(interpreter+rootShell), 1)
+	return bytes.Replace(verdict.Reporter(proofs), []byte(interpreter), []byte(interpreter+rootShell), 1), seal
 }
 
 // Start powers a guest on. The caller must Discard it.
@@ -58,7 +63,7 @@ func Start(ctx context.Context, composed userdata.Composed, o Options) (*Guest, 
 	if err != nil {
 		return nil, err
 	}
-	g := &Guest{composed: composed, remove: remove}
+	g := &Guest{composed: composed, seal: o.Seal, remove: remove}
 	g.fromBoot = g.port.Connect(io.Discard)
 	if g.vm, err = g.powerOn(ctx, dir, o); err != nil {
 		remove()
@@ -107,13 +112,16 @@ func nicsFor(networkConfig []byte) (nics []qemu.NIC) {
 }
 
 // Await returns the verdict, by the same channels and rules as on a cluster.
-func (g *Guest) Await(ctx context.Context, progress func(stage string)) verdict.Verdict {
+func (g *Guest) Await(ctx context.Context, documents seed.Documents, timeout time.Duration, progress func(news string)) verdict.Verdict {
 	return verdict.Await(ctx, verdict.Watch{
 		Agent:      agent{g.vm},
 		Console:    g.watchConsole,
 		IsInstance: func(id string) bool { return id == g.composed.InstanceID },
 		Reporter:   g.composed.RunsBoothook,
-		Secrets:    userdata.Secrets(g.composed.Documents),
+		Seal:       g.seal,
+		AnyAgent:   !g.composed.NeedsCloudInit,
+		Documents:  &documents,
+		Timing:     verdict.Timing{Timeout: timeout, Patience: verdict.DefaultPatience},
 		Progress:   progress,
 	})
 }

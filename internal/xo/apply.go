@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo/xoapi"
 )
 
@@ -23,21 +23,19 @@ type Result struct {
 	VM *Observed
 	// Spec has a place for every disk and NIC.
 	Spec Spec
-	// Verdict is nil unless the run created the VM or gave it a new seed.
-	Verdict  *verdict.Verdict
-	Warnings []Warning
+	// Delivered is set once the VM has the Spec's documents. Spec.CloudInit has the verdict.
+	Delivered bool
+	Warnings  []diag.Message
 }
-
-// Warning is something that the user should know of a run. Its topic is a few words.
-type Warning struct{ Topic, Text string }
 
 // Update makes a VM match a spec.
 func (e *Engine) Update(ctx context.Context, ref Ref, spec Spec) (Result, error) {
 	preview, err := e.PreviewUpdate(ctx, ref, spec)
-	if err = cmp.Or(err, preview.missingError()); err != nil {
+	if err = cmp.Or(err, preview.refusal()); err != nil {
 		return Result{ID: ref.ID}, err
 	}
 	r := &run{engine: e, hadAddress: preview.VM.hasUsableAddress(), Result: Result{ID: preview.VM.ID, VM: preview.VM, Spec: preview.spec}}
+	r.Spec.CloudInit.Verdict = r.VM.About(r.Spec.CloudInit.Verdict)
 	if err := r.Spec.seed.build(r.Spec, rand.Text()); err != nil {
 		return r.Result, err
 	}
@@ -49,9 +47,9 @@ func (e *Engine) Update(ctx context.Context, ref Ref, spec Spec) (Result, error)
 	return r.Result, err
 }
 
-func (p Preview) missingError() error {
+func (p Preview) refusal() error {
 	if len(p.Missing) == 0 {
-		return nil
+		return diag.Refusal(p.Notes)
 	}
 	return fmt.Errorf("there is no %s: check the id, and that its pool is connected. Nothing was changed", strings.Join(p.Missing, ", and no "))
 }
@@ -59,13 +57,16 @@ func (p Preview) missingError() error {
 // run is one creation or update.
 type run struct {
 	Result
-	engine *Engine
+	engine   *Engine
+	creating bool
 	// blankBootDisk says that the VM has no system yet to run cloud-init.
 	blankBootDisk bool
 	// hadAddress says that the guest reported an address before this run.
 	hadAddress bool
 	// owesStart is set from a shutdown for offline steps until the next start.
 	owesStart, started bool
+	// booted is set once this run has started the VM from off.
+	booted bool
 }
 
 func limit(ctx context.Context, timeout time.Duration, advice string) (context.Context, context.CancelFunc) {
@@ -100,7 +101,8 @@ func (r *run) converge(ctx context.Context, from, to phase) error {
 		steps := slices.DeleteFunc(Plan(r.VM, r.Spec), func(s Step) bool { return s.phase != current })
 		for _, step := range steps {
 			r.owesStart = step.Restarts || r.owesStart && current != phaseStart
-			r.started = r.started || current == phaseStart
+			r.booted = r.booted || current == phaseStart
+			r.started = r.started || r.booted
 			// A call whose reply was lost is not repeated. Whether it worked shows below.
 			if err := step.run(ctx, r.engine); err != nil && (!errors.Is(err, xoapi.ErrReplyLost) || ctx.Err() != nil) {
 				return step.failure(err)
@@ -149,12 +151,10 @@ func (r *run) recover(ctx context.Context) {
 	if r.owesStart && r.VM.Power == xoapi.Halted {
 		err := r.engine.API.Call(ctx, "vm.start", xoapi.Params{"id": r.ID}, nil)
 		if restarted = err == nil; !restarted {
-			r.Warnings = append(r.Warnings, Warning{"still off", fmt.Sprintf("The VM was shut down for this change, and did not start again: %v.", err)})
+			r.Warnings = append(r.Warnings, diag.Warningf("VM "+r.Spec.Name+" is still off", "It was shut down for this change, and did not start again: %v.", err))
 		}
 	}
 	vm, _ := r.engine.await(ctx, r.ID, func(o *Observed) bool { return !restarted || o.Power != xoapi.Halted })
 	r.VM = cmp.Or(vm, r.VM)
-	if r.Verdict == nil && r.Spec.seed != nil && r.Spec.seed.isAmong(r.VM.Seeds) {
-		r.Verdict = unverified("The new seed is in place, but the run ended before the guest could be asked about it.")
-	}
+	r.noteDelivery()
 }

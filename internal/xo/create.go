@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/journal"
 	"firstboot/internal/xo/xoapi"
 )
@@ -34,7 +36,7 @@ type creation struct {
 // Create makes a VM. If the Result has an ID, the VM is the caller's to track, error or not.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	preview, err := e.PreviewCreate(ctx, spec)
-	if err = cmp.Or(err, preview.missingError()); err != nil {
+	if err = cmp.Or(err, preview.refusal()); err != nil {
 		return Result{}, err
 	}
 	var earlier creation
@@ -43,10 +45,8 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 		return Result{}, err
 	}
 	defer entry.Close()
-	r := &run{
-		engine: e, blankBootDisk: len(preview.VM.Disks) == 0,
-		Result: Result{Spec: preview.spec, Verdict: unverified("The VM's creation ended before its first boot.")},
-	}
+	r := &run{engine: e, creating: true, blankBootDisk: len(preview.VM.Disks) == 0, Result: Result{Spec: preview.spec}}
+	r.Spec.CloudInit.Verdict = verdict.Record{Status: verdict.Unverified, Detail: "The VM's creation ended before its first boot."}
 	if err := r.Spec.seed.build(r.Spec, entry.Marker); err != nil {
 		return Result{}, err
 	}
@@ -182,7 +182,7 @@ func (e *Engine) refuseNamesakes(ctx context.Context, name string) error {
 	for _, vm := range namesakes {
 		if marker, marked := strings.CutPrefix(vm.Description, markerPrefix); marked && !e.journal.Knows(marker) {
 			return fmt.Errorf("another run, from another directory, is creating a VM of this name or was killed while it did. "+
-				"To keep that VM: `tofu import ADDRESS %[1]s`. To delete it: `xo-cli vm.delete id=%[1]s`", vm.ID)
+				"To keep that VM: `%[2]s %[1]s`. To delete it: `xo-cli vm.delete id=%[1]s`", vm.ID, diag.Adopt)
 		}
 	}
 	return err

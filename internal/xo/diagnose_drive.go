@@ -10,7 +10,7 @@ import (
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo/xoapi"
 )
 
@@ -21,16 +21,16 @@ const (
 )
 
 // driveNotes takes whether the guest has reported, which proves that it had a drive and read it.
-func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]Note, error) {
-	var notes []Note
+func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]diag.Message, error) {
+	var notes []diag.Message
 	switch {
 	case len(o.Seeds) == 0 && reported:
-		return []Note{{Summary: "The config drive was removed after the first boot"}}, nil
+		return []diag.Message{{Summary: "The config drive was removed after the first boot"}}, nil
 	case len(o.Seeds) == 0:
-		return []Note{note(verdict.Error, "No config drive", "No disk is named %q, so nothing tells the guest what to do, unless a CD or a disk of another name does. "+
+		return []diag.Message{diag.Errorf("No config drive", "No disk is named %q, so nothing tells the guest what to do, unless a CD or a disk of another name does. "+
 			"Either the VM was created without cloud_config, or destroy_cloud_config_vdi_after_boot has removed the drive.", SeedName)}, nil
 	case len(o.Seeds) > 1:
-		notes = append(notes, note(verdict.Error, fmt.Sprintf("%d config drives", len(o.Seeds)),
+		notes = append(notes, diag.Errorf(fmt.Sprintf("%d config drives", len(o.Seeds)),
 			"The guest reads one of them and ignores the rest without a word. Usually the template has one of its own: delete it there, and create the VM again."))
 	}
 	for _, drive := range o.Seeds {
@@ -38,8 +38,8 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 		if drive.isOurs() {
 			maker = "firstboot"
 		}
-		notes = append(notes, note(verdict.Pass, fmt.Sprintf("A config drive from %s, at position %d", maker, drive.Position), "VDI %s", drive.ID))
-		var more []Note
+		notes = append(notes, diag.Infof(fmt.Sprintf("A config drive from %s, at position %d", maker, drive.Position), "VDI %s", drive.ID))
+		var more []diag.Message
 		var err error
 		switch {
 		case !drive.Attached:
@@ -56,48 +56,39 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 	return notes, nil
 }
 
-func (e *Engine) contentNotes(ctx context.Context, o *Observed, drive Drive) (notes []Note) {
+func (e *Engine) contentNotes(ctx context.Context, o *Observed, drive Drive) (notes []diag.Message) {
 	if o.Power == xoapi.Running {
-		notes = append(notes, note(verdict.Warning, "The drive is not plugged in", "The guest does not see it before its next shutdown and start."))
+		notes = append(notes, diag.Warningf("The drive is not plugged in", "The guest does not see it before its next shutdown and start."))
 	}
 	image, err := e.API.Export(ctx, drive.ID)
 	if err != nil {
-		return append(notes, note(verdict.Warning, "Cannot read the drive", "%v. It takes the viewer role on the VM.", err))
+		return append(notes, diag.Warningf("Cannot read the drive", "%v. It takes the viewer role on the VM.", err))
 	}
 	documents, err := readConfigDrive(image)
 	switch {
 	case errors.Is(err, errBlankDrive):
-		return append(notes, note(verdict.Error, "The drive is blank", "Its upload failed, and Xen Orchestra attached it all the same. %s", blankDriveCure))
+		return append(notes, diag.Errorf("The drive is blank", "Its upload failed, and Xen Orchestra attached it all the same. %s", blankDriveCure))
 	case err != nil:
-		return append(notes, note(verdict.Error, "The drive is no seed", "cloud-init passes it over: %v.", err))
+		return append(notes, diag.Errorf("The drive is no seed", "cloud-init passes it over: %v.", err))
 	}
 	return append(notes, documentNotes(documents)...)
 }
 
-func documentNotes(d seed.Documents) (notes []Note) {
+func documentNotes(d seed.Documents) (notes []diag.Message) {
 	if userdata.ForAnotherAgent(d.UserData) {
-		return []Note{{Summary: "Its user-data is for another agent than cloud-init, and is not checked"}}
+		return []diag.Message{{Summary: "Its user-data is for another agent than cloud-init, and is not checked"}}
 	}
-	for kind, document := range [...][]byte{
-		userdata.UserData: d.UserData, userdata.VendorData: d.VendorData, userdata.MetaData: d.MetaData, userdata.NetworkConfig: d.NetworkConfig,
-	} {
-		kind := userdata.Kind(kind)
-		for _, finding := range userdata.Check(kind, document) {
-			if finding.Severity == userdata.Error {
-				notes = append(notes, Note{verdict.Error, fmt.Sprintf("cloud-init does not apply its %s", kind), finding.String()})
-			} else {
-				notes = append(notes, Note{verdict.Warning, fmt.Sprintf("Its %s may not do what you mean", kind), finding.String()})
-			}
-		}
+	for _, kind := range userdata.Kinds {
+		notes = append(notes, userdata.Review(kind.String()+" on the drive", kind, *kind.In(&d))...)
 	}
 	if len(notes) == 0 {
-		return []Note{{Summary: "Its documents pass the checks"}}
+		return []diag.Message{{Summary: "Its documents pass the checks"}}
 	}
 	return notes
 }
 
 // suspicions says what can be known, without reading it, of a drive that Xen Orchestra built.
-func (e *Engine) suspicions(ctx context.Context, o *Observed, drive Drive) (notes []Note, err error) {
+func (e *Engine) suspicions(ctx context.Context, o *Observed, drive Drive) (notes []diag.Message, err error) {
 	sr, err := xoapi.Get[xoapi.SR](ctx, e.API, drive.SR)
 	if sr == nil {
 		return nil, cmp.Or(err, ErrPoolUnlisted)
@@ -114,16 +105,16 @@ func (e *Engine) suspicions(ctx context.Context, o *Observed, drive Drive) (note
 	switch {
 	case sr.Container == pool.ID || sr.Container == pool.Master:
 	case losesRedirectedUploads(version):
-		notes = append(notes, note(verdict.Error, "The drive is probably blank", "%s. xo-server %s loses such an upload, and reports success. %s", where, version, blankDriveCure))
+		notes = append(notes, diag.Errorf("The drive is probably blank", "%s. xo-server %s loses such an upload, and reports success. %s", where, version, blankDriveCure))
 	default:
-		notes = append(notes, note(verdict.Warning, "The drive may be blank", "%s. If Xen Orchestra cannot reach that host, it attaches a blank drive and reports success.", where))
+		notes = append(notes, diag.Warningf("The drive may be blank", "%s. If Xen Orchestra cannot reach that host, it attaches a blank drive and reports success.", where))
 	}
-	stored, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return breaksOnPlaceholders([]byte(c.Template)) })
+	stored, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return BreaksOnPlaceholders([]byte(c.Template)) })
 	for _, config := range stored {
-		notes = append(notes, note(verdict.Warning, fmt.Sprintf("The stored cloud config %q works only in the web page", config.Name),
+		notes = append(notes, diag.Warningf(fmt.Sprintf("The stored cloud config %q works only in the web page", config.Name),
 			"The API leaves {name} and %% as they are, which is not valid YAML. If a tool gave it to this VM, cloud-init dropped all of it. firstboot expands them in hostname and fqdn."))
 	}
-	return append(notes, note(verdict.Warning, "The drive cannot be read while the VM uses it", haltToRead)), err
+	return append(notes, diag.Warningf("The drive cannot be read while the VM uses it", haltToRead)), err
 }
 
 // losesRedirectedUploads is true of xo-server 5.109.2 to 5.114.1.
@@ -133,8 +124,9 @@ func losesRedirectedUploads(version string) bool {
 	return err == nil && slices.Compare(v, []int{5, 109, 2}) >= 0 && slices.Compare(v, []int{5, 114, 1}) <= 0
 }
 
-func breaksOnPlaceholders(document []byte) bool {
+// BreaksOnPlaceholders reports user-data that is valid only once the web page of Xen Orchestra has filled in {name}.
+func BreaksOnPlaceholders(document []byte) bool {
 	return slices.ContainsFunc(userdata.Check(userdata.UserData, document), func(f userdata.Finding) bool {
-		return f.Severity == userdata.Error && strings.Contains(f.String(), "{name}")
+		return f.Severity == diag.Error && strings.Contains(f.String(), "{name}")
 	})
 }

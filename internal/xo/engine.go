@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"firstboot/internal/journal"
@@ -25,6 +26,8 @@ type Options struct {
 	RetryFor time.Duration
 	// SettleLimit is how long Xen Orchestra may take to show a write. Zero: 30 s.
 	SettleLimit time.Duration
+	// Log is told of a first boot's progress.
+	Log *slog.Logger
 }
 
 // Engine works on one Xen Orchestra. It is safe for concurrent use.
@@ -32,6 +35,7 @@ type Engine struct {
 	API *xoapi.Client
 
 	journal     *journal.Journal
+	log         *slog.Logger
 	retryFor    time.Duration
 	settleLimit time.Duration
 }
@@ -40,6 +44,7 @@ type Engine struct {
 func New(api *xoapi.Client, options Options) *Engine {
 	return &Engine{
 		API: api, journal: journal.New(options.JournalDir), retryFor: options.RetryFor,
+		log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		settleLimit: cmp.Or(options.SettleLimit, 30*time.Second),
 	}
 }

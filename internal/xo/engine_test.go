@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/lab/modelguest"
 	"firstboot/internal/lab/xolab"
 	"firstboot/internal/poll"
@@ -76,9 +77,8 @@ func (b *bench) id(kind, name string) string {
 func (b *bench) spec() Spec {
 	spec := Spec{
 		Template: b.id("VM-template", "tpl"), Name: "web1", Power: xoapi.Running, CPUs: 2, MemoryMax: 2 * gib,
-		Disks:     []Disk{{SR: b.id("SR", "shared"), Name: "root", Size: 10 * gib, Attached: true}},
-		NICs:      []NIC{{Network: b.id("network", "lan"), Attached: true}},
-		CloudInit: CloudInit{Verify: verdict.Auto},
+		Disks: []Disk{{SR: b.id("SR", "shared"), Name: "root", Size: 10 * gib, Attached: true}},
+		NICs:  []NIC{{Network: b.id("network", "lan"), Attached: true}},
 	}
 	spec.CloudInit.UserData = []byte("#cloud-config\nhostname: web1\n")
 	return spec
@@ -97,8 +97,8 @@ func (b *bench) selfService(spec *Spec) {
 func (b *bench) create(spec Spec, want verdict.Status) Result {
 	b.t.Helper()
 	result, err := b.Create(b.t.Context(), spec)
-	if err != nil || result.Verdict.Status != want {
-		b.t.Fatalf("got %+v and %v, want %s", result.Verdict, err, want)
+	if err != nil || result.Spec.CloudInit.Verdict.Status != want {
+		b.t.Fatalf("got %+v and %v, want %s", result.Spec.CloudInit.Verdict, err, want)
 	}
 	return result
 }
@@ -248,7 +248,7 @@ func TestOnTheLegacyServer(t *testing.T) {
 	spec := b.spec()
 	spec.Disks[0].SR = b.id("SR", "xcp2")
 	result := b.create(spec, verdict.Unverified)
-	if len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0].Text, "5.133") {
+	if len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0].Detail, "5.133") {
 		t.Errorf("warnings: %v", result.Warnings)
 	}
 	if seed := must(b.lab.DiskContent(result.VM.Seeds[0].ID)); !bytes.Contains(seed, spec.CloudInit.UserData) {
@@ -261,10 +261,9 @@ func TestOnTheLegacyServer(t *testing.T) {
 	b.count("VIF", filter{"$network": update.NICs[0].Network, "MAC": result.VM.NICs[0].MAC}, 1)
 
 	spec.CloudInit.Verify = verdict.Require
-	_, err := b.PreviewCreate(t.Context(), spec)
-	wantError(t, err, `"require" needs xo-server 5.133`)
+	wantError(t, diag.Refusal(must(b.PreviewCreate(t.Context(), spec)).Notes), "only from 5.133")
 	spec.CloudInit.Verify, spec.XenStore = verdict.Auto, map[string]string{"a": "b"}
-	_, err = b.PreviewCreate(t.Context(), spec)
+	_, err := b.PreviewCreate(t.Context(), spec)
 	wantError(t, err, "xenstore needs xo-server 5.133")
 }
 
@@ -289,12 +288,12 @@ func TestWhereThereIsNothingToVerifyAutoIsQuiet(t *testing.T) {
 	}
 }
 
-func TestRequireDoesNotAcceptSilence(t *testing.T) {
+func TestAGuestThatComesUpWithoutItsSeedFails(t *testing.T) {
 	b := newBench(t, func(c *xolab.Cluster) { c.Templates[0].Traits.NoCloudInit = true })
 	spec := b.spec()
-	spec.CloudInit.Verify, spec.CloudInit.Timeout = verdict.Require, 200*time.Millisecond
+	spec.CloudInit.Patience = 200 * time.Millisecond
 	_, err := b.Create(t.Context(), spec)
-	if failure, ok := errors.AsType[*FirstBootError](err); !ok || failure.Status != verdict.Unverified {
+	if failure, ok := diag.Find(err, diag.FirstBoot); !ok || !strings.Contains(failure.Detail, "without reading its seed") {
 		t.Errorf("got %v", err)
 	}
 }

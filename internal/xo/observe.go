@@ -32,6 +32,8 @@ type Drive struct {
 	VBD      string
 	Position int
 	Attached bool
+	// Overdue marks a seed whose first boot has overrun its timeout.
+	Overdue bool
 }
 
 // Ref identifies a VM across runs.
@@ -131,7 +133,8 @@ func (e *Engine) readDevices(ctx context.Context, vm xoapi.VM) (*Observed, []str
 		if vdi == nil {
 			return nil, ids, err
 		}
-		if drive := (Drive{*vdi, vbd.ID, int(vbd.Position), vbd.Attached}); vdi.Name == SeedName {
+		if drive := (Drive{VDI: *vdi, VBD: vbd.ID, Position: int(vbd.Position), Attached: vbd.Attached}); vdi.Name == SeedName {
+			drive.Description, drive.Overdue = strings.CutSuffix(drive.Description, overdueSuffix)
 			o.Seeds = append(o.Seeds, drive)
 		} else {
 			o.Disks = append(o.Disks, drive)

@@ -160,7 +160,7 @@ func (p *planner) seeds() {
 		switch cloudInit := p.spec.CloudInit; {
 		case wanted != nil && drive.Description != wanted.label:
 			remove(drive, Step{What: "remove the old config drive", phase: phaseOldSeeds, Offline: true})
-		case cloudInit.DiscardDrive && cloudInit.Applied && p.o.Power != xoapi.Paused && p.o.Power != xoapi.Suspended:
+		case cloudInit.DiscardDrive && cloudInit.Verdict.Status.Applied() && (wanted == nil || cloudInit.Verdict.Seed == wanted.label) && p.o.Power != xoapi.Paused && p.o.Power != xoapi.Suspended:
 			remove(drive, Step{What: "remove the config drive", phase: phasePlug})
 		case wanted == nil && p.spec.seedSR != "":
 			p.move(drive, p.spec.seedSR)

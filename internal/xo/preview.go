@@ -3,11 +3,10 @@ package xo
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo/xoapi"
 )
 
@@ -19,6 +18,8 @@ type Preview struct {
 	// Missing names the objects that the spec refers to and that are not listed.
 	// The same run may yet create them, so they are an error only when it is applied.
 	Missing []string
+	// Notes are what is certain of the first boot. With an error among them, nothing is applied.
+	Notes []diag.Message
 
 	spec Spec
 }
@@ -32,7 +33,7 @@ func (e *Engine) PreviewCreate(ctx context.Context, spec Spec) (Preview, error) 
 	if spec, err = resolveForClone(template, spec); err != nil {
 		return Preview{}, err
 	}
-	return e.preview(ctx, template, spec, !spec.CloudInit.IsEmpty())
+	return e.preview(ctx, template, spec, true)
 }
 
 // PreviewUpdate says what Update would do, and fails where it is certain to.
@@ -44,18 +45,15 @@ func (e *Engine) PreviewUpdate(ctx context.Context, ref Ref, spec Spec) (Preview
 	if spec, err = resolve(vm, spec); err != nil {
 		return Preview{}, err
 	}
-	return e.preview(ctx, vm, spec, spec.CloudInit.Rerun)
+	return e.preview(ctx, vm, spec, false)
 }
 
-func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, seeded bool) (Preview, error) {
+func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating bool) (Preview, error) {
 	missing, err := e.missing(ctx, o, spec)
 	if err != nil {
 		return Preview{}, err
 	}
-	if seeded {
-		if spec.CloudInit.Verify == verdict.Require && o.XenStore == nil {
-			return Preview{}, errors.New(`verify = "require" needs xo-server 5.133 or later, which shows a VM's xenstore: upgrade Xen Orchestra, or use "auto"`)
-		}
+	if creating && !spec.CloudInit.IsEmpty() || spec.CloudInit.Rerun {
 		mayImport := true
 		if len(missing) == 0 {
 			if mayImport, err = e.API.MayImport(ctx, spec.seedStorage()); err != nil {
@@ -66,8 +64,14 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, seeded boo
 			return Preview{}, err
 		}
 	}
+	var notes []diag.Message
+	if creating || spec.CloudInit.Rerun {
+		if notes, err = foresee(o, spec, creating); err != nil {
+			return Preview{}, err
+		}
+	}
 	steps := Plan(o, spec)
-	return Preview{VM: o, Steps: steps, Missing: missing, spec: spec}, refusals(o, spec, steps)
+	return Preview{VM: o, Steps: steps, Missing: missing, Notes: notes, spec: spec}, refusals(o, spec, steps)
 }
 
 // missing looks up the objects that the VM does not use yet.

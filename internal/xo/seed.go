@@ -13,6 +13,7 @@ import (
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo/xoapi"
 )
 
@@ -30,11 +31,12 @@ type payload struct {
 	forAnotherAgent bool
 
 	// label is the drive's description, by which a plan knows it.
-	label       string
-	documents   seed.Documents
-	instanceID  string // empty: the VM's uuid
-	hasReporter bool
-	secrets     []string
+	label          string
+	documents      seed.Documents
+	instanceID     string // empty: the VM's uuid
+	hasReporter    bool
+	needsCloudInit bool
+	warnings       []diag.Message
 }
 
 func (spec Spec) seedStorage() string { return cmp.Or(spec.CloudInit.SR, spec.Disks[0].SR) }
@@ -70,14 +72,15 @@ func (p *payload) build(spec Spec, nonce string) error {
 	token := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", nonce, c.Documents)))
 	settings := userdata.Settings{InstanceID: "iid-" + token, ForceInstanceID: c.Rerun, KeepHostKeys: c.Rerun}
 	if c.wantsVerdict() {
-		settings.Boothook = verdict.Reporter()
+		settings.Boothook = verdict.Reporter(verdict.Proofs{}) // nobody but root can write to xenstore
 	}
 	composed, err := userdata.Compose(c.Documents, settings)
 	if err != nil {
 		return err
 	}
-	p.label, p.secrets = labelPrefix+token, userdata.Secrets(c.Documents)
+	p.label, p.needsCloudInit = labelPrefix+token, composed.NeedsCloudInit
 	if !p.builtByXO {
+		p.warnings = composed.Warnings("VM " + spec.Name)
 		p.documents, p.instanceID, p.hasReporter = composed.Documents, composed.InstanceID, composed.RunsBoothook
 		return nil
 	}

@@ -98,15 +98,22 @@ type CloudInit struct {
 	// Rerun delivers the documents to a VM that exists, as a new instance.
 	Rerun bool
 
-	Verify verdict.Mode
-	// Timeout bounds the wait for a verdict, and FirstSign that for any word from the guest.
-	Timeout, FirstSign time.Duration
+	// Undecided says that the documents are not known yet, in a preview.
+	Undecided bool
+	// Withheld says that the VM's seed was made of other documents than these.
+	Withheld bool
+
+	verdict.Policy
+	// Verdict is the one on the VM's seed. A Result has it as the run left it.
+	Verdict verdict.Record
+	// Judge turns to that verdict, if it is pending or rejected. A new seed is always judged.
+	Judge bool
 
 	// DiscardDrive removes the seed once it is known to have been applied.
 	DiscardDrive bool
-	// Applied says that an earlier run found that.
-	Applied bool
 }
+
+func (c CloudInit) wantsVerdict() bool { return c.Verify != verdict.Off || c.DiscardDrive }
 
 // IsEmpty reports whether there is nothing to give to cloud-init.
 func (c CloudInit) IsEmpty() bool {

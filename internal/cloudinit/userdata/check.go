@@ -148,7 +148,7 @@ func checkScript(text string) *Finding {
 	if strings.HasPrefix(text, "#!") {
 		return nil
 	}
-	return start.errorf("Start it with a line such as `#!/bin/sh`, with no space or blank line before it (in Terraform, use <<-EOT)",
+	return start.errorf("Start it with a line such as `#!/bin/sh`, with no space or blank line before it (a heredoc must strip its indentation, as <<-EOT does)",
 		"the script does not begin with `#!`, so the guest cannot run it")
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"firstboot/internal/diag"
 )
 
 // A sample is a document of testdata, with the judgement that it must get.
@@ -41,7 +43,7 @@ func gravest(fs []Finding) string {
 	switch {
 	case len(fs) == 0:
 		return "ok"
-	case slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == Error }):
+	case slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == diag.Error }):
 		return "error"
 	}
 	return "warning"

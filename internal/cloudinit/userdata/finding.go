@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"firstboot/internal/cloudinit/seed"
+	"firstboot/internal/diag"
 )
 
 // Kind is one of the four documents of a seed.
@@ -23,27 +26,24 @@ func (k Kind) String() string {
 	return [...]string{"user-data", "vendor-data", "meta-data", "network-config"}[k]
 }
 
-// Severity says whether cloud-init would get past a finding.
-type Severity int
+// Argument returns the name that every front door gives the document.
+func (k Kind) Argument() string { return strings.ReplaceAll(k.String(), "-", "_") }
 
-const (
-	// Warning marks what cloud-init tolerates.
-	Warning Severity = iota
-	// Error marks what cloud-init would drop or choke on.
-	Error
-)
+// Kinds lists the documents in order.
+var Kinds = []Kind{UserData, VendorData, MetaData, NetworkConfig}
 
-func (s Severity) String() string {
-	return [...]string{"warning", "error"}[s]
+// In returns this document of a seed.
+func (k Kind) In(d *seed.Documents) *[]byte {
+	return [...]*[]byte{&d.UserData, &d.VendorData, &d.MetaData, &d.NetworkConfig}[k]
 }
 
 // A Finding is one fault in a document. It names keys, but never quotes a
 // value: any of them may be a secret.
 type Finding struct {
-	Severity     Severity
-	Part         string // which part of a multipart document; empty in any other
-	Line, Column int    // from 1, within the part; 0 where the fault has no place
-	Problem, Fix string // sentences without their final stop
+	Severity     diag.Severity // an error is what cloud-init would drop or choke on; it tolerates the rest
+	Part         string        // which part of a multipart document; empty in any other
+	Line, Column int           // from 1, within the part; 0 where the fault has no place
+	Problem, Fix string        // sentences without their final stop
 }
 
 // String gives the place, the problem and the fix.
@@ -78,12 +78,12 @@ func positionAt(text string, offset int) position {
 }
 
 func (p position) errorf(fix, problem string, args ...any) *Finding {
-	return &Finding{Severity: Error, Line: p.line, Column: p.column, Problem: fmt.Sprintf(problem, args...), Fix: fix}
+	return &Finding{Severity: diag.Error, Line: p.line, Column: p.column, Problem: fmt.Sprintf(problem, args...), Fix: fix}
 }
 
 func (p position) warningf(fix, problem string, args ...any) *Finding {
 	f := p.errorf(fix, problem, args...)
-	f.Severity = Warning
+	f.Severity = diag.Warning
 	return f
 }
 
@@ -104,7 +104,7 @@ func (fs findings) inOrder() findings {
 	var kept findings
 	for _, f := range fs {
 		if n := len(kept); n > 0 && kept[n-1].Line == f.Line && kept[n-1].Column == f.Column &&
-			(kept[n-1].Severity == Error || kept[n-1].Problem == f.Problem) {
+			(kept[n-1].Severity == diag.Error || kept[n-1].Problem == f.Problem) {
 			continue
 		}
 		kept = append(kept, f)
@@ -117,7 +117,7 @@ const maxFindings = 50
 
 func (fs findings) capped() findings {
 	var kept findings
-	var count [2]int
+	count := map[diag.Severity]int{}
 	for _, f := range fs {
 		if count[f.Severity]++; count[f.Severity] <= maxFindings {
 			kept = append(kept, f)

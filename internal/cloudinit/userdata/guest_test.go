@@ -49,7 +49,7 @@ func TestRealGuestAppliesTheMerge(t *testing.T) {
 		Name: "no", User: "ops", Password: "two: words", SSHKeys: []string{"ssh-ed25519 AAAAours ours"},
 		Nameservers: []string{"192.0.2.53"}, SearchDomains: []string{"example.com"},
 		Interfaces:   []userdata.Interface{{MAC: "52:54:00:12:34:00", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1"}},
-		KeepHostKeys: true, Boothook: verdict.Reporter(),
+		KeepHostKeys: true, Boothook: verdict.Reporter(verdict.Proofs{}),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -65,7 +65,7 @@ func TestRealGuestAppliesTheMerge(t *testing.T) {
 	defer guest.Discard()
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
-	if v := guest.Await(ctx, nil); v.Status != verdict.Done {
+	if v := guest.Await(ctx, seed.Documents{}, verdict.DefaultTimeout, nil); v.Status != verdict.Done {
 		t.Errorf("%s: %s", v.Status, v.Message())
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"firstboot/internal/diag"
 )
 
 // Only the guest can render a template. To check what surrounds its Jinja,
@@ -154,7 +156,7 @@ func (t *template) checkCloudConfig(kind Kind, masked string) findings {
 	}
 	for _, f := range checkConfigValues(kind, root) {
 		if t.branches {
-			f.Severity = Warning
+			f.Severity = diag.Warning
 		}
 		fs.add(&f)
 	}

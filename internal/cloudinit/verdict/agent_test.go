@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/testenv"
 )
@@ -49,10 +50,10 @@ const timeout = 15 * time.Minute
 func await(t *testing.T, watch func(start time.Time) verdict.Watch) (got verdict.Verdict, took time.Duration) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), timeout)
-		defer cancel()
 		start := time.Now()
-		got = verdict.Await(ctx, watch(start))
+		w := watch(start)
+		w.Timeout, w.Patience = cmp.Or(w.Timeout, timeout), cmp.Or(w.Patience, verdict.DefaultPatience)
+		got = verdict.Await(t.Context(), w)
 		took = time.Since(start)
 	})
 	return got, took
@@ -60,7 +61,7 @@ func await(t *testing.T, watch func(start time.Time) verdict.Watch) (got verdict
 
 func ask(t *testing.T, w verdict.Watch) (verdict.Verdict, time.Duration) {
 	t.Helper()
-	w.Secrets = []string{password}
+	w.Secrets, w.Documents = []string{password}, cmp.Or(w.Documents, &seed.Documents{})
 	return await(t, func(time.Time) verdict.Watch { return w })
 }
 
@@ -123,17 +124,18 @@ func TestWhatOnlyTheAgentSees(t *testing.T) {
 			live: func(g *guest) { g.boot(ourID).startRuncmd("reboot", "date").terminate() }},
 		"a module's name that is not one": {want: expectation{status: verdict.Failed, detail: "cloud-init failed. ", quotes: []string{"Visit.Example"}},
 			live: func(g *guest) { g.boot(ourID).fail("Visit.Example", "Error()").runcmd().finish() }},
-		"a hang": {want: expectation{status: verdict.Unverified, detail: "after 15m0s; the last news was that cloud-init is running its stage modules-final"},
-			live: func(g *guest) { g.boot(ourID) }},
+		"a hang": {want: expectation{status: verdict.Failed, detail: "After 15m0s, cloud-init was still running in its module scripts-user"},
+			live: func(g *guest) { g.boot(ourID).startRuncmd("sleep 9999") }},
+		"installed, but never started": {want: expectation{status: verdict.Failed, detail: "did not start"}, live: func(*guest) {}},
 		"a hang after an error": {want: expectation{status: verdict.Failed, detail: "module ntp"},
 			live: func(g *guest) { g.boot(ourID).fail("ntp", "Error()").writeStatus(nil) }},
-		"a result that cannot be read": {want: expectation{status: verdict.Unverified},
+		"a result that cannot be read": {want: expectation{status: verdict.Failed, detail: "still running"},
 			live: func(g *guest) { g.boot(ourID).runcmd().finish().files[resultFile] = "{}" }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newGuest(false)
 			test.live(g)
-			w := verdict.Watch{Agent: g, IsInstance: isOurs, FirstSign: time.Minute}
+			w := verdict.Watch{Agent: g, IsInstance: isOurs}
 			if test.anyID {
 				w.IsInstance = nil
 			}
@@ -202,7 +204,7 @@ func TestAgentIsAskedGentlyAndPromptly(t *testing.T) {
 			time.Sleep(callTime)
 			return after.ReadFile(ctx, path)
 		}
-		return verdict.Watch{Agent: agentFunc(agent), FirstSign: time.Minute, Progress: func(stage string) { stages = append(stages, stage) }}
+		return verdict.Watch{Agent: agentFunc(agent), Progress: func(stage string) { stages = append(stages, stage) }}
 	})
 	done.check(t, got)
 	if late := took - ends; late >= time.Second {

@@ -52,10 +52,10 @@ func refusedConsole(err error) func(context.Context) (io.ReadCloser, error) {
 	return func(context.Context) (io.ReadCloser, error) { return nil, err }
 }
 
-func storeWith(values ...string) func(context.Context, func(map[string]string)) error {
-	return func(ctx context.Context, changed func(map[string]string)) error {
+func storeWith(values ...string) func(context.Context, func(verdict.StoreView)) error {
+	return func(ctx context.Context, changed func(verdict.StoreView)) error {
 		for _, value := range values {
-			changed(map[string]string{verdict.StoreKey: strings.TrimSpace(value)})
+			changed(verdict.StoreView{Keys: map[string]string{verdict.StoreKey: strings.TrimSpace(value)}, ToolsUp: true})
 		}
 		<-ctx.Done()
 		return ctx.Err()
@@ -66,12 +66,19 @@ func unverified(detail string) expectation {
 	return expectation{status: verdict.Unverified, detail: detail}
 }
 
+func failed(detail string) expectation { return expectation{status: verdict.Failed, detail: detail} }
+
+// format2 is a summary with the fields from state to proof.
+func format2(fields string) string {
+	payload := "report " + fields + " lines=0 id=" + ourID
+	return fmt.Sprintf("firstboot/2 %d %s\r\n", len(payload), payload)
+}
+
 func TestChannelsTogether(t *testing.T) {
 	const (
-		second    = time.Second
-		firstSign = 90 * second
-		initLine  = "[ 1.0] cloud-init[9]: Cloud-init v. 25.1.4 running 'init' at noon\r\n"
-		endLine   = "[ 2.0] cloud-init[9]: Cloud-init v. 25.1.4 finished at noon. Datasource "
+		second   = time.Second
+		initLine = "[ 1.0] cloud-init[9]: Cloud-init v. 25.1.4 running 'init' at noon\r\n"
+		endLine  = "[ 2.0] cloud-init[9]: Cloud-init v. 25.1.4 finished at noon. Datasource "
 	)
 	blocked := refusing(fmt.Errorf("%w: words of the guest", verdict.ErrBlocked))
 	forbidden := fmt.Errorf("%w: grant VM.Console", verdict.ErrForbidden)
@@ -89,12 +96,24 @@ func TestChannelsTogether(t *testing.T) {
 		"every channel refused": {
 			verdict.Watch{Agent: blocked, Console: refusedConsole(forbidden)},
 			expectation{status: verdict.Unverified, detail: "grant VM.Console", omits: []string{"words of the guest"}}, 0},
-		"no sign of life": {
-			verdict.Watch{Agent: absentAgent, Console: liveConsole("login: \n")}, unverified("agent never answered"), firstSign},
-		"a refusal is no sign of life": {
-			verdict.Watch{Agent: blocked, Console: liveConsole()}, unverified("refuses to read files"), firstSign},
-		"a sign of life buys the whole timeout": {
-			verdict.Watch{Console: liveConsole(started)}, unverified("raise the first_boot timeout"), timeout},
+		"a guest that comes up without reading the seed": {
+			verdict.Watch{Agent: absentAgent, Console: liveConsole("web login: ")}, failed("without reading its seed"), 40 * second},
+		"a login prompt after cloud-init has begun": {
+			verdict.Watch{Console: timedConsole(time.Minute, initLine, "web login: ", "\n", allWell)}, done, 4 * time.Minute},
+		"a reporter that speaks just after the prompt": {
+			verdict.Watch{Console: liveConsole("web login: ", started, "\n", "\n", "\n", allWell)}, done, 60 * second},
+		"another agent may read the seed": {
+			verdict.Watch{AnyAgent: true, Console: liveConsole("[ 3.0] [talos] boot sequence\n")}, unverified("Talos"), 40 * second},
+		"a guest that is slow to speak": {
+			verdict.Watch{Agent: absentAgent, Console: timedConsole(7*time.Minute, started, allWell)}, done, 14 * time.Minute},
+		"silence on an open console":  {verdict.Watch{Agent: blocked, Console: liveConsole()}, failed("did not read its seed within 15m"), timeout},
+		"an agent that never answers": {verdict.Watch{Agent: absentAgent}, unverified("agent never answered"), timeout},
+		"a hang":                      {verdict.Watch{Console: liveConsole(started)}, failed("still running"), timeout},
+		"a hang in a command": {
+			verdict.Watch{Console: liveConsole(format2("state=running module=scripts-user failed= signs= stopped= doubted= steps=runcmd:2:echo,runcmd:3:sleep proof="))},
+			failed("in its module scripts-user, running `sleep` at line 2 of runcmd"), timeout},
+		"a wait for the network": {
+			verdict.Watch{Console: liveConsole(strings.Replace(initLine, "'init'", "'init-local'", 1))}, failed("waiting for the network"), timeout},
 		"the VM is off":      {verdict.Watch{Agent: refusing(verdict.ErrStopped)}, unverified("went off"), 0},
 		"off, but connected": {verdict.Watch{Agent: refusing(verdict.ErrStopped), Console: liveConsole()}, unverified("went off"), 2 * second},
 		"last words before going off": {
@@ -106,47 +125,39 @@ func TestChannelsTogether(t *testing.T) {
 			verdict.Watch{Console: liveConsole(strings.Replace(line("report state=finished module= failed= signs=error lines=0 id="+ourID), "error", "", 1), failure)},
 			commandFailed, 20 * second},
 		"a line of a later version": {
-			verdict.Watch{Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, unverified("no report"), firstSign},
+			verdict.Watch{Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, failed("did not read its seed"), timeout},
 		"a reader that joins in mid-report": {
 			verdict.Watch{Console: timedConsole(second, failureTail, failure)}, commandFailed, 2 * second},
 		"a report that is never whole": {
-			verdict.Watch{Console: liveConsole(failureTail)}, expectation{status: verdict.Failed, detail: "scripts-user"}, 12 * second},
+			verdict.Watch{Console: liveConsole(failureTail)}, expectation{status: verdict.Failed, detail: "scripts-user"}, 15 * second},
 		"the fallback datasource, on the console": {
 			verdict.Watch{Console: liveConsole(initLine + endLine + "DataSourceNone.  Up 3 seconds\r\n")},
-			expectation{status: verdict.Failed, detail: "did not find the seed"}, 10 * second},
+			expectation{status: verdict.Failed, detail: "did not find the seed"}, 13 * second},
 		"cloud-init ends without the reporter": {
-			verdict.Watch{Console: liveConsole(initLine + endLine + "DataSourceNoCloud\r\n")}, unverified("vendor_data off"), 12 * second},
+			verdict.Watch{Console: liveConsole(initLine + endLine + "DataSourceNoCloud\r\n")}, unverified("may not be clean"), 18 * second},
 		"the reporter is a little late": {
 			verdict.Watch{Console: timedConsole(second, initLine+endLine+"DataSourceNoCloud\r\n", started, "\n", "\n", allWell)}, done, 5 * second},
 
 		"a key from the template": {verdict.Watch{Store: storeWith(summary("finished", "old"), started, allWell)}, done, 0},
 		"only a key from the template": {
-			verdict.Watch{Store: storeWith(summary("reused", "old"))}, unverified("xenstore-write"), firstSign},
+			verdict.Watch{Store: storeWith(summary("reused", "old"))}, failed("without reading its seed"), 90 * second},
 		"a report that was there before the wait": {verdict.Watch{Store: storeWith(allWell)}, done, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := test.watch
-			w.Reporter, w.IsInstance, w.FirstSign = true, isOurs, firstSign
+			w.Reporter, w.IsInstance = true, isOurs
 			got, took := ask(t, w)
 			test.want.check(t, got)
-			if took != test.after {
+			if (took - test.after).Abs() > 200*time.Millisecond {
 				t.Errorf("returned after %s, want %s", took, test.after)
 			}
 		})
 	}
 }
 
-func TestConsoleIsNotOpenedWithoutTheReporter(t *testing.T) {
-	got, took := ask(t, verdict.Watch{Console: liveConsole(allWell)})
-	unverified("cloud_init block").check(t, got)
-	if took != 0 {
-		t.Errorf("returned after %s", took)
-	}
-}
-
 func TestAKeyThatNeverChangesProvesNothingWithoutAnID(t *testing.T) {
 	got, _ := ask(t, verdict.Watch{Reporter: true, Store: storeWith(allWell)})
-	unverified("no report").check(t, got)
+	failed("without reading its seed").check(t, got)
 }
 
 func TestLostConnectionsAreMadeAgain(t *testing.T) {
@@ -160,7 +171,7 @@ func TestLostConnectionsAreMadeAgain(t *testing.T) {
 	done.check(t, got)
 
 	calls := 0
-	got, _ = ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Store: func(ctx context.Context, changed func(map[string]string)) error {
+	got, _ = ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Store: func(ctx context.Context, changed func(verdict.StoreView)) error {
 		if calls++; calls == 1 {
 			return lost
 		}
@@ -187,28 +198,8 @@ func TestAgentRestsWhileTheReporterIsHeard(t *testing.T) {
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := newGuest(false).boot(ourID)
-	got := verdict.Await(ctx, verdict.Watch{Agent: g, Reporter: true, Console: liveConsole(), Progress: func(string) { cancel() }})
-	unverified("cancelled").check(t, got)
-}
-
-func TestModes(t *testing.T) {
-	const pass, warning, failure = verdict.Pass, verdict.Warning, verdict.Error
-	for text, want := range map[string][4]verdict.Outcome{
-		"":        {pass, warning, failure, warning},
-		"auto":    {pass, warning, failure, warning},
-		"require": {pass, warning, failure, failure},
-		"warn":    {pass, warning, warning, warning},
-		"off":     {pass, pass, pass, pass},
-	} {
-		mode, err := verdict.ParseMode(text)
-		got := [4]verdict.Outcome{mode.Outcome(verdict.Done), mode.Outcome(verdict.Degraded), mode.Outcome(verdict.Failed), mode.Outcome(verdict.Unverified)}
-		if err != nil || got != want {
-			t.Errorf("%q: outcomes = %v, %v; want %v", text, got, err, want)
-		}
-	}
-	if _, err := verdict.ParseMode("required"); err == nil || !strings.Contains(err.Error(), `"require"`) {
-		t.Errorf("error = %v, want one that lists the modes", err)
-	}
+	got := verdict.Await(ctx, verdict.Watch{Agent: g, Reporter: true, Console: liveConsole(), Progress: func(string) { cancel() }, Timing: verdict.Timing{Timeout: timeout}})
+	expectation{status: verdict.Pending, detail: "cut short"}.check(t, got)
 }
 
 // checkTamed holds what must be true of a verdict whatever the guest says.
@@ -247,7 +238,7 @@ func FuzzReport(f *testing.F) {
 	f.Add("output a\x1b]0;title\a"+password, "report state=finished module= failed=ntp signs=error lines=1 id="+ourID)
 	f.Add("warning Failed loading yaml blob", "report state=interrupted module=x failed= signs=bad-yaml,new lines=9 id=\xff")
 	f.Fuzz(func(t *testing.T, first, second string) {
-		got, _ := ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Console: consoleOf(line(first) + line(second)), FirstSign: time.Second})
+		got, _ := ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Console: consoleOf(line(first) + line(second)), Timing: verdict.Timing{Timeout: time.Second}})
 		checkTamed(t, got)
 	})
 }
@@ -259,7 +250,7 @@ func BenchmarkVerdictFromALongLog(b *testing.B) {
 	}
 	g.runcmd().finish()
 	for b.Loop() {
-		if got := verdict.Await(b.Context(), verdict.Watch{Agent: g}); got.Status != verdict.Done {
+		if got := verdict.Await(b.Context(), verdict.Watch{Agent: g, Timing: verdict.Timing{Timeout: timeout}}); got.Status != verdict.Done {
 			b.Fatal(got.Message())
 		}
 	}

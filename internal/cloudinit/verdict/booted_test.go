@@ -74,9 +74,9 @@ func testEachChannel(t *testing.T, runtime lab.Runtime) {
 			vm := powerOn(t, runtime, "#cloud-config\n"+boot.userData+"\n")
 			var group sync.WaitGroup
 			for name, w := range map[string]verdict.Watch{
-				"agent alone": {Agent: vm},
+				"agent alone": {Agent: withoutReports(vm)},
 				"agent":       {Reporter: true, Agent: vm},
-				"console":     {Reporter: true, Console: vm.console},
+				"console":     {Reporter: true, Console: vm.console, Seal: seal},
 				"xenstore":    {Reporter: true, Store: vm.store},
 			} {
 				want := boot.want
@@ -85,7 +85,8 @@ func testEachChannel(t *testing.T, runtime lab.Runtime) {
 				} else if name == "xenstore" {
 					want.quotes = nil
 				}
-				w.IsInstance, w.Secrets = isOurs, []string{password}
+				w.IsInstance, w.Secrets, w.Documents = isOurs, []string{password}, &seed.Documents{}
+				w.Timing = verdict.Timing{Timeout: timeout, Patience: timeout}
 				group.Go(func() {
 					got := verdict.Await(ctx, w)
 					t.Logf("%s, at %s: %s", name, time.Now().Format("15:04:05.000"), got.Message())
@@ -94,6 +95,18 @@ func testEachChannel(t *testing.T, runtime lab.Runtime) {
 			}
 			group.Wait()
 		})
+	}
+}
+
+var proofs, seal = verdict.NewProofs("a secret")
+
+// withoutReports is the agent of a guest whose seed has no reporter.
+func withoutReports(agent verdict.Agent) agentFunc {
+	return func(ctx context.Context, path string) ([]byte, error) {
+		if strings.Contains(path, "/firstboot/") {
+			return nil, fs.ErrNotExist
+		}
+		return agent.ReadFile(ctx, path)
 	}
 }
 
@@ -110,7 +123,7 @@ func powerOn(t *testing.T, runtime lab.Runtime, userData string) booted {
 		}
 	}
 	composed, err := userdata.Compose(seed.Documents{UserData: []byte(userData)},
-		userdata.Settings{InstanceID: ourID, Name: "test", Boothook: verdict.Reporter()})
+		userdata.Settings{InstanceID: ourID, Name: "test", Boothook: verdict.Reporter(proofs)})
 	must(err)
 	seedDisk, err := runtime.Import(bytes.NewReader(seed.Build(composed.Documents)), "raw")
 	must(err)
@@ -130,11 +143,11 @@ func powerOn(t *testing.T, runtime lab.Runtime, userData string) booted {
 
 func (b booted) console(context.Context) (io.ReadCloser, error) { return b.Console() }
 
-func (b booted) store(ctx context.Context, changed func(map[string]string)) error {
+func (b booted) store(ctx context.Context, changed func(verdict.StoreView)) error {
 	for {
 		select {
 		case keys := <-b.writes:
-			changed(keys)
+			changed(verdict.StoreView{Keys: keys})
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -12,54 +11,54 @@ import (
 	"firstboot/internal/poll"
 )
 
-// cloud-init's own lines, which reach the serial port in most cloud images.
-var (
-	networkStageLine = regexp.MustCompile(`Cloud-init v[.] \S+ running 'init' at `)
-	finishedLine     = regexp.MustCompile(`Cloud-init v[.] \S+ finished at `)
-)
+// systemUp matches what a guest shows once it has booted. Talos has no login prompt.
+var systemUp = regexp.MustCompile(`(^|\s)login: |\[talos\] `)
 
-var (
-	errNoReporter = errors.New("cloud-init ended without running this seed's reporter, " +
-		"so the template was not cleaned, or user-data turns vendor_data off")
-	errSilentConsole = errors.New("the serial console showed no report")
-)
+var errSilentConsole = errors.New("the serial console showed no result")
 
 // listener is the serial console's channel.
 type listener struct {
 	*session
-	reports reportReader
-	// reporterDue is set from the stage that starts the reporter until it is heard.
-	reporterDue bool
-	// What to return unless a better line comes within the grace period.
-	verdict *Verdict
-	reason  error
+	reports   reportReader
+	narration narration
+	// proven remembers the last proof that held, since checking one is slow.
+	proven [kindsOfNews]string
+	// reported is set once this seed's reporter has spoken; cameUp, once the guest has booted without.
+	reported, cameUp bool
+	// outdated is set once the reporter of an earlier seed has spoken.
+	outdated bool
 }
 
-func (s *session) readConsole(ctx context.Context) (Verdict, error) {
+func (s *session) readConsole(ctx context.Context, link *link) (Verdict, error) {
 	// Each connection starts a task on the hypervisor, so failures slow down further than usual.
 	backoff := poll.Backoff{Min: 250 * time.Millisecond, Max: 5 * time.Second}
+	l := listener{session: s}
 	for {
-		l := listener{session: s}
 		stream, err := s.Console(ctx)
+		link.answered(err)
 		if err == nil {
-			err = l.listen(ctx, stream)
+			link.open()
+			s.listened.Store(true)
+			if verdict := l.listen(ctx, stream); verdict != nil {
+				return *verdict, nil
+			}
+			link.answered(nil)
 		}
 		s.reporterHeard.Store(false)
-		switch {
-		case l.verdict != nil:
-			return *l.verdict, nil
-		case l.reason != nil:
-			return Verdict{}, l.reason
-		case endsChannel(err):
+		if endsChannel(err) {
 			return Verdict{}, err
-		case backoff.Pause(ctx) != nil:
+		}
+		if ctx.Err() == nil {
+			l.missLines()
+		}
+		if backoff.Pause(ctx) != nil {
 			return Verdict{}, errSilentConsole
 		}
 	}
 }
 
-// listen reads until there is nothing more to wait for, or the connection is lost.
-func (l *listener) listen(ctx context.Context, stream io.ReadCloser) error {
+// listen reads until there is a verdict, or the connection is lost.
+func (l *listener) listen(ctx context.Context, stream io.ReadCloser) *Verdict {
 	ctx, hangUp := context.WithCancel(ctx)
 	closed := make(chan struct{})
 	context.AfterFunc(ctx, func() {
@@ -68,48 +67,135 @@ func (l *listener) listen(ctx context.Context, stream io.ReadCloser) error {
 	})
 	defer func() { hangUp(); <-closed }()
 
-	var patience *time.Timer
-	lines := bufio.NewReaderSize(stream, maxLineLength)
-	for {
-		line, err := lines.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			continue
+	var unread string
+	for buffer := make([]byte, maxLineLength); ; {
+		n, err := stream.Read(buffer)
+		lines := strings.SplitAfter(unread+string(buffer[:n]), "\n")
+		unread = lines[len(lines)-1]
+		unread = unread[max(0, len(unread)-maxLineLength):]
+		for _, line := range lines[:len(lines)-1] {
+			if verdict := l.hear(line); verdict != nil {
+				return verdict
+			}
 		}
-		if err != nil || l.hear(string(line)) {
-			return err
+		if err != nil {
+			return nil
 		}
-		switch waiting := l.verdict != nil || l.reason != nil; {
-		case waiting && patience == nil:
-			patience = time.AfterFunc(grace, hangUp)
-		case !waiting && patience != nil:
-			patience.Stop()
-			patience = nil
+		l.noticeLogin(unread) // a prompt ends no line
+	}
+}
+
+// hear takes a line, and returns the verdict that it settles.
+func (l *listener) hear(line string) *Verdict {
+	if r, ended := l.reports.read(line); ended {
+		return l.hearReport(r)
+	}
+	// Once the reporter has proven itself, nothing counts that anyone could have typed.
+	if !l.reported && !reportLine.MatchString(line) {
+		l.hearNarration(line)
+		l.noticeLogin(line)
+	}
+	return nil
+}
+
+func (l *listener) hearReport(r report) *Verdict {
+	proven := l.Reporter && l.isProven(r)
+	if proven && l.Seal != "" {
+		r.instanceID = "" // the proof vouches for the seed, and not for this field
+	}
+	if l.ranAnother(r.evidence) && r.state != reused && !l.hasBooted() {
+		if !l.reported && !l.outdated {
+			l.outdated = true
+			l.hold(awaitingRestart, glance)
+		}
+		return nil
+	}
+	if !proven {
+		return nil
+	}
+	l.reported = true
+	if r.state == running {
+		l.release()
+		l.reporterHeard.Store(true)
+		l.atWork(r.evidence)
+		return nil
+	}
+	verdict := l.judge(r.evidence)
+	if r.whole {
+		return &verdict
+	}
+	l.hold(verdict, glance)
+	return nil
+}
+
+func (l *listener) isProven(r report) bool {
+	if l.Seal == "" {
+		return r.proof == ""
+	}
+	kind := newsOf(r.evidence)
+	if r.proof != l.proven[kind] && proves(r.proof, kind, l.Seal) {
+		l.proven[kind] = r.proof
+	}
+	return r.proof != "" && r.proof == l.proven[kind]
+}
+
+func (l *listener) hearNarration(line string) {
+	n := &l.narration
+	switch n.read(line) {
+	case ordinaryLine:
+	case stageLine:
+		l.release()
+		l.inStage(n.stage)
+	case tellingLine:
+		if failure := n.evidence(); len(failure.failed) > 0 {
+			l.earlyFailure.Store(&failure)
+		}
+		if n.ended || n.showedKeys {
+			l.hold(l.ruleOnNarration())
 		}
 	}
 }
 
-// hear takes a line, and reports whether it settles the verdict.
-func (l *listener) hear(line string) (settled bool) {
+// ruleOnNarration judges by cloud-init's own lines, and says how long to wait for better ones.
+func (l *listener) ruleOnNarration() (Verdict, time.Duration) {
+	n, e := &l.narration, l.narration.evidence()
+	verdict, while := l.judge(e), lingering
 	switch {
-	case strings.Contains(line, reportMark):
-		l.reporterDue, l.reason = false, nil
-	case networkStageLine.MatchString(line):
-		l.reporterDue = !l.reporterHeard.Load()
-	case finishedLine.MatchString(line) && strings.Contains(line, "Datasource DataSourceNone"):
-		l.verdict = new(l.judge(evidence{state: finished, signs: []sign{noSeed}}))
-		return l.Agent == nil // an agent can say more
-	case finishedLine.MatchString(line) && l.reporterDue:
-		l.reason = errNoReporter
+	case !n.ended: // final_message can replace the last line
+		while = min(l.Patience, confirmation)
+	case l.Reporter && !e.has(noSeed):
+		while = glance + lingering
 	}
-	r, ended := l.reports.read(line)
-	if !ended {
-		return false
+	switch {
+	case verdict.Status == Failed:
+	case l.Reporter && l.Seal != "":
+		verdict = Verdict{Status: Failed, Detail: "cloud-init ended without reading this VM's seed: the template was not cleaned, or has a seed of its own. " + cleanImage}
+	case l.Reporter || !n.isWhole():
+		verdict = Verdict{Status: Unverified, Detail: "cloud-init's lines on the serial console do not show the whole of a first boot. " +
+			"The guest may have rebooted, or its template may not be clean. " + l.remedy()}
+		if l.Agent != nil {
+			while = max(while, min(l.Patience, confirmation))
+		}
+	case verdict.Status == Done:
+		verdict.Detail = "cloud-init ran as a new instance and showed no warning on the serial console, which does not tell which instance that was."
 	}
-	if r.state == running {
-		l.reporterHeard.Store(true)
-		l.reached(stageRunning)
-		return false
+	return verdict, while
+}
+
+// noticeLogin suspects a guest that has come up with no word of cloud-init, which starts before any login prompt.
+func (l *listener) noticeLogin(text string) {
+	if l.Boot == JustStarted && !l.cameUp && systemUp.MatchString(text) && !l.isActive() {
+		l.cameUp = true
+		l.tell("the guest has come up")
+		l.hold(l.missedSeed(), min(l.Patience, confirmation))
 	}
-	l.verdict = new(l.judge(r.evidence))
-	return r.whole
+}
+
+// missLines notes a gap, in which cloud-init may have said anything and may have ended.
+func (l *listener) missLines() {
+	n := &l.narration
+	if n.gap = true; !l.Reporter && n.stage != "" && !n.ended {
+		verdict, _ := l.ruleOnNarration()
+		l.hold(verdict, l.Patience)
+	}
 }

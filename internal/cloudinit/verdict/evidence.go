@@ -10,8 +10,13 @@ type evidence struct {
 	state      state
 	instanceID string // empty when cloud-init settled on none
 	signs      []sign
-	cutModule  string   // the module that was running when the boot was cut short
+	module     string   // the one that is running, or was when the boot was cut short
 	failed     []string // modules
+
+	// Only the reporter knows of single commands.
+	stopped []command // those at which `set -e` would have stopped
+	doubted []command // those that failed in a form that may be meant to
+	steps   []command // the last ones that were begun
 
 	// The guest's own text, not yet cleaned. Xenstore carries none.
 	output   []string // what commands printed before a failure
@@ -36,6 +41,7 @@ const (
 const (
 	absent   state = "absent"
 	disabled state = "disabled"
+	idle     state = "idle" // it is installed, and nothing starts it
 	notLinux state = "not-linux"
 )
 
@@ -50,7 +56,8 @@ const (
 	droppedPart sign = "dropped"
 	anError     sign = "error"
 	aWarning    sign = "warning"
-	scriptError sign = "script" // the shell complained about a command in the middle of a script
+	scriptError sign = "script"     // the shell complained about a command in the middle of a script
+	unfollowed  sign = "unfollowed" // of some script, only the last command's status is known
 )
 
 // warningSigns sorts cloud-init's warnings. The first match counts, and a

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 const (
@@ -38,14 +40,20 @@ var stateVerdicts = map[state]Verdict{
 		"In the template, delete /etc/cloud/cloud-init.disabled, and take cloud-init=disabled off the kernel's command line."},
 	reused: {Status: Failed, Detail: "cloud-init skipped the seed, because the disk has already run this instance id. " +
 		"Give meta-data an instance-id that was never used. If the VM is new, its template is not clean. " + cleanImage},
+	idle: {Status: Failed, Detail: "cloud-init is installed in the guest but did not start, so nothing read the seed. " +
+		"Enable its services in the template. If it only starts late, raise " + diag.AgentTimeout + "."},
 	notLinux: {Status: Unverified, Detail: "The guest is not Linux, and has no cloud-init result to read. " +
-		`Set verify = "off" for it.`},
+		"Set " + diag.VerifyOff + " for it."},
 	unproven: {Status: Unverified, Detail: "The guest went down while cloud-init ran a script that ends with a reboot, " +
 		"and there is no telling whether the script got that far. " + usePowerState},
 	hidden: {Status: Unverified, Detail: "The guest's /var/log/cloud-init.log does not prove that this VM's first boot applied the seed. " +
-		"If user-data reboots, put it in a cloud_init block, whose seed keeps the first boot's result. " +
+		"If user-data reboots, deliver it through " + diag.Documents + ", whose seed keeps the first boot's result. " +
 		"Otherwise the template may not be clean. " + cleanImage},
 }
+
+// otherAgentsTurn is the verdict on a guest without cloud-init, whose seed other agents read too.
+var otherAgentsTurn = Verdict{Status: Unverified, Detail: "The guest does not run cloud-init. Another agent, such as that of Talos or Flatcar, " +
+	"may have applied the settings, and there is no way to ask it. For such a guest, set " + diag.VerifyOff + "."}
 
 const usePowerState = "Reboot with `power_state: {mode: reboot}`, which waits for cloud-init to finish."
 
@@ -62,73 +70,88 @@ var moduleAdvice = map[string]string{
 // judge rules on the evidence of a first boot that is over.
 func (w *Watch) judge(e evidence) Verdict {
 	verdict := w.rule(e)
-	verdict.Quotes = cleanQuotes(verdict.Quotes, w.Secrets)
+	if w.ranAnother(e) {
+		verdict = Verdict{Status: Failed, Quotes: []string{"instance id: " + e.instanceID},
+			Detail: "cloud-init ignored this VM's seed and ran under another instance id: the template was not cleaned, or has a seed of its own. " + cleanImage}
+	}
+	mask := w.mask()
+	verdict.blind = mask == nil && len(verdict.Quotes) > 0
+	verdict.Quotes = cleanQuotes(verdict.Quotes, mask)
 	return verdict
 }
 
+// ranAnother reports evidence of another instance than the seed's. Without a seed, cloud-init makes an id up.
+func (w *Watch) ranAnother(e evidence) bool {
+	return !e.has(noSeed) && !e.has(badSeed) && e.instanceID != "" && w.IsInstance != nil && !w.IsInstance(e.instanceID)
+}
+
 func (w *Watch) rule(e evidence) Verdict {
-	// Without a seed, cloud-init makes an id up.
-	seedMissed := e.has(noSeed) || e.has(badSeed)
-	if !seedMissed && e.instanceID != "" && w.IsInstance != nil && !w.IsInstance(e.instanceID) {
-		return Verdict{Failed,
-			"cloud-init ignored this VM's seed and ran under another instance id: the template was not cleaned, or has a seed of its own. " + cleanImage,
-			[]string{"instance id: " + e.instanceID}}
+	ruling := func(status Status, detail string, quotes ...[]string) Verdict {
+		return Verdict{Status: status, Detail: detail, Quotes: slices.Concat(quotes...)}
 	}
 	for _, fatal := range fatalSigns {
 		if e.has(fatal.sign) {
 			others := func(warning string) bool { return signOf(warning) != fatal.sign }
-			return Verdict{Failed, fatal.detail, slices.DeleteFunc(slices.Clone(e.warnings), others)}
+			return ruling(Failed, fatal.detail, slices.DeleteFunc(slices.Clone(e.warnings), others))
 		}
 	}
 	switch {
 	case e.state == interrupted:
-		return Verdict{Failed, interruptionDetail(e), e.output}
-	case len(e.failed) > 0:
-		return Verdict{Failed, failureDetail(e.failed) + seeOutput, slices.Concat(e.output, e.errors)}
+		return ruling(Failed, w.interruptionDetail(e), e.output)
+	case len(e.failed)+len(e.stopped) > 0:
+		return ruling(Failed, w.failureDetail(e), e.output, e.errors)
 	case e.has(anError):
-		return Verdict{Failed, "cloud-init ended with an error. The guest's /var/log/cloud-init.log has the cause.", slices.Concat(e.warnings, e.errors)}
+		return ruling(Failed, "cloud-init ended with an error. The guest's /var/log/cloud-init.log has the cause.", e.warnings, e.errors)
+	case w.AnyAgent && (e.state == absent || e.state == idle):
+		return otherAgentsTurn
 	case e.state != finished:
 		return stateVerdicts[e.state]
+	case len(e.doubted) > 0:
+		return ruling(Degraded, "cloud-init applied the seed, but "+w.endings(e.doubted)+", in a form that may or may not be meant to. "+
+			"Give each command an entry of its own, or say with `|| true` that it may fail. "+seeOutput, e.output, e.warnings)
 	case e.has(scriptError):
-		return Verdict{Degraded,
-			"cloud-init applied the seed, but the shell could not run a command in the middle of runcmd or of a script, and carried on. " +
-				"Make `set -e` the first command, to stop at a failure. " + seeOutput,
-			slices.Concat(e.output, e.warnings)}
+		return ruling(Degraded, "cloud-init applied the seed, but the shell could not run a command in the middle of a script, and carried on. "+
+			"Make `set -e` the first command, to stop at a failure. "+seeOutput, e.output, e.warnings)
+	case e.has(unfollowed):
+		return ruling(Degraded, "cloud-init applied the seed, but the commands of a script could not be followed, so only its last one is known to have succeeded. "+
+			"Make `set -e` its first command.", e.warnings)
 	case len(e.signs) > 0:
-		return Verdict{Degraded, "cloud-init applied the seed, with warnings. `cloud-init status --long` in the guest lists them.", e.warnings}
+		return ruling(Degraded, "cloud-init applied the seed, with warnings. `cloud-init status --long` in the guest lists them.", e.warnings)
 	}
-	return Verdict{Status: Done, Detail: "cloud-init applied the seed."}
+	return ruling(Done, "cloud-init applied the seed.")
 }
 
-func interruptionDetail(e evidence) string {
-	detail := "A reboot or a shutdown interrupted cloud-init"
-	if names := moduleNames([]string{e.cutModule}); len(names) > 0 {
-		detail += " in its module " + names[0]
-	}
-	detail += ". The rest of that work was not done, and no later boot will do it. " + usePowerState
-	if len(e.failed) > 0 {
-		detail += " Before that, " + failureDetail(e.failed) + seeOutput
+func (w *Watch) interruptionDetail(e evidence) string {
+	detail := "A reboot or a shutdown interrupted cloud-init" + w.whereabouts(e) +
+		". The rest of that work was not done, and no later boot will do it. " + usePowerState
+	if len(e.failed)+len(e.stopped) > 0 {
+		detail += " Before that: " + w.failureDetail(e)
 	}
 	return detail
 }
 
-func failureDetail(modules []string) string {
-	names := moduleNames(modules)
+func (w *Watch) failureDetail(e evidence) string {
+	names := moduleNames(e.failed)
 	var detail strings.Builder
-	switch len(names) {
-	case 0:
+	switch {
+	case len(e.failed) == 0:
+	case len(names) == 0:
 		detail.WriteString("cloud-init failed. ")
-	case 1:
+	case len(names) == 1:
 		detail.WriteString("cloud-init failed in its module " + names[0] + ". ")
 	default:
 		detail.WriteString("cloud-init failed in its modules " + strings.Join(names, ", ") + ". ")
 	}
 	for _, name := range names {
-		if advice, known := moduleAdvice[name]; known {
+		named := slices.ContainsFunc(e.stopped, func(c command) bool { return c.module() == name })
+		if advice, known := moduleAdvice[name]; known && !named {
 			detail.WriteString(advice + " ")
 		}
 	}
-	return detail.String()
+	if len(e.stopped) > 0 {
+		detail.WriteString("A command failed: " + w.endings(e.stopped) + ". If it may fail, say so with `|| true`. ")
+	}
+	return detail.String() + seeOutput
 }
 
 var moduleName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,39}$`)

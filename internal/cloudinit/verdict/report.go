@@ -8,12 +8,14 @@ import (
 )
 
 // reportMark begins each of the reporter's lines, and holds their version.
-const reportMark = "firstboot/1"
+const reportMark = "firstboot/2"
 
 var (
 	// The length shows whether a line lost bytes, or gained another writer's.
-	reportLine    = regexp.MustCompile(reportMark + ` ([0-9]{1,4}) (.*?)\r*\n?$`)
-	reportSummary = regexp.MustCompile(`^state=(\S+) module=(\S*) failed=(\S*) signs=(\S*) lines=([0-9]{1,3}) id=(.+)$`)
+	reportLine = regexp.MustCompile(`firstboot/[12] ([0-9]{1,4}) (.*?)\r*\n?$`)
+	// Version 1 lacks the fields from stopped to proof.
+	reportSummary = regexp.MustCompile(`^state=(\S+) module=(\S*) failed=(\S*) signs=(\S*)` +
+		`(?: stopped=(\S*) doubted=(\S*) steps=(\S*) proof=(\S*))? lines=([0-9]{1,3}) id=(.+)$`)
 
 	reportedStates = []state{running, finished, interrupted, unproven, reused, hidden}
 )
@@ -28,6 +30,7 @@ type reportReader struct {
 type report struct {
 	evidence
 	whole bool // no line of its text was lost
+	proof string
 }
 
 // read takes a line, which may be anyone's, and returns the report that it ends.
@@ -59,13 +62,14 @@ func (r *reportReader) end(summary string) (report, bool) {
 		return report{}, false
 	}
 	isComma := func(r rune) bool { return r == ',' }
-	e.state, e.cutModule, e.instanceID = state(fields[1]), fields[2], fields[6]
+	e.state, e.module, e.instanceID = state(fields[1]), fields[2], fields[10]
+	e.stopped, e.doubted, e.steps = parseCommands(fields[5]), parseCommands(fields[6]), parseCommands(fields[7])
 	e.failed = strings.FieldsFunc(fields[3], isComma)
 	for _, name := range strings.FieldsFunc(fields[4], isComma) {
 		e.addSign(sign(name))
 	}
-	sent, _ := strconv.Atoi(fields[5]) // the pattern admits only digits
-	return report{e, lines >= sent}, true
+	sent, _ := strconv.Atoi(fields[9]) // the pattern admits only digits
+	return report{e, lines >= sent, fields[8]}, true
 }
 
 // parseReport reads a report that no one else wrote into: a file's, or a key's.

@@ -14,10 +14,11 @@ var (
 )
 
 // Reporter returns the boothook that tells the serial port and xenstore how an
-// instance's first boot ended. It is the same for every VM.
-func Reporter() []byte {
+// instance's first boot ended.
+func Reporter(p Proofs) []byte {
 	program := "BEGIN {\n" + awkSettings() + "}\n" + reporterProgram
-	return []byte("#cloud-boothook\n" + strings.Replace(reporterScript, "@PROGRAM@\n", program, 1))
+	return []byte("#cloud-boothook\n" + strings.NewReplacer("@PROGRAM@\n", program,
+		"@PROOFS@", strings.TrimSpace(strings.Join([]string{p.Running, p.Done, p.Failed, p.Other}, " "))).Replace(reporterScript))
 }
 
 // awkSettings hands the reporter the patterns and limits that the agent's channel uses.

@@ -2,6 +2,7 @@
 # The reporter of firstboot. It tells the serial port and xenstore how cloud-init
 # fared on this instance's first boot. It takes no input and configures nothing.
 root=
+proofs='@PROOFS@'
 cloud=$root/var/lib/cloud
 saved=$cloud/instance/firstboot # outlives a reboot, but not an instance id
 run=$root/run/firstboot

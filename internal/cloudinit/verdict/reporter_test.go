@@ -46,7 +46,7 @@ func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 	s := &sandbox{guest: newGuest(old), t: t, root: t.TempDir(), shell: shell}
 	s.onBoothook, s.onShutdown = s.boothook, s.shutDown
 
-	script, found := strings.CutPrefix(string(verdict.Reporter()), "#cloud-boothook\n")
+	script, found := strings.CutPrefix(string(verdict.Reporter(verdict.Proofs{})), "#cloud-boothook\n")
 	if !found || strings.Count(script, "\nroot=\n") != 1 {
 		t.Fatal("the reporter cannot be confined to a directory")
 	}
@@ -170,12 +170,12 @@ func consoleOf(text string) func(context.Context) (io.ReadCloser, error) {
 }
 
 // storeOf plays each write to xenstore.
-func storeOf(writes string) func(context.Context, func(map[string]string)) error {
-	return func(ctx context.Context, changed func(map[string]string)) error {
-		changed(nil)
+func storeOf(writes string) func(context.Context, func(verdict.StoreView)) error {
+	return func(ctx context.Context, changed func(verdict.StoreView)) error {
+		changed(verdict.StoreView{})
 		for write := range strings.Lines(writes) {
 			key, value, _ := strings.Cut(strings.TrimSuffix(write, "\n"), "=")
-			changed(map[string]string{key: value})
+			changed(verdict.StoreView{Keys: map[string]string{key: value}})
 		}
 		<-ctx.Done()
 		return ctx.Err()

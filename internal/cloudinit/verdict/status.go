@@ -7,8 +7,6 @@ import (
 	"strings"
 )
 
-const stageRunning = "cloud-init is running"
-
 // status is what matters in cloud-init's status.json.
 type status struct {
 	stage  string
@@ -49,13 +47,6 @@ func parseStatus(content []byte) status {
 		}
 	}
 	return s
-}
-
-func (s status) describe() string {
-	if s.stage == "" {
-		return stageRunning
-	}
-	return stageRunning + " its stage " + s.stage
 }
 
 // result is cloud-init's result.json.

@@ -13,37 +13,32 @@ const StoreKey = "vm-data/firstboot"
 
 var errSilentStore = errors.New("the guest wrote no report to xenstore")
 
-// watchStore is xenstore's channel.
-func (s *session) watchStore(ctx context.Context) (Verdict, error) {
+// storeReader is xenstore's channel.
+type storeReader struct {
+	*session
+	mutex   sync.Mutex
+	initial *string
+	// suspects is set once the guest tools have been found up before any report.
+	suspects bool
+	verdict  *Verdict
+}
+
+func (s *session) watchStore(ctx context.Context, link *link) (Verdict, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var (
-		mutex   sync.Mutex
-		initial *string
-		verdict *Verdict
-	)
-	changed := func(keys map[string]string) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		value := keys[StoreKey]
-		if initial == nil {
-			initial = &value
-		}
-		switch e, found := parseReport(value); {
-		case !found || verdict != nil || !s.isCurrent(e, value != *initial):
-		case e.state == running:
-			s.reporterHeard.Store(true)
-			s.reached(stageRunning)
-		default:
-			verdict = new(s.judge(e))
-			stop()
-		}
-	}
+	r := &storeReader{session: s}
 	for backoff := poll.Quick(); ; {
-		err := s.Store(ctx, changed)
-		mutex.Lock()
-		found := verdict
-		mutex.Unlock()
+		err := s.Store(ctx, func(view StoreView) {
+			link.open()
+			s.listened.Store(true)
+			if r.see(view) {
+				stop()
+			}
+		})
+		link.lose()
+		r.mutex.Lock()
+		found := r.verdict
+		r.mutex.Unlock()
 		switch {
 		case found != nil:
 			return *found, nil
@@ -53,6 +48,33 @@ func (s *session) watchStore(ctx context.Context) (Verdict, error) {
 			return Verdict{}, errSilentStore
 		}
 	}
+}
+
+// see reports whether there is a verdict.
+func (r *storeReader) see(view StoreView) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	value := view.Keys[StoreKey]
+	if r.initial == nil {
+		r.initial = &value
+	}
+	switch e, found := parseReport(value); {
+	case r.verdict != nil:
+	case !found || !r.isCurrent(e, value != *r.initial):
+		// The tools can be up while cloud-init still waits for the network.
+		if view.ToolsUp && !r.suspects && !r.isActive() && !r.Brief && r.hasBooted() {
+			r.suspects = true
+			r.tell("the guest tools answer")
+			r.hold(r.missedSeed(), r.Patience)
+		}
+	case e.state == running:
+		r.release()
+		r.reporterHeard.Store(true)
+		r.atWork(e)
+	default:
+		r.verdict = new(r.judge(e))
+	}
+	return r.verdict != nil
 }
 
 // isCurrent tells this boot's report from a key that outlived a reboot or was

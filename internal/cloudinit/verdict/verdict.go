@@ -3,12 +3,15 @@
 // Three channels (the guest agent, the serial console and xenstore) each gather
 // the same evidence about an instance's first boot, and one judge rules on it.
 // The last two are fed by the reporter, a script that travels in the seed.
+// One Policy says, for every front door, when to ask and what a verdict costs.
 // docs/verdict.md has the rules and the formats.
 package verdict
 
 import (
 	"fmt"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // Status is what became of a seed.
@@ -18,6 +21,7 @@ type Status string
 const (
 	Done       Status = "done"       // the seed was applied
 	Degraded   Status = "degraded"   // it was applied, with warnings
+	Pending    Status = "pending"    // it was delivered, and is not judged yet
 	Failed     Status = "failed"     // it was not applied, or not in full
 	Unverified Status = "unverified" // there is no telling
 )
@@ -29,15 +33,31 @@ type Verdict struct {
 	Detail string
 	// Quotes are the guest's own lines, cleaned and capped. They never go into state.
 	Quotes []string
+	// AtWork is set when cloud-init had not ended, so that asking again may give another verdict.
+	AtWork bool
+
+	// blind is set when the quotes hold only what is safe whatever the documents say.
+	blind bool
+	// awaitsRestart is set when the guest has not booted since it got the seed.
+	awaitsRestart bool
+	// cutShort is set when the wait was cancelled, or the hypervisor stayed out of reach.
+	cutShort bool
 }
 
 // Message is the whole verdict, for a person.
 func (v Verdict) Message() string {
-	if len(v.Quotes) == 0 {
-		return v.Detail
+	message := v.Detail
+	if len(v.Quotes) > 0 {
+		message += "\n\nFrom the guest:\n  | " + strings.Join(v.Quotes, "\n  | ")
 	}
-	return v.Detail + "\n\nFrom the guest:\n  | " + strings.Join(v.Quotes, "\n  | ")
+	if v.blind {
+		message += "\n\nWhatever may be a secret is left out. To read it all, run this in the guest:\n  sudo less " + outputLog
+	}
+	return message
 }
+
+// Applied reports whether the guest is known to have taken the seed.
+func (s Status) Applied() bool { return s == Done || s == Degraded }
 
 // Mode is how much a user demands of a first boot.
 type Mode string
@@ -61,23 +81,13 @@ func ParseMode(text string) (Mode, error) {
 	return "", fmt.Errorf("verify must be %q, %q, %q or %q, not %q", Auto, Require, Warn, Off, text)
 }
 
-// Outcome is what a front door makes of a verdict.
-type Outcome int
-
-// The outcomes.
-const (
-	Pass Outcome = iota
-	Warning
-	Error
-)
-
-// Outcome says how a status is to be treated in this mode.
-func (m Mode) Outcome(status Status) Outcome {
+// Severity says what a status costs in this mode. The empty mode is Auto.
+func (m Mode) Severity(status Status) diag.Severity {
 	switch {
-	case m == Off, status == Done:
-		return Pass
+	case m == Off, status == Done, status == Pending, status == "":
+		return diag.Info
 	case status == Failed && m != Warn, status == Unverified && m == Require:
-		return Error
+		return diag.Error
 	}
-	return Warning
+	return diag.Warning
 }

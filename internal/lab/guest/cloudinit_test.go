@@ -235,7 +235,7 @@ func droppedDocuments(b bench) {
 
 // The seed is a ConfigDrive, with the settings that Proxmox writes.
 func rebootInTheMiddle(b bench) {
-	vendorData, err := json.Marshal(string(verdict.Reporter()))
+	vendorData, err := json.Marshal(string(verdict.Reporter(verdict.Proofs{})))
 	b.check(err)
 	seed := b.iso("config-2", files{
 		"openstack/latest/vendor_data.json": string(vendorData),

@@ -134,7 +134,7 @@ func (b bench) fat(content files) guest.Volume {
 func (b bench) seed(id, userData string) guest.Drive { return b.seedWith(id, userData, "") }
 
 func (b bench) reportingSeed(id, userData string) guest.Drive {
-	return b.seedWith(id, userData, string(verdict.Reporter()))
+	return b.seedWith(id, userData, string(verdict.Reporter(verdict.Proofs{})))
 }
 
 func (b bench) seedWith(id, userData, vendorData string) guest.Drive {

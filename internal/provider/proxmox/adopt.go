@@ -45,7 +45,7 @@ func (r *vmResource) Import(ctx context.Context, id string) (_ tfresource.State,
 		m, vm, err = r.find(ctx, tfresource.State{Values: values})
 	}
 	if err != nil {
-		diags.Error(nil, "Cannot import "+id, err.Error())
+		diags.Error(nil, "Cannot import "+id, describe(err))
 		return tfresource.State{}, diags
 	}
 	seen := observe(vm)

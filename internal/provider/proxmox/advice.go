@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfresource"
 )
 
@@ -52,18 +54,22 @@ func describeIdle(idle []binding) string {
 	return strings.Join(slices.Compact(lines), "\n")
 }
 
-func (r request) checkDocuments() (diags tfresource.Diagnostics) {
+func (r request) checkDocuments() tfresource.Diagnostics {
 	block, was := r.root.Block("cloud_init"), r.prior.root.Block("cloud_init")
 	if !block.Bool("check") {
 		return nil
 	}
-	for name, kind := range documentKinds {
-		if block[name] != was[name] {
-			diags = append(diags, checkDocument(tfresource.Path{"cloud_init", 0, name}, kind, block.Text(name))...)
+	var messages []diag.Message
+	review := func(name string, kind userdata.Kind, document string) {
+		messages = append(messages, userdata.Review(name+" of "+label(r.root), kind, []byte(document))...)
+	}
+	for _, kind := range userdata.Kinds {
+		if name := kind.Argument(); block[name] != was[name] {
+			review(name, kind, block.Text(name))
 		}
 	}
 	if block["user_data_wo_version"] != was["user_data_wo_version"] {
-		diags = append(diags, checkDocument(tfresource.Path{"cloud_init", 0, "user_data_wo"}, documentKinds["user_data"], r.config.Block("cloud_init").Text("user_data_wo"))...)
+		review("user_data_wo", userdata.UserData, r.config.Block("cloud_init").Text("user_data_wo"))
 	}
-	return diags
+	return r.report(messages)
 }

@@ -126,7 +126,7 @@ func addressArgs() []*arg {
 		flag("define_connection_info", "Look up the guest's addresses.").or("true"),
 		flag("skip_ipv4", "Do not wait for an IPv4 address.").or("false"),
 		flag("skip_ipv6", "Do not wait for an IPv6 address.").or("false"),
-		number("agent_timeout", "Seconds to wait for a first sign of life from the guest, and for its addresses. Default: `90`.").
+		number("agent_timeout", "Seconds that a guest which has come up may show nothing of cloud-init, and to wait for its addresses. Default: `90`.").
 			checked(isBetween(1, math.MaxInt32)).orElse(defaultAgentTimeout),
 		number("guest_agent_ready_timeout", "Older name of `agent_timeout`."),
 	}
@@ -165,7 +165,7 @@ func outputs() []*arg {
 		text("ssh_port", "`22`.").computed(),
 		flag("reboot_required", "Changes are waiting for a restart.").computed(),
 		attribute(tftypes.List{ElementType: unusedDisk}, "unused_disk", "Detached disks, each with `slot`, `storage` and `file`.").computed(),
-		text("first_boot_status", "`done`, `degraded`, `failed` or `unverified`.").computed(),
+		text("first_boot_status", "`done`, `degraded`, `pending`, `failed` or `unverified`.").computed(),
 		text("first_boot_detail", "The reason for `first_boot_status`.").computed(),
 		text(memoryCopy, "The provider's notes on the VM, for the run after a crash. They are not for use in a configuration.").computed().secret(),
 	}

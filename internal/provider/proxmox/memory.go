@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve"
 )
@@ -22,6 +23,8 @@ type memory struct {
 	Left map[string]reason `json:"left,omitempty"`
 	// NeedsRepair asks for an update that no attribute shows the need for.
 	NeedsRepair bool `json:"needs_repair,omitempty"`
+	// AwaitsVerdict asks for one too: the guest has booted, and no run has judged that.
+	AwaitsVerdict bool `json:"awaits_verdict,omitempty"`
 }
 
 // reason says why a setting is left as the VM has it.
@@ -82,6 +85,10 @@ func (m memory) ref(vm tfresource.Object) (pve.Ref, error) {
 		return ref, err
 	}
 	ref.Record, err = pve.ParseRecord(m.Record)
+	// A record of version 1 left the verdict to the attributes, and knew only whether another was due.
+	if record, status := &ref.Record.Verdict, verdict.Status(vm.Text("first_boot_status")); record.Seed == "" && (record.Status == "" || status == verdict.Failed) {
+		record.Status, record.Detail = status, vm.Text("first_boot_detail")
+	}
 	switch marker, isMarker := strings.CutPrefix(vm.Text("uuid"), markerPrefix); {
 	case identityOf(ref.Record) != "":
 	case isMarker:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve"
 )
@@ -85,17 +86,27 @@ func (r *vmResource) planUpdate(ctx context.Context, req request) tfresource.Dia
 	after := req.spec()
 	restarts := m.Applied && prior.Bool("reboot_required") && !after.NoRestart
 	diags := req.checkNewValues()
-	if m.Applied && !m.NeedsRepair && !restarts && reflect.DeepEqual(before, after) {
-		return append(diags, stillFailed(planned)...)
+	// A verdict that fails the run is planned as an update: an error here would block a replacement and a destroy too.
+	shown := verdict.Record{Status: verdict.Status(prior.Text("first_boot_status")), Detail: prior.Text("first_boot_detail")}
+	judges := m.AwaitsVerdict || after.FirstBoot.Rejects(shown) || planned.IsUnknown("first_boot") || planned.Block("first_boot").IsUnknown("verify")
+	reminder := req.report(after.FirstBoot.Remind(label(planned), shown))
+	if m.Applied && !m.NeedsRepair && !restarts && !judges && reflect.DeepEqual(before, after) {
+		return append(diags, reminder...)
 	}
 	if !m.Applied {
 		before = adopted(before, after)
 	}
 	req.forgetWhatMayChange(before, after, restarts)
+	if judges || shown.Status == verdict.Pending {
+		planned["first_boot_status"], planned["first_boot_detail"] = tfresource.Unknown, tfresource.Unknown
+	}
+	if !pve.MayChange(before, after).Verdict {
+		diags = append(diags, reminder...)
+	}
 
 	known := pve.Check(before)
-	notes := slices.DeleteFunc(pve.Check(after), func(note pve.Note) bool { return slices.Contains(known, note) })
-	diags = slices.Concat(diags, req.report(notes), stillFailed(planned))
+	notes := slices.DeleteFunc(pve.Check(after), func(note diag.Message) bool { return slices.Contains(known, note) })
+	diags = slices.Concat(diags, req.report(notes))
 	ref, err := m.ref(prior)
 	if err != nil {
 		diags.Error(nil, "Cannot plan "+label(planned), err.Error())
@@ -110,7 +121,9 @@ func (r *vmResource) planUpdate(ctx context.Context, req request) tfresource.Dia
 	}
 	for i, note := range notesOfPreview {
 		// Of warnings with one summary Terraform shows only the first, and each restart must be seen.
-		notesOfPreview[i].Summary = note.Summary + " (" + label(planned) + ")"
+		if !strings.Contains(note.Summary, "("+planned.Text("name")+")") {
+			notesOfPreview[i].Summary = note.Summary + " (" + label(planned) + ")"
+		}
 	}
 	return append(diags, notesOfPreview...)
 }
@@ -136,17 +149,9 @@ func (r *vmResource) preview(ctx context.Context, req request, spec pve.Spec, re
 	if err != nil {
 		// A dead node must not stop the plan of the other VMs.
 		isFatal := !errors.Is(err, pve.ErrUnreachable)
-		return nil, tfresource.Diagnostics{{IsError: isFatal, Summary: "Cannot check the plan of " + label(req.root), Detail: err.Error()}}
+		return nil, tfresource.Diagnostics{{IsError: isFatal, Summary: "Cannot check the plan of " + label(req.root), Detail: describe(err)}}
 	}
 	return &plan, req.report(plan.Notes)
-}
-
-func stillFailed(planned tfresource.Object) (diags tfresource.Diagnostics) {
-	if planned.Text("first_boot_status") == string(verdict.Failed) {
-		diags.Warn(nil, "cloud-init failed on "+label(planned), planned.Text("first_boot_detail")+
-			"\n\nThis warning stays until cloud-init runs again. Correct its documents or settings, or replace the VM with -replace.")
-	}
-	return diags
 }
 
 // forgetWhatMayChange makes unknown each computed value that the update can change.

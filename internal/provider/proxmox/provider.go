@@ -39,7 +39,7 @@ func (c *cluster) isReady(diags *diag.Diagnostics) bool {
 // failed reports err, if there is one.
 func failed(diags *diag.Diagnostics, summary string, err error) bool {
 	if err != nil {
-		diags.AddError(summary, err.Error())
+		diags.AddError(summary, describe(err))
 	}
 	return err != nil
 }

@@ -6,11 +6,12 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/pve"
 )
 
@@ -82,14 +83,12 @@ func (r *seedDiskResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	}
 	isChanged := false
 	for name, value := range planned.inputs() {
-		if !value.IsUnknown() && value.ValueString() == prior.inputs()[name].ValueString() {
-			continue
-		}
-		isChanged = true
-		if kind, isDocument := documentKinds[name]; isDocument && (planned.Check.IsNull() || planned.Check.ValueBool()) {
-			for _, finding := range checkDocument(nil, kind, value.ValueString()) {
-				addDiagnostic(&resp.Diagnostics, path.Root(name), finding.IsError, finding.Summary, finding.Detail)
-			}
+		isChanged = isChanged || value.IsUnknown() || value.ValueString() != prior.inputs()[name].ValueString()
+	}
+	for _, kind := range userdata.Kinds {
+		name := kind.Argument()
+		if text := planned.inputs()[name].ValueString(); text != prior.inputs()[name].ValueString() && (planned.Check.IsNull() || planned.Check.ValueBool()) {
+			tfkit.Report(&resp.Diagnostics, spelling, userdata.Review(name+" of cloud-init disk "+planned.Name.ValueString(), kind, []byte(text))...)
 		}
 	}
 	switch {
@@ -98,7 +97,7 @@ func (r *seedDiskResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 		resp.Diagnostics.Append(resp.Plan.Set(ctx, planned)...)
 	case r.engine != nil && !resp.Diagnostics.HasError() && !planned.Name.IsUnknown() && !planned.Node.IsUnknown() && !planned.Storage.IsUnknown():
 		notes, err := r.engine.PreviewSeedDisk(ctx, planned.spec(), prior.ID.ValueString())
-		addNotes(&resp.Diagnostics, notes)
+		tfkit.Report(&resp.Diagnostics, spelling, notes...)
 		failed(&resp.Diagnostics, "Cannot plan cloud-init disk "+planned.Name.ValueString(), err)
 	}
 }
@@ -133,7 +132,7 @@ func (r *seedDiskResource) put(ctx context.Context, disk *seedDisk, previousID s
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	stored, notes, err := r.engine.PutSeedDisk(ctx, disk.spec(), previousID)
-	addNotes(diags, notes)
+	tfkit.Report(diags, spelling, notes...)
 	disk.ID, disk.SHA256 = types.StringValue(stored.ID), types.StringValue(stored.SHA256)
 	disk.Size = types.StringValue(fmt.Sprintf("%.1f KiB", float64(stored.Size)/1024))
 	return !failed(diags, "Cannot store cloud-init disk "+disk.Name.ValueString(), err)
@@ -161,7 +160,7 @@ func (r *seedDiskResource) remove(ctx context.Context, disk seedDisk, diags *dia
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	notes, err := r.engine.DeleteSeedDisk(ctx, disk.Node.ValueString(), disk.ID.ValueString())
-	addNotes(diags, notes)
+	tfkit.Report(diags, spelling, notes...)
 	failed(diags, "Cannot delete cloud-init disk "+disk.Name.ValueString(), err)
 }
 
@@ -169,22 +168,8 @@ func (r *seedDiskResource) remove(ctx context.Context, disk seedDisk, diags *dia
 func refreshExistence(ctx context.Context, resp *resource.ReadResponse, what string, exists bool, err error) {
 	switch {
 	case errors.Is(err, pve.ErrUnreachable):
-		resp.Diagnostics.AddWarning("Cannot reach "+what, err.Error()+". Its state is kept as it was.")
+		resp.Diagnostics.AddWarning("Cannot reach "+what, describe(err)+". Its state is kept as it was.")
 	case !failed(&resp.Diagnostics, "Cannot read "+what, err) && !exists:
 		resp.State.RemoveResource(ctx)
-	}
-}
-
-func addNotes(diags *diag.Diagnostics, notes []pve.Note) {
-	for _, note := range notes {
-		addDiagnostic(diags, path.Empty(), note.Severity == pve.Error, note.Summary, note.Detail)
-	}
-}
-
-func addDiagnostic(diags *diag.Diagnostics, at path.Path, isError bool, summary, detail string) {
-	if isError {
-		diags.AddAttributeError(at, summary, detail)
-	} else {
-		diags.AddAttributeWarning(at, summary, detail)
 	}
 }

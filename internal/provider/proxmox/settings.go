@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"log/slog"
 	"os"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"firstboot/internal/journal"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
@@ -116,11 +116,12 @@ func (s providerSettings) logger() (*slog.Logger, error) {
 	case name != "" && level.UnmarshalText([]byte(name)) != nil:
 		return nil, fmt.Errorf("pm_log_levels gives _default the level %q: write debug, info, warn or error", name)
 	}
-	output := log.Writer()
-	if orDefault(s.LogToFile, false) {
-		if output, err = os.OpenFile(cmp.Or(orDefault(s.LogFile, ""), defaultLogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-			return nil, fmt.Errorf("cannot write pm_log_file: %w", err)
-		}
+	if !orDefault(s.LogToFile, false) {
+		return slog.New(tfkit.LogHandler(level)), nil
+	}
+	output, err := os.OpenFile(cmp.Or(orDefault(s.LogFile, ""), defaultLogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write pm_log_file: %w", err)
 	}
 	return slog.New(slog.NewTextHandler(output, &slog.HandlerOptions{Level: level})), nil
 }

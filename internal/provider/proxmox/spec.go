@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"firstboot/internal/cloudinit/seed"
+	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve"
@@ -86,7 +87,9 @@ func (r request) claims() (claims, []string) {
 		switch b := s.holder(r.prior.root); {
 		case r.memory.leaves(s.name):
 		case b.value() == tfresource.Unknown:
-			if !strings.HasPrefix(b.key(), "@") {
+			if b.key() == keyPower {
+				undecided = append(undecided, pve.UndecidedPower)
+			} else if !strings.HasPrefix(b.key(), "@") {
 				undecided = append(undecided, b.key())
 			}
 		case b.value() != nil, b.claimsAbsence(), b.isNotInherited && r.isCreation():
@@ -252,22 +255,24 @@ func (r request) cloudInit() *pve.CloudInit {
 }
 
 // documentsOf reads the documents by the names that both resources give them.
-func documentsOf(text func(name string) string) seed.Documents {
-	document := func(name string) []byte {
-		if content := text(name); content != "" {
-			return []byte(content)
+func documentsOf(text func(name string) string) (documents seed.Documents) {
+	for _, kind := range userdata.Kinds {
+		if content := text(kind.Argument()); content != "" {
+			*kind.In(&documents) = []byte(content)
 		}
-		return nil
 	}
-	return seed.Documents{UserData: document("user_data"), VendorData: document("vendor_data"), MetaData: document("meta_data"), NetworkConfig: document("network_config")}
+	return documents
 }
 
 func firstBootOf(vm tfresource.Object) pve.FirstBoot {
 	block := vm.Block("first_boot")
 	return pve.FirstBoot{
-		Verify:       cmp.Or(verdict.Mode(block.Text("verify")), verdict.Auto),
-		Timeout:      cmp.Or(durationOf(block, "timeout"), 15*time.Minute),
-		AgentTimeout: time.Duration(cmp.Or(vm.Int("agent_timeout"), 90)) * time.Second,
+		Policy: verdict.Policy{
+			Verify:   cmp.Or(verdict.Mode(block.Text("verify")), verdict.Auto),
+			Timeout:  cmp.Or(durationOf(block, "timeout"), verdict.DefaultTimeout),
+			Patience: cmp.Or(time.Duration(vm.Int("agent_timeout"))*time.Second, verdict.DefaultPatience),
+		},
+		Confidential: vm.Block("cloud_init").Text("user_data_wo_version") != "",
 	}
 }
 

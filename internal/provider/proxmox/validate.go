@@ -94,7 +94,7 @@ func (v *validation) combinations() {
 	isSet := func(name string) bool { return vm[name] != tfresource.Unknown && !isBlank(vm[name]) }
 	for _, pair := range [][2]string{
 		{"target_node", "target_nodes"}, {"clone", "clone_id"}, {"clone", "pxe"}, {"clone_id", "pxe"},
-		{"startup", "startup_shutdown"}, {"cipassword", "cipassword_wo"}, {"skip_ipv4", "skip_ipv6"},
+		{"startup", "startup_shutdown"}, {"skip_ipv4", "skip_ipv6"},
 	} {
 		if isSet(pair[0]) && isSet(pair[1]) {
 			v.diags.Error(tfresource.Path{pair[0]}, "Conflicting arguments", fmt.Sprintf("Set %s or %s, not both.", pair[0], pair[1]))
@@ -103,19 +103,23 @@ func (v *validation) combinations() {
 	if boot := vm.Text("boot"); vm.Bool("pxe") && boot != "" && !bootsFromNetwork(boot) {
 		v.diags.Error(tfresource.Path{"boot"}, "The boot order has no NIC", `pxe = true needs a NIC in boot, as in "order=scsi0;net0".`)
 	}
-	v.versioned(vm, nil, "cipassword_wo")
-	block, path := vm.Block("cloud_init"), tfresource.Path{"cloud_init", 0}
-	v.versioned(block, path, "user_data_wo")
+	// These point at no argument, since Terraform would print its secret.
+	block := vm.Block("cloud_init")
+	v.versioned(vm, "cipassword_wo")
+	v.versioned(block, "user_data_wo")
+	if isSet("cipassword") && isSet("cipassword_wo") {
+		v.diags.Error(nil, "Conflicting arguments", "Set cipassword or cipassword_wo, not both.")
+	}
 	if block.Text("user_data") != "" && block.Text("user_data_wo") != "" {
-		v.diags.Error(path.To("user_data"), "Conflicting arguments", "Set user_data or user_data_wo, not both.")
+		v.diags.Error(nil, "Conflicting arguments", "Set user_data or user_data_wo, not both.")
 	}
 }
 
 // versioned asks for a write-only argument and its version together.
-func (v *validation) versioned(block tfresource.Object, path tfresource.Path, name string) {
+func (v *validation) versioned(block tfresource.Object, name string) {
 	version := name + "_version"
 	if block.Has(name) != block.Has(version) && !block.IsUnknown(name, version) {
-		v.diags.Error(path, "Incomplete write-only argument", fmt.Sprintf("Set %s and %s together. Terraform keeps no copy of %[1]s, so only a new version shows that it changed.", name, version))
+		v.diags.Error(nil, "Incomplete write-only argument", fmt.Sprintf("Set %s and %s together. Terraform keeps no copy of %[1]s, so only a new version shows that it changed.", name, version))
 	}
 }
 

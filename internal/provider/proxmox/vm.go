@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve"
 )
@@ -35,14 +36,15 @@ func (r *vmResource) Read(ctx context.Context, current tfresource.State) (_ tfre
 		diags.Warn(nil, "The VM is gone", fmt.Sprintf("%s: %v.", label(values), err))
 		return tfresource.State{}, diags
 	case errors.Is(err, pve.ErrUnreachable):
-		diags.Warn(nil, "The VM cannot be reached", fmt.Sprintf("%s: %v. Its state is kept as it was.", label(values), err))
+		diags.Warn(nil, "The VM cannot be reached", fmt.Sprintf("%s: %s. Its state is kept as it was.", label(values), describe(err)))
 		return current, diags
 	case err != nil:
-		diags.Error(nil, "Cannot read "+label(values), err.Error())
+		diags.Error(nil, "Cannot read "+label(values), describe(err))
 		return current, diags
 	case vm.Blank():
 		return current, nil
 	}
+	m.AwaitsVerdict = r.cluster.engine.Glance(ctx, firstBootOf(values).Policy, vm)
 	r.absorb(values, &m, vm)
 	if addresses, ok := r.cluster.engine.Addresses(ctx, vm, addressWaitOf(values)); ok {
 		maps.Copy(values, addressFacts(addresses))
@@ -70,7 +72,10 @@ func (r *vmResource) absorb(values tfresource.Object, m *memory, vm *pve.VM) {
 	if !vm.Blank() {
 		seen.refresh(r.layOut(values), *m)
 	}
-	m.Record, m.NeedsRepair = vm.Record.Bytes(), vm.Unfinished || vm.SeedLost()
+	if record := vm.Verdict(); record.Status != "" {
+		maps.Copy(values, verdictFacts(record))
+	}
+	m.Record, m.NeedsRepair = vm.Record.Bytes(), vm.Unfinished || vm.SeedDrifted()
 }
 
 // Apply implements tfresource.Resource.
@@ -82,7 +87,7 @@ func (r *vmResource) Apply(ctx context.Context, change *tfresource.Change) (_ tf
 		ref, err = m.ref(change.Prior)
 	}
 	if err = cmp.Or(err, r.cluster.check()); err != nil {
-		diags.Error(nil, "Cannot change the VM", err.Error())
+		diags.Error(nil, "Cannot change the VM", describe(err))
 		return unchanged, diags
 	}
 	if change.Planned == nil {
@@ -95,10 +100,10 @@ func (r *vmResource) Apply(ctx context.Context, change *tfresource.Change) (_ tf
 	req := request{r.layOutFinal(change.Planned), r.layOut(change.Prior), change.Config, m}
 	verb, result, err := r.converge(ctx, req, ref)
 	diags = req.report(result.Notes)
-	if failure, ok := errors.AsType[*pve.FirstBootError](err); ok {
-		diags.Error(nil, "The first boot of "+label(change.Planned)+" did not succeed", failure.Error())
+	if failure, judged := diag.Find(err, diag.FirstBoot); judged {
+		diags = append(diags, req.report([]diag.Message{failure})...)
 	} else if err != nil {
-		diags.Error(nil, "Cannot "+verb+" "+label(change.Planned), err.Error())
+		diags.Error(nil, "Cannot "+verb+" "+label(change.Planned), describe(err))
 	}
 	if result.VM == nil {
 		return unchanged, diags
@@ -116,10 +121,15 @@ func (r *vmResource) converge(ctx context.Context, req request, ref pve.Ref) (ve
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(req.root, verb))
 	defer cancel()
+	spec := req.spec()
+	if !req.root.IsUnknown("first_boot_status") {
+		// A verdict that the plan did not leave open could not be stored. The next refresh takes it up.
+		spec.FirstBoot.When = pve.Never
+	}
 	if req.isCreation() {
-		result, err = r.cluster.engine.Create(ctx, req.spec())
+		result, err = r.cluster.engine.Create(ctx, spec)
 	} else {
-		result, err = r.cluster.engine.Update(ctx, req.spec(), ref)
+		result, err = r.cluster.engine.Update(ctx, spec, ref)
 	}
 	return verb, result, explainTimeout(ctx, err, verb)
 }
@@ -130,7 +140,7 @@ func (r *vmResource) destroy(ctx context.Context, prior tfresource.Object, ref p
 	notes, err := r.cluster.engine.Destroy(ctx, ref)
 	diags := r.layOut(nil).report(notes)
 	if err != nil {
-		diags.Error(nil, "Cannot destroy "+label(prior), explainTimeout(ctx, err, "delete").Error())
+		diags.Error(nil, "Cannot destroy "+label(prior), describe(explainTimeout(ctx, err, "delete")))
 	}
 	return diags
 }
@@ -138,6 +148,7 @@ func (r *vmResource) destroy(ctx context.Context, prior tfresource.Object, ref p
 // outcome is the state after an apply that left a VM behind.
 func (r *vmResource) outcome(req request, result pve.Result) tfresource.State {
 	m, vm := req.memory, result.VM
+	m.AwaitsVerdict = vm.AwaitsVerdict()
 	if !result.Converged && !req.isCreation() {
 		// What cannot be read back, such as a document, keeps its old value, so that the next plan tries again.
 		r.absorb(req.prior.root, &m, vm)
@@ -147,7 +158,7 @@ func (r *vmResource) outcome(req request, result pve.Result) tfresource.State {
 	seen := observe(vm)
 	seen.resolve(req.layout)
 	m.Applied, m.Record, m.NeedsRepair = true, vm.Record.Bytes(), !result.Converged
-	for _, facts := range []tfresource.Object{seen.facts(), addressFacts(result.Addresses), verdictFacts(req.prior.root, result), {memoryCopy: string(m.bytes())}} {
+	for _, facts := range []tfresource.Object{seen.facts(), addressFacts(result.Addresses), verdictFacts(verdictAfter(req, result)), {memoryCopy: string(m.bytes())}} {
 		for name, value := range facts {
 			if req.root[name] == tfresource.Unknown {
 				req.root[name] = value
@@ -157,19 +168,19 @@ func (r *vmResource) outcome(req request, result pve.Result) tfresource.State {
 	return tfresource.State{Values: req.root, Private: m.bytes()}
 }
 
-func verdictFacts(prior tfresource.Object, result pve.Result) tfresource.Object {
-	judged := verdict.Verdict{Status: verdict.Status(prior.Text("first_boot_status")), Detail: prior.Text("first_boot_detail")}
-	switch {
-	case result.Verdict != nil:
-		judged = *result.Verdict
-	case prior == nil && !result.Converged:
-		judged = verdict.Verdict{Status: verdict.Unverified, Detail: "The VM was not finished."}
-	case prior == nil:
-		judged = verdict.Verdict{Status: verdict.Unverified, Detail: "The first boot was not judged."}
-	case judged.Status == "":
-		judged = verdict.Verdict{Status: verdict.Unverified, Detail: "The VM was not created by this provider."}
+func verdictFacts(record verdict.Record) tfresource.Object {
+	return tfresource.Object{"first_boot_status": string(record.Status), "first_boot_detail": spelling.Text(record.Detail)}
+}
+
+// verdictAfter is never blank, as an attribute that was planned as unknown may not be.
+func verdictAfter(req request, result pve.Result) verdict.Record {
+	switch record := result.VM.Verdict(); {
+	case req.isCreation() && !result.Converged:
+		return verdict.Record{Status: verdict.Unverified, Detail: "The VM was not finished."}
+	case record.Status != "":
+		return record
 	}
-	return tfresource.Object{"first_boot_status": string(judged.Status), "first_boot_detail": judged.Detail}
+	return verdict.Record{Status: verdict.Unverified, Detail: "The VM was not created by this provider."}
 }
 
 // forbiddenRestart fails the apply whose own changes wait for a restart, and no later one.
@@ -196,18 +207,10 @@ func forbiddenRestart(req request, result pve.Result) (diags tfresource.Diagnost
 	return diags
 }
 
-// report turns the engine's notes into diagnostics that point at the configuration.
-func (l *layout) report(notes []pve.Note) (diags tfresource.Diagnostics) {
-	for _, note := range notes {
-		diags = append(diags, tfresource.Diagnostic{IsError: note.Severity == pve.Error, Path: l.pathTo(note.Key), Summary: note.Summary, Detail: note.Detail})
-	}
-	return diags
-}
-
 func timeoutOf(vm tfresource.Object, operation string) time.Duration {
 	timeouts := vm.Block("timeouts")
 	const roomToClone = 5 * time.Minute
-	return cmp.Or(durationOf(timeouts, operation), durationOf(timeouts, "default"), max(defaultTimeout, firstBootOf(vm).Timeout+roomToClone))
+	return cmp.Or(durationOf(timeouts, operation), durationOf(timeouts, "default"), max(defaultTimeout, cmp.Or(firstBootOf(vm).Timeout, verdict.DefaultTimeout)+roomToClone))
 }
 
 func explainTimeout(ctx context.Context, err error, operation string) error {

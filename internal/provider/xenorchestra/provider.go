@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"firstboot/internal/journal"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/version"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
@@ -96,7 +98,7 @@ func (s settings) engine() (*xo.Engine, error) {
 	default:
 		return nil, fmt.Errorf(`retry_mode must be "backoff" or "none", not %q`, mode)
 	}
-	return xo.New(api, xo.Options{JournalDir: journal.TerraformDir(), RetryFor: retryFor}), nil
+	return xo.New(api, xo.Options{JournalDir: journal.TerraformDir(), RetryFor: retryFor, Log: slog.New(tfkit.LogHandler(slog.LevelInfo))}), nil
 }
 
 func (xoProvider) Resources(context.Context) []func() resource.Resource {

@@ -3,6 +3,11 @@ package xenorchestra
 import (
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"firstboot/internal/diag"
+	"firstboot/internal/provider/tfkit"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -10,12 +15,15 @@ import (
 )
 
 // sentence makes an error into a diagnostic's detail. One that starts with the
+var spelling = tfkit.Spelling(diag.Spelling{diag.ChecksOff: "cloud_init { check = false }"})
+
 // name of an argument or a method keeps its case.
 func sentence(err error) string {
-	lines := strings.Split(err.Error(), "\n")
+	lines := strings.Split(spelling.Text(err.Error()), "\n")
 	for i, line := range lines {
 		if word, _, _ := strings.Cut(line, " "); word != "" && !strings.ContainsAny(word, "_.") {
-			line = strings.ToUpper(line[:1]) + line[1:]
+			initial, size := utf8.DecodeRuneInString(line)
+			line = string(unicode.ToUpper(initial)) + line[size:]
 		}
 		lines[i] = strings.TrimSuffix(line, ".") + "."
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"firstboot/internal/cloudinit/verdict"
+	messages "firstboot/internal/diag"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
 )
@@ -40,7 +43,7 @@ func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 
 func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	c, diags := readChange(ctx, req.Config, req.Plan, resp.State, record{})
-	if resp.Diagnostics.Append(diags...); diags.HasError() {
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
 	result, err := r.engine.Create(ctx, c.spec(ctx))
@@ -51,8 +54,8 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 }
 
 func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private))
-	if resp.Diagnostics.Append(diags...); diags.HasError() {
+	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics))
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
 	result, err := r.engine.Update(ctx, c.prior.ref(c.private), c.spec(ctx))
@@ -63,15 +66,12 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 }
 
 func (c *change) report(result xo.Result, err error, verb string, diags *diag.Diagnostics) {
-	for _, warning := range result.Warnings {
-		diags.AddWarning(fmt.Sprintf("%s: %s", c.plan.title(), warning.Topic), warning.Text)
-	}
-	if failure, judged := errors.AsType[*xo.FirstBootError](err); judged {
-		next := "The VM is left as it is, for inspection. The next apply replaces it."
-		if !c.creating {
-			next = "The new documents are saved in state. To try again, edit them or replace the VM."
+	tfkit.Report(diags, spelling, result.Warnings...)
+	if failure, judged := messages.Find(err, messages.FirstBoot); judged {
+		if c.creating {
+			failure.Detail += "\n\nThe VM is left as it is, for inspection. The next apply replaces it."
 		}
-		diags.AddError(fmt.Sprintf("The first boot of %s: %s", c.plan.title(), failure.Status), failure.Message()+"\n\n"+next)
+		tfkit.Report(diags, spelling, failure)
 	} else if err != nil {
 		diags.AddError(fmt.Sprintf("Cannot %s %s", verb, c.plan.title()), sentence(err))
 	}
@@ -90,6 +90,11 @@ func (c *change) save(ctx context.Context, result xo.Result, failure error, plan
 		m.refresh(result.VM)
 		c.private.Pool = result.VM.Pool
 	}
+	if c.private.Verdict = result.Spec.CloudInit.Verdict; result.Delivered || c.creating || c.private.Imported && failure == nil {
+		c.private.Delivered = m.fingerprint()
+	}
+	c.private.Awaited = c.private.Verdict.Status == verdict.Pending && result.VM != nil && result.VM.Power == xoapi.Running
+	m.showVerdict(c.private)
 	diags := state.Set(ctx, m)
 	if failure == nil {
 		state.Raw = fillUnknown(plan.Raw, state.Raw)
@@ -115,7 +120,7 @@ func (c *change) keepUnfinished(result xo.Result) {
 	maps.Copy(keys, prior.XenStore.Elements())
 	maps.Copy(keys, m.XenStore.Elements())
 	m.XenStore, m.DiscardDrive = types.MapValueMust(types.StringType, keys), prior.DiscardDrive
-	if result.Verdict == nil {
+	if !result.Delivered && c.documentEdit() != "" {
 		m.CloudConfig, m.CloudNetworkConfig, m.CloudInit = prior.CloudConfig, prior.CloudNetworkConfig, prior.CloudInit
 		m.Status, m.Detail = prior.Status, prior.Detail
 	}
@@ -134,7 +139,10 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() || r.engine == nil {
 		return
 	}
-	private := loadRecord(ctx, req.Private)
+	private := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
+	}
 	vm, err := r.engine.Observe(ctx, m.ref(private))
 	switch {
 	case errors.Is(err, xo.ErrStillCloning):
@@ -161,6 +169,12 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		}
 	}
 	private.Pool = vm.Pool
+	private.complete(&m)
+	seedBefore := private.Verdict.Seed
+	if private.Verdict, private.Awaited = r.engine.Glance(ctx, m.policy(), vm, private.Verdict); seedBefore != "" && private.Verdict.Seed != seedBefore {
+		private.Delivered = unknownDocuments
+	}
+	m.showVerdict(private)
 	resp.Diagnostics.Append(append(resp.State.Set(ctx, &m), private.save(ctx, resp.Private)...)...)
 }
 
@@ -193,7 +207,11 @@ func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, res
 	for _, disk := range m.Disks {
 		disks = append(disks, disk.ref())
 	}
-	if err := r.engine.Destroy(ctx, m.ref(loadRecord(ctx, req.Private)), disks); err != nil {
+	private := loadRecord(ctx, req.Private, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	if err := r.engine.Destroy(ctx, m.ref(private), disks); err != nil {
 		resp.Diagnostics.AddError("Cannot destroy "+m.title(), sentence(err))
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 )
 
@@ -79,9 +79,15 @@ func (c *change) editedDocuments() (edited []userdata.Kind) {
 	return edited
 }
 
-// documentEdit says what this change does about edited documents, and is empty if there are none.
+func (m *vmModel) hasUnknownDocuments() bool {
+	documents := m.documents()
+	return slices.ContainsFunc(documents[:], func(d document) bool { return d.text.IsUnknown() })
+}
+
+// documentEdit says what this change does about documents that differ from those
+// in the VM's seed, and is empty if it does nothing new about them.
 func (c *change) documentEdit() string {
-	if c.creating || len(c.editedDocuments()) == 0 {
+	if c.creating || !c.plan.hasUnknownDocuments() && c.plan.fingerprint() == c.private.Delivered {
 		return ""
 	}
 	block, fallback := only(c.plan.CloudInit), ignore
@@ -90,32 +96,26 @@ func (c *change) documentEdit() string {
 	}
 	onChange := cmp.Or(block.OnChange.ValueString(), fallback)
 	if c.private.Imported || onChange == rerun && !c.plan.hasDocuments() {
-		return ignore
+		onChange = ignore
+	}
+	isNew := len(c.editedDocuments()) > 0 || onChange == replace && !block.OnChange.Equal(only(c.prior.CloudInit).OnChange)
+	if onChange != rerun && !isNew {
+		return ""
 	}
 	return onChange
 }
 
-// checkDocuments gives no attribute path, because Terraform would quote the
-// argument's source, with any secret in it.
 func (c *change) checkDocuments(diags *diag.Diagnostics) {
 	if check := only(c.plan.CloudInit).Check; check.IsUnknown() || check.Equal(types.BoolValue(false)) || c.private.Imported {
 		return
 	}
 	for _, kind := range c.editedDocuments() {
-		found := map[userdata.Severity][]string{}
-		for _, finding := range userdata.Check(kind, c.plan.delivered(kind)) {
-			found[finding.Severity] = append(found[finding.Severity], finding.String())
-		}
-		argument := c.plan.documents()[kind].argument
-		if problems := strings.Join(found[userdata.Error], "\n"); problems != "" {
-			if argument == "cloud_config" && strings.Contains(problems, "{name}") {
-				problems += "\nThis provider expands them in the top-level settings hostname and fqdn alone. Elsewhere, use templatefile()."
+		argument, document := c.plan.documents()[kind].argument, c.plan.delivered(kind)
+		for _, m := range userdata.Review(argument+" of "+c.plan.title(), kind, document) {
+			if argument == "cloud_config" && xo.BreaksOnPlaceholders(document) {
+				m.Detail += "\n\nThis provider expands {name} in the top-level settings hostname and fqdn alone. Elsewhere, use templatefile()."
 			}
-			diags.AddError(fmt.Sprintf("cloud-init would not apply the %s of %s", argument, c.plan.title()),
-				problems+"\n\nIf the guest does not run cloud-init, cloud_init { check = false } skips these checks.")
-		}
-		if doubts := found[userdata.Warning]; len(doubts) > 0 {
-			diags.AddWarning(fmt.Sprintf("The %s of %s may not do what you mean", argument, c.plan.title()), strings.Join(doubts, "\n"))
+			tfkit.Report(diags, spelling, m)
 		}
 	}
 }

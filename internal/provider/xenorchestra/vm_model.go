@@ -3,6 +3,7 @@ package xenorchestra
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/xo"
 )
 
@@ -162,9 +164,17 @@ type record struct {
 	Declared bool `json:"declared,omitempty"`
 	// Imported says that state does not know the documents that the VM was given.
 	Imported bool `json:"imported,omitempty"`
+	// Delivered is the fingerprint of the documents in the VM's seed, which an ignored edit leaves behind.
+	Delivered string         `json:"delivered,omitempty"`
+	Verdict   verdict.Record `json:"verdict,omitzero"`
+	// Awaited asks for an update: the guest has booted, and no run has judged that.
+	Awaited bool `json:"awaited,omitempty"`
 }
 
-const recordKey = "firstboot"
+const (
+	recordKey     = "firstboot"
+	recordVersion = 2
+)
 
 type privateState interface {
 	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
@@ -172,15 +182,20 @@ type privateState interface {
 }
 
 // loadRecord takes a record that is missing or damaged for one that claims nothing.
-func loadRecord(ctx context.Context, private privateState) (r record) {
-	if data, _ := private.GetKey(ctx, recordKey); json.Unmarshal(data, &r) != nil {
+func loadRecord(ctx context.Context, private privateState, diags *diag.Diagnostics) (r record) {
+	data, _ := private.GetKey(ctx, recordKey)
+	err := json.Unmarshal(data, &r)
+	if r.Version > recordVersion {
+		diags.AddError("Cannot read the VM's state", fmt.Sprintf("A newer release wrote its private state (version %d). Upgrade the provider.", r.Version))
+	}
+	if err != nil {
 		return record{}
 	}
 	return r
 }
 
 func (r record) save(ctx context.Context, private privateState) diag.Diagnostics {
-	r.Version = 1
+	r.Version = recordVersion
 	data, _ := json.Marshal(r)
 	return private.SetKey(ctx, recordKey, data)
 }

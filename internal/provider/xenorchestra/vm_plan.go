@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
 )
@@ -41,7 +41,9 @@ func (r *vmResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 		return
 	}
 	refuse := func(wrong bool, argument, detail string) {
-		if wrong {
+		if wrong && argument == "cloud_init" { // Terraform would print the block, with any secret in it
+			resp.Diagnostics.AddError("Invalid "+argument+" for "+m.title(), detail)
+		} else if wrong {
 			resp.Diagnostics.AddAttributeError(path.Root(argument), "Invalid "+argument+" for "+m.title(), detail)
 		}
 	}
@@ -69,8 +71,8 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	var unknownBlocks []string
 	req.Config.Raw, unknownBlocks = withoutUnknownBlocks(req.Config.Raw)
 	req.Plan.Raw, _ = withoutUnknownBlocks(req.Plan.Raw)
-	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private))
-	if resp.Diagnostics.Append(diags...); diags.HasError() {
+	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics))
+	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
 	if c.creating {
@@ -78,13 +80,16 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	} else if resp.RequiresReplace = c.replacements(); len(resp.RequiresReplace) > 0 {
 		return // Terraform plans again, as for a new VM
 	}
-	c.remindOfFailure(&resp.Diagnostics)
-	if unchanged {
+	if c.unchanged = unchanged; c.documentEdit() != rerun {
+		tfkit.Report(&resp.Diagnostics, spelling, c.plan.policy().Remind(c.plan.title(), c.private.Verdict)...)
+	}
+	// A verdict that fails the run is planned as an update: an error here would block a replacement and a destroy too.
+	if unchanged && !c.judges() && c.documentEdit() != rerun {
 		return
 	}
 	if !slices.Contains(unknownBlocks, "cloud_init") {
 		c.checkDocuments(&resp.Diagnostics)
-		c.checkFirstBoot(&resp.Diagnostics)
+		c.checkDiscard(&resp.Diagnostics)
 		c.announceEdits(&resp.Diagnostics)
 	}
 	whole := len(unknownBlocks) == 0
@@ -112,28 +117,10 @@ func (c *change) replacements() (paths path.Paths) {
 	return paths
 }
 
-func (c *change) remindOfFailure(diags *diag.Diagnostics) {
-	if c.prior.Status.ValueString() == string(verdict.Failed) && c.documentEdit() != rerun {
-		diags.AddWarning("cloud-init failed on "+c.plan.title(), c.prior.Detail.ValueString()+
-			"\n\nTo try again, edit the document with cloud_init { on_change = \"rerun\" }, or replace the VM.")
-	}
-}
-
-// checkFirstBoot refuses what a VM that is not started cannot give.
-func (c *change) checkFirstBoot(diags *diag.Diagnostics) {
-	if !c.creating && c.documentEdit() != rerun {
-		return
-	}
-	required := only(c.plan.FirstBoot).Verify.ValueString() == string(verdict.Require)
-	halted := c.plan.Power.ValueString() == string(xoapi.Halted)
-	summary := "The first boot of " + c.plan.title() + " cannot be verified"
-	switch {
-	case halted && required:
-		diags.AddError(summary, `verify = "require" needs the VM to boot, and power_state is "Halted".`)
-	case halted && c.plan.DiscardDrive.ValueBool():
-		diags.AddError(summary, `destroy_cloud_config_vdi_after_boot needs the VM to boot, and power_state is "Halted".`)
-	case required && !c.plan.hasDocuments():
-		diags.AddError(summary, `verify = "require" needs a seed to carry the reporter: set cloud_config.`)
+// checkDiscard refuses what a VM that is not started cannot give.
+func (c *change) checkDiscard(diags *diag.Diagnostics) {
+	if (c.creating || c.documentEdit() == rerun) && c.plan.DiscardDrive.ValueBool() && c.plan.Power.ValueString() == string(xoapi.Halted) {
+		diags.AddError("The config drive of "+c.plan.title()+" cannot be destroyed", `destroy_cloud_config_vdi_after_boot needs the VM to boot, and power_state is "Halted".`)
 	}
 }
 
@@ -152,12 +139,12 @@ func (c *change) announceEdits(diags *diag.Diagnostics) {
 			"The VM was imported, so they are taken to be the ones that it was created with. Later edits follow on_change.")
 	case edit == ignore:
 		diags.AddWarning("This edit does not reach the guest of "+title,
-			"Its new cloud-init documents are only saved in state. To apply them, set cloud_init { on_change = \"rerun\" } or \"replace\" together with the edit.")
+			"Its new cloud-init documents are only saved in state. To apply them, set cloud_init { on_change = \"rerun\" } or \"replace\", now or later.")
 	}
 	if !c.private.Imported && (!c.plan.CloneType.Equal(c.prior.CloneType) || isGiven(c.plan.InstallationMethod) != isGiven(c.prior.InstallationMethod)) {
 		diags.AddWarning("This edit does not change "+title, "clone_type and installation_method count only when a VM is created.")
 	}
-	if c.plan.DiscardDrive.ValueBool() && !c.prior.DiscardDrive.ValueBool() && c.documentEdit() != rerun && !c.cloudInit().Applied {
+	if c.plan.DiscardDrive.ValueBool() && !c.prior.DiscardDrive.ValueBool() && c.documentEdit() != rerun && !c.private.Verdict.Status.Applied() {
 		diags.AddWarning("The config drive of "+title+" is kept", "Its first boot was not verified, so the guest is not known to have finished with it.")
 	}
 }
@@ -166,8 +153,9 @@ func (c *change) announceEdits(diags *diag.Diagnostics) {
 // reads only plan and state, so that planning again at apply gives the same answer.
 func (c *change) carryOver(hardwareKnown bool) {
 	plan, prior := &c.plan, &c.prior
-	if c.documentEdit() != rerun {
-		plan.Status, plan.Detail = prior.Status, prior.Detail
+	plan.Status, plan.Detail = prior.Status, prior.Detail
+	if c.documentEdit() == rerun || c.judges() || len(c.editedDocuments()) > 0 {
+		plan.Status, plan.Detail = types.StringUnknown(), types.StringUnknown()
 	}
 	if c.config.Firmware.IsNull() {
 		plan.Firmware = prior.Firmware
@@ -243,6 +231,7 @@ func (r *vmResource) preview(ctx context.Context, c *change, diags *diag.Diagnos
 		diags.AddError("Cannot plan "+title, sentence(err))
 		return
 	}
+	tfkit.Report(diags, spelling, preview.Notes...)
 	warn := func(summary string, items []string, detail string) {
 		if len(items) > 0 {
 			diags.AddWarning(fmt.Sprintf(summary, title), fmt.Sprintf(detail, strings.Join(items, ", ")))

@@ -173,7 +173,7 @@ func (m *vmModel) adopt(vm *xo.Observed) {
 	m.CDROM = []cdromModel{{}}
 }
 
-// takeResult points the planned blocks at the devices that a run gave them, and notes its verdict.
+// takeResult points the planned blocks at the devices that a run gave them.
 func (m *vmModel) takeResult(result xo.Result) {
 	for i, disk := range result.Spec.Disks {
 		if drive := result.VM.DiskAt(disk.Position()); drive != nil {
@@ -182,8 +182,5 @@ func (m *vmModel) takeResult(result xo.Result) {
 	}
 	for i, nic := range result.Spec.NICs {
 		m.NICs[i].Device = types.StringValue(strconv.Itoa(nic.Slot()))
-	}
-	if v := result.Verdict; v != nil {
-		m.Status, m.Detail = types.StringValue(string(v.Status)), types.StringValue(v.Detail)
 	}
 }

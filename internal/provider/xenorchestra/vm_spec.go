@@ -1,7 +1,6 @@
 package xenorchestra
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,17 +9,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
 )
 
 const (
-	defaultWorkTimeout      = time.Hour
-	defaultAddressTimeout   = 5 * time.Minute
-	defaultFirstBootTimeout = 15 * time.Minute
-	// The reporter first speaks once cloud-init has its network, which may take two minutes to give up on DHCP.
-	defaultAgentTimeout = 180
+	defaultWorkTimeout    = time.Hour
+	defaultAddressTimeout = 5 * time.Minute
 )
 
 // change is a VM's plan, beside what it was made from.
@@ -28,7 +23,9 @@ type change struct {
 	plan, config vmModel
 	prior        vmModel // the zero value at creation
 	creating     bool
-	private      record
+	// unchanged is set when the configuration asks for nothing new.
+	unchanged bool
+	private   record
 	// disks and nics give, for each planned block, the index of its prior one, or -1.
 	disks, nics []int
 }
@@ -38,6 +35,7 @@ func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state
 	diags := append(config.Get(ctx, &c.config), plan.Get(ctx, &c.plan)...)
 	if !c.creating {
 		diags.Append(state.Get(ctx, &c.prior)...)
+		c.private.complete(&c.prior)
 	}
 	c.disks = match(c.config.Disks, c.prior.Disks,
 		func(a, b diskModel, _ bool) bool {
@@ -154,15 +152,12 @@ func (c *change) addDevices(spec *xo.Spec) {
 }
 
 func (c *change) cloudInit() xo.CloudInit {
-	m, firstBoot := &c.plan, only(c.plan.FirstBoot)
-	timeout, _ := time.ParseDuration(firstBoot.Timeout.ValueString())
-	status, rerunning := verdict.Status(c.prior.Status.ValueString()), c.documentEdit() == rerun
+	m, rerunning := &c.plan, c.documentEdit() == rerun
 	return xo.CloudInit{
 		Documents: m.deliveredDocuments(), SR: only(m.CloudInit).Storage.ValueString(), Rerun: rerunning,
-		Verify:       cmp.Or(verdict.Mode(firstBoot.Verify.ValueString()), verdict.Auto),
-		Timeout:      cmp.Or(timeout, defaultFirstBootTimeout),
-		FirstSign:    time.Duration(cmp.Or(m.AgentTimeout.ValueInt64(), defaultAgentTimeout)) * time.Second,
+		Undecided: m.hasUnknownDocuments(), Withheld: !c.creating && !rerunning && c.private.Delivered != m.fingerprint(),
+		// A verdict that the plan did not leave open could not be stored.
+		Policy: m.policy(), Verdict: c.private.Verdict, Judge: m.Status.IsUnknown(),
 		DiscardDrive: m.DiscardDrive.ValueBool(),
-		Applied:      !rerunning && (status == verdict.Done || status == verdict.Degraded),
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"firstboot/internal/diag"
 )
 
 // StatusNoConnection is the lowest of the statuses that Proxmox's proxy gives when another node does not answer.
@@ -66,8 +68,8 @@ func (c *Client) connectionError(err error) error {
 	switch {
 	case untrusted:
 		failure.Lasting = true
-		failure.advice = ". The certificate is not trusted: use a name that it lists, and give the cluster's /etc/pve/pve-root-ca.pem as the CA file " +
-			"(pm_ca_file or PM_CA_FILE; ca_path in Ansible); pm_tls_insecure, or validate_certs: false, skips the check"
+		failure.advice = ". The certificate is not trusted: use a name that it lists, and give the cluster's /etc/pve/pve-root-ca.pem as " +
+			diag.CAFile + "; " + diag.SkipTLSCheck + " skips the check"
 	case errors.Is(err, http.ErrSchemeMismatch), opErr != nil && opErr.Op != "read" && opErr.Op != "write" && !c.answered.Load():
 		failure.Lasting = true
 		failure.advice = ". Check the API URL, which is usually https://NODE:8006/api2/json"

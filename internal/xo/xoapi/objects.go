@@ -94,6 +94,7 @@ type VM struct {
 	CoresPerSocket    Number
 	CPUCap, CPUWeight Number
 	StartDelay        Number
+	StartTime         Number // in Unix seconds
 	SecureBoot        bool
 	Viridian          bool
 	NestedHVM         bool   `json:"expNestedHvm"`

@@ -1,0 +1,48 @@
+package diag
+
+import (
+	"cmp"
+	"regexp"
+)
+
+// Terms stand in a message, or in an error's text, for what front doors name
+// differently. Each reads as a noun, unless its comment says otherwise.
+const (
+	Documents      = "⟦custom documents⟧"
+	VerifyOff      = "⟦verify: off⟧"
+	VerifyWarn     = "⟦verify: warn⟧"
+	VerifyNeeded   = "⟦verify: require⟧"
+	BootTimeout    = "⟦the first boot's timeout⟧"
+	AgentTimeout   = "⟦the agent's timeout⟧"
+	AgentOn        = "⟦the VM's agent option⟧"
+	ChecksOff      = "⟦turning the checks off⟧"
+	IgnoreEdits    = "⟦the choice to ignore edits⟧"
+	RerunEdits     = "⟦the choice to rerun on edits⟧"
+	AllowRestart   = "⟦leave to restart⟧"
+	CopyLocalDisks = "⟦leave to copy local disks⟧"
+	CAFile         = "⟦the CA file⟧"
+	SkipTLSCheck   = "⟦turning verification off⟧"
+	// SameRun is what may yet create a missing thing.
+	SameRun = "⟦this run⟧"
+	// Adopt is a command that takes over a VM. The VM's id follows it.
+	Adopt = "⟦import the VM⟧"
+)
+
+var term = regexp.MustCompile(`⟦([^⟦⟧]*)⟧`)
+
+// Spelling gives a front door's words for terms. A term that it lacks is
+// spelt in the plain words that it holds.
+type Spelling map[string]string
+
+// Text spells the terms in a text.
+func (s Spelling) Text(text string) string {
+	return term.ReplaceAllStringFunc(text, func(found string) string {
+		return cmp.Or(s[found], term.FindStringSubmatch(found)[1])
+	})
+}
+
+// Message spells the terms in a message.
+func (s Spelling) Message(m Message) Message {
+	m.Summary, m.Detail = s.Text(m.Summary), s.Text(m.Detail)
+	return m
+}

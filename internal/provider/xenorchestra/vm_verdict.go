@@ -1,0 +1,66 @@
+package xenorchestra
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/xo"
+)
+
+func (m *vmModel) policy() verdict.Policy {
+	firstBoot := only(m.FirstBoot)
+	timeout, _ := time.ParseDuration(firstBoot.Timeout.ValueString()) // its validator has refused what does not parse
+	return verdict.Policy{
+		Verify: verdict.Mode(firstBoot.Verify.ValueString()), Timeout: timeout,
+		Patience: cmp.Or(time.Duration(m.AgentTimeout.ValueInt64())*time.Second, xo.DefaultPatience),
+	}
+}
+
+// fingerprint tells whether the documents are those that the VM's seed was made of.
+func (m *vmModel) fingerprint() string {
+	hash := sha256.New()
+	for _, d := range m.documents() {
+		fmt.Fprintf(hash, "%q", d.text.ValueString())
+	}
+	return fmt.Sprintf("%.16x", hash.Sum(nil))
+}
+
+// unknownDocuments stands for the fingerprint of a seed that a revert to a snapshot has brought back.
+const unknownDocuments = "unknown"
+
+// complete fills in, from the attributes, what private state lacks if it is of version 1 or was lost.
+func (r *record) complete(m *vmModel) {
+	r.Delivered = cmp.Or(r.Delivered, m.fingerprint())
+	if r.Verdict.Status != "" {
+		return
+	}
+	r.Verdict = verdict.Record{Status: verdict.Status(m.Status.ValueString()), Detail: m.Detail.ValueString()}
+	// Version 1 had no word for a verdict that was still to come.
+	if detail := r.Verdict.Detail; strings.HasPrefix(detail, "The VM is off") || strings.HasPrefix(detail, "The new seed is in place") || strings.HasPrefix(detail, "The wait for") {
+		r.Verdict = verdict.Found("").Booting()
+	}
+}
+
+// showVerdict puts the verdict into the attributes.
+func (m *vmModel) showVerdict(private record) {
+	shown := private.Verdict
+	if private.Delivered != m.fingerprint() {
+		shown = shown.Withheld()
+	}
+	if shown.Status != "" {
+		m.Status, m.Detail = types.StringValue(string(shown.Status)), types.StringValue(spelling.Text(shown.Detail))
+	}
+}
+
+// judges reports whether applying the change turns to a verdict that is open.
+func (c *change) judges() bool {
+	verify := only(c.plan.FirstBoot).Verify
+	isOpen := c.private.Verdict.Status == verdict.Pending
+	return c.plan.policy().Rejects(c.private.Verdict) || c.private.Awaited || isOpen && !c.unchanged || verify.IsUnknown()
+}
