@@ -39,7 +39,8 @@ func (r *run) finalDescription() description {
 	switch record := r.vm.Record.Verdict; {
 	case record.Status == verdict.Failed:
 		final.verdict = record
-	case r.spec.Stateless && record.Seed != noSeed:
+	// Without a seed of ours, no record means that nothing is owed.
+	case r.spec.Stateless && record.Seed != noSeed && (final.seed != nil || record.Status == verdict.Pending || r.spec.FirstBoot.Rejects(record)):
 		if final.verdict = record; record.Status == verdict.Done || record.Status == verdict.Pending {
 			final.verdict.Detail = ""
 		}

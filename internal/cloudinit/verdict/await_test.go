@@ -188,6 +188,7 @@ func TestAgentRestsWhileTheReporterIsHeard(t *testing.T) {
 	}
 	texts := make([]string, 100)
 	texts[0], texts[99] = started, allWell
+	g.files["/run/firstboot/report"] = started
 	got, took := ask(t, verdict.Watch{Reporter: true, Agent: agentFunc(agent), Console: timedConsole(time.Second, texts...)})
 	done.check(t, got)
 	if calls > 35 {
