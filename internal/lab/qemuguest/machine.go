@@ -119,7 +119,7 @@ func (m *machine) config() (qemu.Config, error) {
 		config.Files = append(config.Files, blockFileCalls)
 	}
 	if m.hardware.Store != nil {
-		config.Files = append(config.Files, xenstoreWrite)
+		config.Files = append(config.Files, xenstoreFiles...)
 		config.Ports = map[string]io.WriteCloser{xenstorePort: xenstore(m.hardware.Store)}
 	}
 	return config, nil

@@ -1,41 +1,67 @@
 package qemuguest
 
 import (
-	"bufio"
+	"encoding/binary"
 	"io"
 	"strings"
 
 	"firstboot/internal/qemu"
 )
 
-// QEMU has no xenstore. A guest gets a xenstore-write that sends each key and
-// value, ended by a zero byte, through a virtio port.
-const xenstorePort = "firstboot.xenstore"
+// QEMU has no xenstore. A virtio port stands for the xenbus device, and takes
+// requests in xenstore's wire protocol. It sends no replies.
+const (
+	xenstorePort   = "firstboot.xenstore"
+	xenstoreDevice = "/dev/virtio-ports/" + xenstorePort
 
-var xenstoreWrite = qemu.File{Path: "/usr/bin/xenstore-write", Mode: 0o755, Content: `#!/bin/sh
-if [ $# = 0 ] || [ $(($# % 2)) != 0 ]; then
-  echo 'Usage: xenstore-write key value [...]' >&2
-  exit 1
-fi
-port=/dev/virtio-ports/` + xenstorePort + `
-[ -e $port ] || exit 1
-# A port takes one writer at a time.
-exec 9> /run/xenstore-write.lock
-flock 9
-printf '%s\0' "$@" > $port
-`}
+	xsWrite = 11
+	// What xenstored lets a guest put in one key.
+	maxValueSize = 2048
+)
+
+// Today's Xen guests have the device and no xenstore-write, and so has the reporter here.
+// The command is for tests that call it from user-data.
+var xenstoreFiles = []qemu.File{
+	{Path: "/etc/systemd/system/firstboot-reporter.service.d/xen.conf", Mode: 0o644, Content: `[Service]
+Environment=PATH=/usr/local/bin:/usr/sbin:/usr/bin
+ExecStartPre=/bin/sh -c 'mkdir -p /dev/xen && ln -sf ` + xenstoreDevice + ` /dev/xen/xenbus'
+`},
+	{Path: "/usr/local/sbin/xenstore-write", Mode: 0o755, Content: `#!/usr/bin/python3
+import errno, os, struct, sys, time
+
+words = [os.fsencode(word) for word in sys.argv[1:]]
+if not words or len(words) % 2:
+    sys.exit("Usage: xenstore-write key value [...]")
+while True:
+    try:
+        port = open("` + xenstoreDevice + `", "r+b", buffering=0)
+        break
+    except OSError as error:  # a port takes one writer at a time
+        if error.errno != errno.EBUSY:
+            raise
+        time.sleep(0.1)
+for key, value in zip(words[::2], words[1::2]):
+    port.write(struct.pack("<4I", 11, 0, 0, len(key) + 1 + len(value)) + key + b"\0" + value)
+`},
+}
 
 // xenstore returns the host's end of the port.
 func xenstore(store func(key, value string)) io.WriteCloser {
 	received, port := io.Pipe()
 	go func() {
-		for words := bufio.NewReader(received); ; {
-			key, _ := words.ReadString(0)
-			value, err := words.ReadString(0)
-			if err != nil {
+		for {
+			var header struct{ Type, Request, Transaction, Length uint32 }
+			if binary.Read(received, binary.LittleEndian, &header) != nil {
 				return
 			}
-			store(strings.TrimSuffix(key, "\x00"), strings.TrimSuffix(value, "\x00"))
+			var payload strings.Builder
+			if _, err := io.CopyN(&payload, received, int64(header.Length)); err != nil {
+				return
+			}
+			key, value, wellFormed := strings.Cut(payload.String(), "\x00")
+			if header.Type == xsWrite && header.Transaction == 0 && wellFormed && len(value) <= maxValueSize {
+				store(key, value)
+			}
 		}
 	}()
 	return port
