@@ -10,15 +10,26 @@ var (
 	//go:embed reporter.sh
 	reporterScript string
 	//go:embed reporter.awk
-	reporterProgram string
+	reportProgram string
+	//go:embed steps.awk
+	stepsProgram string
+	//go:embed bootcmd.awk
+	bootcmdProgram string
+	//go:embed segments.awk
+	segmentsProgram string
+	//go:embed marker.awk
+	markerProgram string
 )
 
 // Reporter returns the boothook that tells the serial port and xenstore how an
-// instance's first boot ended.
+// instance's first boot goes. Only its proofs differ from one VM to the next.
 func Reporter(p Proofs) []byte {
-	program := "BEGIN {\n" + awkSettings() + "}\n" + reporterProgram
-	return []byte("#cloud-boothook\n" + strings.NewReplacer("@PROGRAM@\n", program,
-		"@PROOFS@", strings.TrimSpace(strings.Join([]string{p.Running, p.Done, p.Failed, p.Other}, " "))).Replace(reporterScript))
+	words := strings.TrimSpace(strings.Join([]string{p.Running, p.Done, p.Failed, p.Other}, " "))
+	return []byte("#cloud-boothook\n" + strings.NewReplacer(
+		"\nproofs=''\n", "\nproofs='"+words+"'\n",
+		"@REPORT@\n", "BEGIN {\n"+awkSettings()+"}\n"+stepsProgram+bootcmdProgram+reportProgram,
+		"@MARKER@\n", segmentsProgram+markerProgram,
+	).Replace(reporterScript))
 }
 
 // awkSettings hands the reporter the patterns and limits that the agent's channel uses.

@@ -2,13 +2,18 @@
 # The reporter of firstboot. It tells the serial port and xenstore how cloud-init
 # fared on this instance's first boot. It takes no input and configures nothing.
 root=
-proofs='@PROOFS@'
+proofs=''
 cloud=$root/var/lib/cloud
 saved=$cloud/instance/firstboot # outlives a reboot, but not an instance id
+marker=$cloud/instance/scripts/vendor/~firstboot
 run=$root/run/firstboot
 log=$root/var/log/cloud-init.log
+output_log=$root/var/log/cloud-init-output.log
 result=$root/run/cloud-init/result.json
-repeats="1 2 4 8 15 30 60 60 120" # seconds; a serial port has no scrollback
+beat=3       # seconds between repeats; a serial port has no scrollback
+repeats=1200 # of a result that is not a failure
+newline='
+'
 
 umask 077
 export LC_ALL=C
@@ -20,23 +25,88 @@ save() {
 	cat >"$1.new" && [ -s "$1.new" ] && mv -f "$1.new" "$1"
 }
 
-announce() {
-	STATE=$1 awk -f "$run/report.awk" /dev/null
+# Sets PROGRAMS to those first words of the scripts' commands that are installed. Another may be a secret.
+find_programs() {
+	PROGRAMS=
+	[ -f "$saved/words" ] && while read -r word; do
+		directories=$PATH:
+		case $word in /*) directories=: ;; esac
+		while [ -n "$directories" ]; do
+			path=${directories%%:*}/$word directories=${directories#*:}
+			[ -f "$path" ] && [ -x "$path" ] && PROGRAMS="$PROGRAMS $word" && break
+		done
+	done <"$saved/words"
+	export PROGRAMS
+}
+
+# Prints a report in a state, or in the one that it finds, from inputs given as KIND:PATH.
+compose() {
+	state=$1 inputs=$#
+	shift
+	set -- "plan:$saved/plan" "steps:$saved/steps" "$@"
+	for input; do
+		[ -f "${input#*:}" ] && set -- "$@" "file=${input%%:*}" "${input#*:}"
+	done
+	shift $((inputs + 1))
+	find_programs
+	STATE=$state awk -f "$run/report.awk" /dev/null "$@"
 }
 
 conclude() {
-	set -- /dev/null
-	for input in "log:$log" "output:$root/var/log/cloud-init-output.log" "result:$result"; do
-		[ -f "${input#*:}" ] && set -- "$@" "file=${input%%:*}" "${input#*:}"
-	done
+	set -- "log:$log" "config:$cloud/instance/cloud-config.txt" "output:$output_log" "result:$result"
 	for script in "$cloud"/instance/scripts/*; do
-		[ -f "$script" ] && set -- "$@" file=script "$script"
+		set -- "$@" "script:$script"
 	done
 	read -r BANNER <"$saved/banner"
 	FINISHED=
 	[ "$MOMENT" != later ] && [ -e "$cloud/instance/boot-finished" ] && FINISHED=1
-	export BANNER FINISHED MOMENT SCRIPTS_EXITED
-	STATE='' awk -f "$run/report.awk" "$@" | save "$saved/report" && save "$run/report" <"$saved/report"
+	UNMARKED=
+	[ -e "$marker" ] && [ -e "$cloud/instance/sem/config_scripts_user" ] && UNMARKED=1
+	export BANNER FINISHED MOMENT SCRIPTS_EXITED UNMARKED
+	compose '' "$@" | save "$saved/report"
+}
+
+# Sets class, and the proof that only a report of that class may show.
+classify() {
+	# shellcheck disable=SC2086
+	set -- "$1" $proofs
+	signs=${1#* signs=}
+	class=other proof=$5
+	case ,${signs%% *}, in
+	*,no-seed,* | *,bad-seed,* | *,no-header,* | *,bad-yaml,* | *,dropped,* | *,error,*) class=failed proof=$4 ;;
+	esac
+	case $1 in
+	'report state=running '*) class=running proof=$2 ;;
+	'report state=finished module= failed= signs= stopped= doubted= '*) class=done proof=$3 ;;
+	'report state=interrupted '* | 'report state=reused '* | *' failed='[!\ ]* | *' stopped='[!\ ]*) class=failed proof=$4 ;;
+	esac
+}
+
+# Makes a report, of either format, the present one: in report, summary and the file in /run.
+present() {
+	report=
+	while IFS= read -r line; do
+		payload=${line#* * }
+		case $payload in
+		'report '*)
+			fields=${payload%% lines=*}
+			rest=${payload#"$fields"}
+			case $line in firstboot/1*) fields="$fields stopped= doubted= steps= proof=" ;; esac
+			classify "$fields"
+			payload=$fields$proof$rest
+			summary="firstboot/2 ${#payload} $payload"
+			report=$report$summary
+			;;
+		*) report="${report}firstboot/2 ${line#* }$newline" ;;
+		esac
+	done <"$1"
+	[ -z "$report" ] || [ "$report" = "$filed" ] && return 0
+	printf '%s\n' "$report" >"$run/report.new" && mv -f "$run/report.new" "$run/report" && filed=$report
+}
+
+present_progress() {
+	: >"$run/looked"
+	compose running "progress:$log" >"$run/progress" && [ -s "$run/progress" ] && present "$run/progress"
 }
 
 # A script outlives an interrupted cloud-init. One that ends with a reboot exits at once.
@@ -48,38 +118,121 @@ scripts_exit() {
 	return 1
 }
 
-publish() {
-	command -v xenstore-write >/dev/null && xenstore-write vm-data/firstboot "$(tail -n 1 "$run/report")"
-	[ -e "$root/dev/ttyS0" ] && { echo && cat "$run/report"; } >>"$root/dev/ttyS0"
+# Sends XS_WRITE: its type (11), request, transaction and length, as 32-bit little-endian
+# numbers, then the key, a zero byte and the value. Linux gathers a message from any number
+# of writes, queues it without waiting, and drops the reply once the device is closed.
+write_xenbus() {
+	size=$((${#1} + 1 + ${#2}))
+	low=$((size % 256)) high=$((size / 256))
+	size=\\$((low / 64))$((low / 8 % 8))$((low % 8))\\0$((high / 8))$((high % 8))
+	for device in "$root/dev/xen/xenbus" "$root/proc/xen/xenbus"; do
+		# shellcheck disable=SC2059
+		[ -e "$device" ] && printf "\\013\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0$size\\0\\0%s\\0%s" "$1" "$2" 1<>"$device" && return
+	done
+	return 1
 }
 
+store() {
+	[ "$summary" = "$stored" ] && return
+	writer=write_xenbus
+	command -v xenstore-write >/dev/null && writer=xenstore-write
+	$writer vm-data/firstboot "$summary" && stored=$summary
+}
+
+# A repeat is an application program command, which terminals do not show.
+publish() {
+	store
+	[ -e "$root/dev/ttyS0" ] || return
+	if [ "$class" = "$shown" ]; then
+		printf '\033_\n%s\n\033\\' "$report"
+	else
+		printf '\n%s\n' "$report" && shown=$class
+	fi >>"$root/dev/ttyS0"
+}
+
+# Tells whether a file may have changed since the last look. Some shells compare whole seconds.
+changed() {
+	[ -e "$1" ] && ! [ "$run/looked" -nt "$1" ]
+}
+
+# Only builtins and sleep run in a tick in which nothing has changed.
 await_end() {
-	ticks=0
+	ticks=0 due=0 looked=
+	present "$run/progress"
 	until [ -e "$result" ] || [ -n "$stopping" ]; do
-		# At once, after 2 s, and then every 20 s for a quarter of an hour.
-		[ $ticks = 10 ] || [ $((ticks % 100)) = 0 ] && [ $ticks -le 4500 ] && publish
-		ticks=$((ticks + 1))
-		sleep 0.2 || [ -n "$stopping" ] || sleep 1 # POSIX promises only whole seconds
+		read -r now _ </proc/uptime || now=$((ticks / 4))
+		now=${now%.*}
+		if [ "$now" -ge "$due" ]; then
+			changed "$log" || changed "$saved/steps" || [ $((now % 30)) -lt "$beat" ] && present_progress # a clock can be set back
+			publish
+			due=$((now + beat))
+		elif [ "$now" != "$looked" ] && changed "$saved/steps"; then
+			present_progress
+			store
+		fi
+		ticks=$((ticks + 1)) looked=$now
+		sleep 0.25 || [ -n "$stopping" ] || sleep 1 # POSIX promises only whole seconds
 	done
 	(
 		trap '' TERM
 		MOMENT=stopping
 		[ -e "$result" ] && MOMENT=ended
 		[ -e "$cloud/instance/boot-finished" ] || { scripts_exit && SCRIPTS_EXITED=1; }
-		conclude && publish
+		conclude && present "$saved/report" && publish
+		printf '%s\n' "$stored" >"$run/stored"
 	)
 }
 
 watch() {
 	stopping=
 	trap 'stopping=1' TERM
-	if [ -s "$saved/report" ]; then publish; else await_end; fi
+	if [ -s "$saved/report" ]; then
+		present "$saved/report"
+		publish
+	else
+		await_end
+		[ -z "$stopping" ] && [ -s "$saved/report" ] || return
+		present "$saved/report"
+		read -r stored <"$run/stored"
+		shown=$class
+	fi
 	trap - TERM
-	[ -z "$stopping" ] && [ -s "$saved/report" ] || exit 0
-	for pause in $repeats; do
-		sleep "$pause"
+	while [ -z "$stopping" ] && { [ "$class" = failed ] || [ $((repeats -= 1)) -ge 0 ]; }; do
+		sleep "$beat"
 		publish
 	done
+}
+
+mark_script() {
+	{ tr '\000' '\001' <"$SCRIPT" && echo; } | awk -f "$run/marker.awk" >"$saved/marked" || return
+	[ -s "$saved/marked" ] || return 0
+	chmod 700 "$saved/marked" && ln "$SCRIPT" "$ORIGINAL" && mv -f "$saved/marked" "$SCRIPT"
+}
+
+# Runs as the last of vendor-data's scripts: after runcmd is written, and just before it is run.
+mark() {
+	rm -f "$marker"
+	rmdir "${marker%/*}"
+	mkdir "$saved/originals" || return
+	: >>"$saved/steps"
+	MV=$(command -v mv) WC=$(command -v wc) NUMBER=0
+	PLAN=$saved/plan STEPS=$saved/steps SCRATCH=$saved/scratch OUTPUT_LOG=$output_log
+	export MV WC NUMBER PLAN STEPS SCRATCH OUTPUT_LOG SCRIPT ORIGINAL
+	for SCRIPT in "$cloud"/instance/scripts/*; do
+		case ${SCRIPT##*/} in *"$newline"*) continue ;; esac
+		[ -f "$SCRIPT" ] && [ -x "$SCRIPT" ] && [ ! -L "$SCRIPT" ] || continue
+		NUMBER=$((NUMBER + 1))
+		ORIGINAL=$saved/originals/$NUMBER
+		mark_script || echo "unfollowed $NUMBER" >>"$PLAN"
+	done
+	awk '$1 == "segment" && $8 != "" && !seen[$8]++ { print $8 }' "$PLAN" >"$saved/words"
+	rm -f "$saved/marked" "$SCRATCH"
+}
+
+install_marker() {
+	[ -e "$cloud/instance/sem/config_scripts_vendor" ] || [ -e "$cloud/instance/sem/config_scripts_user" ] && return
+	(umask 022 && mkdir -p "${marker%/*}")
+	printf '#!/bin/sh\n/bin/sh "%s" mark >/dev/null 2>&1\nexit 0\n' "$run/reporter" >"$marker" && chmod 700 "$marker" || rm -f "$marker"
 }
 
 # Works out which boot this is. A saved report holds only in the VM that made it,
@@ -93,11 +246,11 @@ prepare() {
 		rm -rf "$saved"
 		mkdir "$saved"
 		sed -n "s/.*\(running 'init-local' at .*\)/\1/p" "$log" | tail -n 1 >"$saved/banner"
-		[ -e "$cloud/instance/sem/config_scripts_user" ] && announce reused | save "$saved/report"
+		[ -e "$cloud/instance/sem/config_scripts_user" ] && compose reused | save "$saved/report"
 		printf '%s\n' "$machine" >"$saved/machine"
 		printf '%s\n' "$ID" >"$cloud/data/firstboot-instance"
 	fi
-	if [ -s "$saved/report" ]; then cat "$saved/report"; else announce running; fi | save "$run/report"
+	if [ -s "$saved/report" ]; then present "$saved/report"; else install_marker; present_progress; fi
 }
 
 # Under systemd, the watcher is stopped after cloud-init, so it sees an interruption.
@@ -114,17 +267,23 @@ start() {
 	mkdir -p "$root/run" && mkdir "$run" || return # once in a boot
 	cp "$0" "$run/reporter"
 	cat >"$run/report.awk" <<'END_OF_PROGRAM'
-@PROGRAM@
+@REPORT@
+END_OF_PROGRAM
+	cat >"$run/marker.awk" <<'END_OF_PROGRAM'
+@MARKER@
 END_OF_PROGRAM
 	prepare
-	# No one is waiting any more after a few boots.
+	# No one is waiting any more after a few boots, but a failure must stay known.
 	read -r boots <"$saved/boots"
-	if [ ! -s "$saved/report" ] || [ "${boots:-0}" -lt 3 ]; then
+	if [ "$class" = failed ] || [ ! -s "$saved/report" ] || [ "${boots:-0}" -lt 3 ]; then
 		echo $((${boots:-0} + 1)) >"$saved/boots"
 		detach
 	fi
 }
 
 # cloud-init must neither wait for the watcher's output nor see an error.
-if [ "${1-}" = watch ]; then watch; else start; fi </dev/null >/dev/null 2>&1
+case ${1-} in
+watch | mark) "$1" ;;
+*) start ;;
+esac </dev/null >/dev/null 2>&1
 exit 0

@@ -25,6 +25,8 @@ type sandbox struct {
 	root    string
 	shell   []string
 	watcher *exec.Cmd
+
+	skipsVendorScripts bool
 }
 
 // toolboxes are the shells and awks of Debian, Red Hat and Alpine.
@@ -33,6 +35,8 @@ var toolboxes = map[string][2]string{
 	"bash+gawk": {"bash --posix", "gawk"},
 	"busybox":   {"busybox sh", "busybox awk"},
 }
+
+var sandboxProofs = verdict.Proofs{Running: "word-running", Done: "word-done", Failed: "word-failed", Other: "word-other"}
 
 func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 	shell, awk := strings.Fields(toolboxes[toolbox][0]), strings.Fields(toolboxes[toolbox][1])
@@ -46,7 +50,7 @@ func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 	s := &sandbox{guest: newGuest(old), t: t, root: t.TempDir(), shell: shell}
 	s.onBoothook, s.onShutdown = s.boothook, s.shutDown
 
-	script, found := strings.CutPrefix(string(verdict.Reporter(verdict.Proofs{})), "#cloud-boothook\n")
+	script, found := strings.CutPrefix(string(verdict.Reporter(sandboxProofs)), "#cloud-boothook\n")
 	if !found || strings.Count(script, "\nroot=\n") != 1 {
 		t.Fatal("the reporter cannot be confined to a directory")
 	}
@@ -61,6 +65,11 @@ func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 		}
 	})
 	return s
+}
+
+// hurry makes the watcher repeat itself without a pause, and twice for an hour.
+func (s *sandbox) hurry() {
+	s.write("/boothook", strings.NewReplacer("\nbeat=3 ", "\nbeat=0 ", "\nrepeats=1200 ", "\nrepeats=2 ").Replace(s.read("/boothook")))
 }
 
 func (s *sandbox) must(err error) {
@@ -91,6 +100,9 @@ func (s *sandbox) sync() {
 	}
 	if _, kept := s.files[bootFinished]; !kept {
 		s.must(os.RemoveAll(s.root + bootFinished))
+	}
+	if _, ran := s.files[scriptsSem]; ran && !s.skipsVendorScripts {
+		s.must(os.RemoveAll(s.root + marker)) // as if it had run
 	}
 	for path, content := range s.files {
 		if path != resultFile && s.read(path) != content {
@@ -216,7 +228,7 @@ func TestReporterAgreesOnEveryChannel(t *testing.T) {
 func TestReporterRepeatsItselfWithoutSystemd(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t, true, "dash+mawk")
-	s.write("/boothook", strings.Replace(s.read("/boothook"), `repeats="`, `repeats="0.1 0.1" #`, 1))
+	s.hurry()
 	s.onBoothook = func() {
 		s.sync()
 		// Reading its output to the end shows that the watcher does not hold cloud-init up.
