@@ -50,11 +50,7 @@ func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 	s := &sandbox{guest: newGuest(old), t: t, root: t.TempDir(), shell: shell}
 	s.onBoothook, s.onShutdown = s.boothook, s.shutDown
 
-	script, found := strings.CutPrefix(string(verdict.Reporter(sandboxProofs)), "#cloud-boothook\n")
-	if !found || strings.Count(script, "\nroot=\n") != 1 {
-		t.Fatal("the reporter cannot be confined to a directory")
-	}
-	s.write("/boothook", strings.Replace(script, "\nroot=\n", "\nroot='"+s.root+"'\n", 1))
+	s.seed(sandboxProofs)
 	s.write("/dev/ttyS0", "")
 	s.write("/bin/awk", "#!/bin/sh\nexec "+strings.Join(awk, " ")+` "$@"`)
 	s.write("/bin/systemd-run", "#!/bin/sh\n: >'"+s.root+"/run/unit'")
@@ -65,6 +61,15 @@ func newSandbox(t *testing.T, old bool, toolbox string) *sandbox {
 		}
 	})
 	return s
+}
+
+// seed gives the guest a reporter with these proofs.
+func (s *sandbox) seed(proofs verdict.Proofs) {
+	script, found := strings.CutPrefix(string(verdict.Reporter(proofs)), "#cloud-boothook\n")
+	if !found || strings.Count(script, "\nroot=\n") != 1 {
+		s.t.Fatal("the reporter cannot be confined to a directory")
+	}
+	s.write("/boothook", strings.Replace(script, "\nroot=\n", "\nroot='"+s.root+"'\n", 1))
 }
 
 // hurry makes the watcher repeat itself without a pause, and twice for an hour.
@@ -170,6 +175,7 @@ func (s *sandbox) lastBoot(live func(*guest)) string {
 	s.onBoothook = func() {
 		s.write("/dev/ttyS0", "")
 		s.write("/xenstore", "")
+		s.seed(map[string]verdict.Proofs{ourID: proofs}[s.id])
 		s.boothook()
 	}
 	live(s.guest)
@@ -195,6 +201,7 @@ func storeOf(writes string) func(context.Context, func(verdict.StoreView)) error
 }
 
 func TestReporterAgreesOnEveryChannel(t *testing.T) {
+	seals := map[string]string{ourID: seal}
 	for _, run := range []struct{ version, toolbox string }{{"22.4", "dash+mawk"}, {"25.1", "bash+gawk"}, {"25.1", "busybox"}} {
 		for _, history := range histories {
 			t.Run(fmt.Sprint(run.version, "/", run.toolbox, "/", history.name), func(t *testing.T) {
@@ -202,7 +209,7 @@ func TestReporterAgreesOnEveryChannel(t *testing.T) {
 				s := newSandbox(t, versions[run.version], run.toolbox)
 				console := s.lastBoot(history.live)
 
-				fromConsole, _ := ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Console: consoleOf(console)})
+				fromConsole, _ := ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Console: consoleOf(console), Seal: seals[s.id]})
 				history.want.check(t, fromConsole)
 
 				s.files["/run/firstboot/report"] = s.read("/run/firstboot/report")
@@ -259,7 +266,7 @@ func TestReporterDoesNotTrustAScriptThatIsStillRunning(t *testing.T) {
 	s := newSandbox(t, false, "dash+mawk")
 	s.files["/proc/77/cmdline"] = "/bin/sh\x00" + runcmdFile + "\x00"
 	console := s.lastBoot(func(g *guest) { g.boot(ourID).startRuncmd("sleep 99", "reboot").terminate() })
-	got, _ := ask(t, verdict.Watch{Reporter: true, Console: consoleOf(console)})
+	got, _ := ask(t, verdict.Watch{Reporter: true, Console: consoleOf(console), Seal: seal})
 	expectation{status: verdict.Unverified, detail: "ends with a reboot"}.check(t, got)
 }
 
