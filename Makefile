@@ -49,6 +49,7 @@ test: test-tools guests ## Run the tests, a few of them on real guests
 	$(WITH_TOOLS) $(WITH_ORACLE) FIRSTBOOT_GUESTS=$(GUESTS) $(GO) test -count=1 -timeout 40m ./...
 
 test-guests: test-tools guests ## Run the tests with every real-guest case (slow under emulation)
+	@bin/firstboot-lab image --debian12 >/dev/null
 	$(WITH_TOOLS) $(WITH_ORACLE) FIRSTBOOT_GUESTS=all $(GO) test -count=1 -timeout 3h -p 1 ./...
 
 test-soak: ## Create 200 VMs from two runs at once while 5% of calls fail

@@ -14,6 +14,7 @@ import (
 
 	"firstboot/internal/lab/guest"
 	"firstboot/internal/lab/qemuguest"
+	"firstboot/internal/qemu"
 	"firstboot/internal/version"
 )
 
@@ -92,11 +93,15 @@ func rootCommand() *cobra.Command {
 
 func imageCommand() *cobra.Command {
 	options := qemuguest.Options{Progress: say}
+	var debian12 bool
 	command := &cobra.Command{
 		Use:   "image",
 		Short: "Build or download the guest image if it is not cached, and print its path",
 		Args:  cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
+			if debian12 {
+				options.Release = qemu.Debian12
+			}
 			guests, err := qemuguest.New(c.Context(), options)
 			if err != nil {
 				return err
@@ -106,5 +111,7 @@ func imageCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&options.Image, "image", "", imageUsage)
+	command.Flags().BoolVar(&debian12, "debian12", false, "build Debian 12, with netplan and no guest agent, in place of Debian 13")
+	command.MarkFlagsMutuallyExclusive("image", "debian12")
 	return command
 }

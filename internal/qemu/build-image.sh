@@ -2,7 +2,7 @@
 # Builds a small BIOS-bootable Debian guest with cloud-init, tuned to boot
 # quickly under emulation.
 #
-#   build-image.sh OUTPUT
+#   build-image.sh OUTPUT VERSION
 #
 # Run it as root on amd64; root of a user namespace will do. It uses no loop
 # device: each filesystem is written straight into the file.
@@ -11,23 +11,30 @@ set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C.UTF-8 SYSTEMD_LOG_LEVEL=err
 umask 022
 
-out=$(realpath -m "${1:?usage: build-image.sh OUTPUT}")
+out=$(realpath -m "${1:?usage: build-image.sh OUTPUT VERSION}")
+case ${2-} in
+  13) suite=trixie extra=qemu-guest-agent renderer=networkd ;;
+  12) suite=bookworm extra=netplan.io renderer=netplan ;; # like Debian's own cloud image
+  *) echo "the VERSION of Debian is 12 or 13" >&2; exit 2 ;;
+esac
 work=$(mktemp -d)
 trap 'rm -rf --one-file-system "$work"' EXIT
 chmod 755 "$work" # apt downloads as another user
 root=$work/root
 
 # The kernel and boot loader are downloaded, not installed: that avoids
-# initramfs-tools and several thousand modules.
+# initramfs-tools and several thousand modules. For that the host's name
+# servers are put back, which systemd-resolved has displaced.
 mmdebstrap --mode=root --variant=apt --aptopt='Acquire::Languages "none"' \
   --dpkgopt='path-exclude=/usr/share/man/*' \
   --dpkgopt='path-exclude=/usr/share/locale/*' \
   --dpkgopt='path-exclude=/usr/share/doc/*' \
   --dpkgopt='path-include=/usr/share/doc/*/copyright' \
   --dpkgopt=force-unsafe-io \
-  --include=systemd-sysv,udev,dbus,kmod,cloud-init,cloud-guest-utils,qemu-guest-agent,openssh-server,sudo,e2fsprogs,fdisk,iproute2,busybox-static \
+  --include=systemd-sysv,udev,dbus,kmod,cloud-init,cloud-guest-utils,systemd-resolved,openssh-server,sudo,e2fsprogs,fdisk,iproute2,busybox-static,$extra \
+  --customize-hook='cp --remove-destination /etc/resolv.conf "$1/etc/"' \
   --customize-hook='chroot "$1" sh -c "cd /var/tmp && apt-get download \$(apt-cache depends linux-image-amd64 | sed -n \"s/.*Depends: //p\") syslinux syslinux-common"' \
-  trixie "$root"
+  "$suite" "$root"
 echo "I: making the kernel and initramfs..."
 stage=$root/var/tmp/stage
 mkdir "$stage"
@@ -36,7 +43,7 @@ for deb in "$root"/var/tmp/*.deb; do dpkg-deb -x "$deb" "$stage"; rm "$deb"; don
 # Kernel modules: only these and their dependencies, stored uncompressed.
 early="virtio_pci virtio_blk virtio_scsi ata_piix ahci sd_mod sr_mod crc32c_generic ext4 virtio_console virtio_net button evdev"
 late="isofs vfat nls_cp437 nls_ascii nls_utf8 autofs4"
-mv "$stage/usr/lib/modules" "$root/usr/lib/"
+mv "$(find "$stage" -maxdepth 3 -path '*/lib/modules')" "$root/usr/lib/"
 kver=$(ls "$root/usr/lib/modules")
 needs() { chroot "$root" modprobe -S "$kver" -a --show-depends "$@" | awk '$1 == "insmod" && !seen[$2]++ { print $2 }'; }
 chroot "$root" depmod "$kver"
@@ -77,19 +84,22 @@ chroot "$root" sh -c 'cd /var/tmp/stage/initrd && find . | busybox cpio -o -H ne
 echo "I: tuning the system..."
 echo template > "$root/etc/hostname"
 printf '127.0.0.1 localhost\n::1 localhost\n' > "$root/etc/hosts"
-: > "$root/etc/resolv.conf"
+ln -sf ../run/systemd/resolve/stub-resolv.conf "$root/etc/resolv.conf"
+printf 'LLMNR=no\nMulticastDNS=no\nFallbackDNS=\n' >> "$root/etc/systemd/resolved.conf"
+# Most guests have no route to their name servers; a lookup would take half a minute.
+echo 'DefaultEnvironment="RES_OPTIONS=timeout:3 attempts:1"' >> "$root/etc/systemd/system.conf"
 : > "$root/etc/fstab"
 rm -f "$root"/etc/ssh/ssh_host_* "$root/var/lib/dbus/machine-id" "$root"/etc/apt/apt.conf.d/99mmdebstrap
-cat > "$root/etc/cloud/cloud.cfg.d/90_test_guest.cfg" <<'EOF'
+cat > "$root/etc/cloud/cloud.cfg.d/90_test_guest.cfg" <<EOF
 datasource_list: [NoCloud, ConfigDrive, None]
 ssh_genkeytypes: [ed25519]
-locale: false
+locale: "false"
 system_info:
   network:
-    renderers: [networkd]
-    activators: [networkd]
+    renderers: [$renderer]
+    activators: [$renderer]
 EOF
-chroot "$root" systemctl -q enable systemd-networkd.service
+chroot "$root" systemctl -q enable systemd-networkd.service systemd-resolved.service
 chroot "$root" systemctl -q set-default multi-user.target
 chroot "$root" systemctl -q mask \
   systemd-networkd-wait-online.service systemd-network-generator.service \
@@ -110,7 +120,7 @@ chroot "$root" systemctl -q disable ssh.service
 chroot "$root" systemctl -q enable ssh.socket
 # Compiling each service's sandbox takes seconds under emulation.
 sed -i -E '/^(SystemCall|Restrict|Protect|Private|LockPersonality|MemoryDeny|IPAddressDeny|DeviceAllow|ReadWritePaths)/d' \
-  "$root"/usr/lib/systemd/system/systemd-{journald,udevd,networkd,logind,hostnamed}.service
+  "$root"/usr/lib/systemd/system/systemd-{journald,udevd,networkd,resolved,logind,hostnamed}.service
 # cloud-init parses its settings a dozen times in a boot.
 sed -i -E '/^ *(#|$)/d' "$root"/etc/cloud/cloud.cfg "$root"/etc/cloud/cloud.cfg.d/*.cfg
 echo 'import gc; gc.set_threshold(200000)' > "$root/usr/lib/python3/dist-packages/fewer-collections.pth"
@@ -120,7 +130,7 @@ echo 'Acquire::Retries "0";' > "$root/etc/apt/apt.conf.d/90no-retries"
 mkdir -p "$root/etc/systemd/system-generators"
 for g in "$root"/usr/lib/systemd/system-generators/*; do
   case ${g##*/} in
-    cloud-init-generator | systemd-getty-generator | systemd-fstab-generator) ;;
+    cloud-init-generator | netplan | systemd-getty-generator | systemd-fstab-generator) ;;
     *) ln -s /dev/null "$root/etc/systemd/system-generators/${g##*/}" ;;
   esac
 done

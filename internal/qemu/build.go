@@ -26,7 +26,7 @@ var buildTools = [][2]string{
 }
 
 // build makes the Debian image from the distribution's packages.
-func build(ctx context.Context, path string, progress Progress) error {
+func build(ctx context.Context, release Release, path string, progress Progress) error {
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		return errors.New("it can be built only on x86-64 Linux; name a cloud image with --image")
 	}
@@ -43,10 +43,10 @@ func build(ctx context.Context, path string, progress Progress) error {
 	asRoot, err := rootCommand(ctx)
 	if err != nil {
 		return fmt.Errorf("building it needs root, or a user namespace with subordinate ids (%w); "+
-			"run `sudo bash '%s' '%s'` once, or name a cloud image with --image", err, script, finished)
+			"run `sudo bash '%s' '%s' %s` once, or name a cloud image with --image", err, script, finished, release.version())
 	}
 	progress.Printf("building the guest image from Debian's packages; this takes a few minutes, once")
-	words := slices.Concat(asRoot, []string{"bash", script, path})
+	words := slices.Concat(asRoot, []string{"bash", script, path, release.version()})
 	return runReporting(ctx, exec.Command(words[0], words[1:]...), progress)
 }
 

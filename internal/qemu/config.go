@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"slices"
 	"strconv"
 )
 
@@ -148,13 +147,12 @@ func (c Config) board() commandLine {
 	for i, nic := range c.NICs {
 		nic.plug(&line, fmt.Sprintf("net%d", i), c.Network)
 	}
-	files := c.Files
 	if c.Network && len(c.NICs) > 0 {
-		// The built image has no resolver service to learn this from DHCP.
-		files = append(slices.Clip(files), File{"/etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\n", c.NICs[0].nameServer())})
+		// With a static address, systemd-resolved would not learn of the only name server there is.
+		line.add("-smbios", "type=11,value=io.systemd.credential:network.dns="+c.NICs[0].nameServer().String())
 	}
-	if len(files) > 0 {
-		line.add("-smbios", "type=11,value=io.systemd.credential.binary:tmpfiles.extra="+encode(tmpfiles(files)))
+	if len(c.Files) > 0 {
+		line.add("-smbios", "type=11,value=io.systemd.credential.binary:tmpfiles.extra="+encode(tmpfiles(c.Files)))
 	}
 	return line
 }

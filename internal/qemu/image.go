@@ -16,6 +16,23 @@ import (
 // path, or a URL that is downloaded once. Without one, a small Debian image is
 // built once.
 func Image(ctx context.Context, source string, progress Progress) (Disk, error) {
+	return Debian13.Image(ctx, source, progress)
+}
+
+// A Release is a Debian that can be built. Each has systemd-resolved.
+type Release int
+
+const (
+	// Debian13 has cloud-init 25.1, which writes for systemd-networkd, and the QEMU guest agent.
+	Debian13 Release = iota
+	// Debian12 has cloud-init 22.4, netplan and no agent, as Debian's own cloud image does.
+	Debian12
+)
+
+func (r Release) version() string { return [...]string{Debian13: "13", Debian12: "12"}[r] }
+
+// Image is like the function of that name, but builds this release.
+func (r Release) Image(ctx context.Context, source string, progress Progress) (Disk, error) {
 	if err := Installed(); err != nil {
 		return Disk{}, err
 	}
@@ -23,7 +40,7 @@ func Image(ctx context.Context, source string, progress Progress) (Disk, error) 
 	var err error
 	switch {
 	case source == "":
-		path, err = Cached(ctx, "debian", buildScript, progress, func(path string) error { return build(ctx, path, progress) })
+		path, err = Cached(ctx, "debian"+r.version(), buildScript, progress, func(path string) error { return build(ctx, r, path, progress) })
 	case strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://"):
 		path, err = Cached(ctx, "download", source, progress, func(path string) error { return download(ctx, source, path, progress) })
 	default:

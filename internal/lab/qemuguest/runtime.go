@@ -24,6 +24,8 @@ import (
 type Options struct {
 	// Image is the path or URL of a cloud image. The default is built once, and cached.
 	Image string
+	// Release is what is built where no Image is named.
+	Release qemu.Release
 	// Network gives guests a route to all that the host reaches.
 	Network bool
 	// Progress hears of long steps, such as building the image.
@@ -50,7 +52,7 @@ var _ guest.Runtime = (*Runtime)(nil)
 // New gets the image, which the first time takes minutes. The Runtime works
 // until it is closed, or ctx ends.
 func New(ctx context.Context, options Options) (*Runtime, error) {
-	image, err := qemu.Image(ctx, options.Image, options.Progress)
+	image, err := options.Release.Image(ctx, options.Image, options.Progress)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nModel guests need neither QEMU nor an image: use `firstboot-lab --guests model`, "+
 			"or `GUESTS=model` with make", err)
