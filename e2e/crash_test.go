@@ -112,7 +112,7 @@ func crashAt(t *testing.T, wire *tripwire, nth int) (tripped bool) {
 		t.Fatal(err)
 	}
 	wire.forward = httputil.NewSingleHostReverseProxy(target)
-	wire.forward.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	wire.forward.Transport = insecureTransport()
 	wire.forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	proxy := httptest.NewServer(wire)
 	t.Cleanup(proxy.Close)
@@ -143,4 +143,9 @@ func crashAt(t *testing.T, wire *tripwire, nth int) (tripped bool) {
 		expectOnly(t, lab)
 	}
 	return tripped
+}
+
+// insecureTransport is for a proxy in front of the lab.
+func insecureTransport() *http.Transport {
+	return &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 }

@@ -32,12 +32,23 @@ func provingWith(word string) harness.Resource {
 	return runningCommands(patientVM, "echo "+word+" >"+proofFile)
 }
 
+// resolving fails its first boot unless the guest's resolver has the name server and the search domain.
+func resolving(vm harness.Resource, server, domain string) harness.Resource {
+	const has = "grep -q '%s' /run/systemd/resolve/resolv.conf"
+	const patiently = `"for i in 1 2 3 4 5 6 7 8 9 10; do ` + has + ` || sleep 1; done", `
+	return runningCommands(vm, fmt.Sprintf(patiently+has+", "+has, server, "nameserver "+server, domain))
+}
+
 // firstBootCase is one way for a first boot to go. Model guests and real ones must agree on it.
 type firstBootCase struct {
 	name   string
 	traits guest.Traits
 	vm     harness.Resource
 	quick  bool // real guests run it in `make test`
+	// stock makes it a case for stock images too, which have no agent and whose templates often have no serial port.
+	stock bool
+
+	hangs bool
 
 	status string
 	detail string // in the message and in state
@@ -46,6 +57,21 @@ type firstBootCase struct {
 }
 
 var firstBootCases = []firstBootCase{
+	{name: "a failing command that is not the last", stock: true, vm: runningCommands(patientVM, "systemctl restart nginx, echo ok"),
+		status: "failed", detail: "`systemctl` at runcmd entry 1 (user-data, line 2) ended with status 5", quote: "Unit nginx.service not found"},
+	{name: "failures that the script tolerates", stock: true, status: "done",
+		vm: runningCommands(patientVM, `no-such-command || true, "[ -f /nowhere ] && date", "! date", "false", "test $? = 1"`)},
+	{name: "a failure that cannot be told", vm: runningCommands(patientVM, "ls /nowhere && date, date"), status: "degraded", detail: "`ls` at runcmd entry 1"},
+	{name: "a missing command in bootcmd", vm: withUserData(patientVM, "#cloud-config\nbootcmd: [no-such-command, date]\n"),
+		status: "failed", detail: "bootcmd entry 1 (user-data, line 2) ended with status 127"},
+	{name: "a hang", stock: true, vm: runningCommands(patientVM, "date, sleep 9999"), hangs: true,
+		status: "failed", detail: "still running in its module scripts-user, running `sleep` at runcmd entry 2"},
+	{name: "Proxmox's own drive", stock: true, vm: patientVM, status: "done"},
+	{name: "a failing snippet", stock: true, vm: patientVM.With(`cicustom = "vendor=local:snippets/failing.yaml"`),
+		status: "failed", detail: "module scripts-user", quote: "Unit nginx.service not found"},
+	{name: "the node's resolver", stock: true, vm: resolving(patientVM, "192.0.2.10", "example.test"), status: "done"},
+	{name: "a name server beside DHCP", stock: true, status: "done",
+		vm: resolving(patientVM.With(`ipconfig0 = "ip=dhcp"`, `nameserver = "192.0.2.53"`, `searchdomain = "lan.example"`, "define_connection_info = false"), "192.0.2.53", "lan.example")},
 	{name: "all well", vm: provingWith("configured"), status: "done",
 		then: func(t *testing.T, lab *harness.Proxmox, _ *harness.Workspace) { checkProof(t, lab, "configured") }},
 	{name: "a failing command",
@@ -90,8 +116,24 @@ func checkRerun(t *testing.T, lab *harness.Proxmox, w *harness.Workspace) {
 	}
 }
 
-func (c firstBootCase) run(t *testing.T, guests guest.Runtime) {
-	lab := harness.StartProxmoxOn(t, guests, func(cluster *pvelab.Cluster) { cluster.Templates[0].Guest = c.traits })
+func withFailingSnippet(c *pvelab.Cluster) {
+	c.Storages[2].Content = append(c.Storages[2].Content, "snippets")
+	c.Files = append(c.Files, pvelab.File{Volume: "local:snippets/failing.yaml", Content: "#cloud-config\nruncmd: [systemctl restart nginx]\n"})
+}
+
+// stockImage is a template without an agent or a serial port.
+func stockImage(c *pvelab.Cluster) {
+	c.Templates[0].Guest.NoAgent = true
+	withoutSerialPort(c)
+}
+
+func (c firstBootCase) run(t *testing.T, guests guest.Runtime, edits ...func(*pvelab.Cluster)) {
+	if c.hangs {
+		// The boot must reach the command, however busy the machine is.
+		timeout := map[guest.Kind]string{guest.Model: "3s", guest.QEMU: "150s"}[guests.Kind()]
+		c.vm = c.vm.Replacing(`"30m"`, strconv.Quote(timeout))
+	}
+	lab := harness.StartProxmoxOn(t, guests, append([]func(*pvelab.Cluster){withTraits(c.traits), withFailingSnippet}, edits...)...)
 	w := lab.Workspace(harness.Tofu).Resources(c.vm)
 	var result harness.Result
 	if c.status == "failed" {
@@ -127,6 +169,12 @@ func TestFirstBootOnModelGuests(t *testing.T) {
 			t.Parallel()
 			c.run(t, modelguest.New(modelguest.Options{}))
 		})
+		if c.stock {
+			t.Run(c.name+", on a stock image", func(t *testing.T) {
+				t.Parallel()
+				c.run(t, modelguest.New(modelguest.Options{}), stockImage)
+			})
+		}
 	}
 }
 
@@ -145,13 +193,27 @@ func TestFirstBootOnRealGuests(t *testing.T) {
 	}
 }
 
+// Debian 12 has cloud-init 22.4, and netplan.
+func TestFirstBootOnRealStockGuests(t *testing.T) {
+	for _, c := range slices.DeleteFunc(slices.Clone(firstBootCases), func(c firstBootCase) bool { return !c.stock }) {
+		t.Run(c.name, func(t *testing.T) {
+			testenv.AllRealGuests(t)
+			guests, err := qemuguest.New(t.Context(), qemuguest.Options{Release: qemu.Debian12})
+			if err != nil {
+				t.Fatal(err)
+			}
+			c.run(t, guests, stockImage)
+		})
+	}
+}
+
 func TestVerifyModes(t *testing.T) {
 	base := harness.BaseVM.Without("ipconfig0").With("define_connection_info = false")
 	vms := map[string]harness.Resource{
 		"done":       runningCommands(base, "date"),
-		"degraded":   runningCommands(base, "no-such-command, date"),
+		"degraded":   runningCommands(base, "ls /nowhere && date, date"),
 		"failed":     runningCommands(base, "no-such-command"),
-		"unverified": base.With("agent = 0"),
+		"unverified": base.With(`clone = "other"`),
 	}
 	const silent, warning, failure = "nothing", "a warning", "an error"
 	for mode, outcomes := range map[string]map[string]string{
@@ -166,7 +228,11 @@ func TestVerifyModes(t *testing.T) {
 			for status, vm := range vms {
 				resources = append(resources, vm.Named(status).With(fmt.Sprintf("first_boot { verify = %q }", mode)))
 			}
-			w := harness.StartProxmox(t).Workspace(harness.Tofu).Resources(resources...)
+			w := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+				other := c.Templates[0]
+				other.ID, other.Name, other.Guest = 9100, "other", guest.Traits{NoCloudInit: true}
+				c.Templates = append(c.Templates, other)
+			}).Workspace(harness.Tofu).Resources(resources...)
 			var result harness.Result
 			if outcomes["failed"] == failure {
 				result = w.ApplyFails()
