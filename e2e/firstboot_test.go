@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"firstboot/internal/lab/modelguest"
 	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/lab/qemuguest"
+	"firstboot/internal/qemu"
 	"firstboot/internal/testenv"
 )
 

@@ -73,7 +73,9 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 	)
 	notCleaned.files["/var/lib/cloud/instance/manual-clean"] = ""
 	rebooted.files["/proc/uptime"] = "20.5 1.0\n"
-	settled := func(status verdict.Status) verdict.Record { return verdict.Record{Status: status, Detail: "As it was."} }
+	settled := func(status verdict.Status) verdict.Record {
+		return verdict.Record{Status: status, Detail: "As it was."}
+	}
 	booted, found := verdict.Record{Status: verdict.Pending}, verdict.Found("")
 	hotPlugged := verdict.Record{Status: verdict.Pending, AwaitsRestart: true, Delivered: 1}
 	overdue := verdict.Record{Status: verdict.Failed, AtWork: true}
