@@ -59,7 +59,7 @@ function pass_steps(size) {
 	while (passed < steps && log_size[passed + 1] + 0 <= size) {
 		rule() # no sooner, so that bootcmd's places come first
 		if (++passed in blamed) { if (!keep_recent(int(MAX_OUTPUT / blames))) overdue++ }
-		else if (step_segment[passed] == 1 && step_script[passed] == step_script[1]) recents = 0
+		else if (passed == 1 || was_made_good(passed)) recents = 0
 	}
 }
 

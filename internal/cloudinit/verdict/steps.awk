@@ -85,6 +85,12 @@ function rule(    step, script, key) {
 	}
 }
 
+# Tells whether a step follows a failure in a list that then ended well.
+function was_made_good(step,    end) {
+	for (end = step; traits[step_script[end], step_segment[end]] ~ /,joined,/; end++) continue
+	return found_status[step] != 0 && end > step && end <= steps && found_status[end] == 0 && !(end in blamed)
+}
+
 # Returns the last places that were begun, as many as there is room for.
 function last_steps(room,    i, text, longer) {
 	for (i = begins; i > 0 && i > begins - MAX_STEPS; i--) {
