@@ -74,6 +74,8 @@ type Faults struct {
 	StaleAddresses bool `yaml:"stale_addresses"`
 	// Disconnected takes the pool and all its objects out of the cache.
 	Disconnected bool `yaml:"disconnected"`
+	// BadGateway answers each new connection as a proxy does while xo-server is down.
+	BadGateway bool `yaml:"bad_gateway"`
 }
 
 // Default returns pool "lab", with three hosts and one cloud template.

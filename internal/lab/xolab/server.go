@@ -148,6 +148,11 @@ func (s *Server) background(act func()) {
 }
 
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
+	var isDown bool
+	if s.locked(func() { isDown = s.faults.BadGateway }); isDown {
+		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
 	socket, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return
