@@ -59,6 +59,9 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	if r.ID == "" {
 		return Result{}, err
 	}
+	if r.VM != nil && r.Spec.seed != nil {
+		r.noteDelivery()
+	}
 	r.Spec.Description = spec.Description
 	return r.finish(ctx, entry, err)
 }

@@ -41,12 +41,12 @@ func (e *Engine) reportedVerdict(ctx context.Context, o *Observed) (*diag.Messag
 	if err != nil || len(templates) > 0 {
 		return nil, err
 	}
-	subject := o.describe(nil, verdict.Found("").Booting())
+	subject := o.describe(nil, o.About(verdict.Found("").Booting()))
 	if slices.ContainsFunc(o.Seeds, func(d Drive) bool { return d.Overdue }) {
 		subject.Record.Status, subject.Record.AtWork = verdict.Failed, true
 	}
 	subject.Running = true // the report outlives the guest
-	subject.Watch = func(context.Context) (verdict.Watch, error) { return e.watch(ctx, o.ID), nil }
+	subject.Watch = e.watch(o, CloudInit{Withheld: true, Verdict: subject.Record}, nil)
 	return new(verdict.Diagnose(ctx, subject)), nil
 }
 

@@ -20,6 +20,9 @@ import (
 // labelPrefix begins the description of a drive that was read back before it was used.
 const labelPrefix = "firstboot seed "
 
+// instancePrefix and the rest of the label make the instance id, unless the meta-data has one.
+const instancePrefix = "iid-"
+
 func (d Drive) isOurs() bool { return strings.HasPrefix(d.Description, labelPrefix) }
 
 // payload is a seed, and the route that it takes into the VM.
@@ -31,12 +34,11 @@ type payload struct {
 	forAnotherAgent bool
 
 	// label is the drive's description, by which a plan knows it.
-	label          string
-	documents      seed.Documents
-	instanceID     string // empty: the VM's uuid
-	hasReporter    bool
-	needsCloudInit bool
-	warnings       []diag.Message
+	label       string
+	documents   seed.Documents
+	instanceID  string // empty: the VM's uuid
+	hasReporter bool
+	warnings    []diag.Message
 }
 
 func (spec Spec) seedStorage() string { return cmp.Or(spec.CloudInit.SR, spec.Disks[0].SR) }
@@ -70,7 +72,7 @@ func (p *payload) build(spec Spec, nonce string) error {
 	}
 	c := spec.CloudInit
 	token := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", nonce, c.Documents)))
-	settings := userdata.Settings{InstanceID: "iid-" + token, ForceInstanceID: c.Rerun, KeepHostKeys: c.Rerun}
+	settings := userdata.Settings{InstanceID: instancePrefix + token, ForceInstanceID: c.Rerun, KeepHostKeys: c.Rerun}
 	if c.wantsVerdict() {
 		settings.Boothook = verdict.Reporter(verdict.Proofs{}) // nobody but root can write to xenstore
 	}
@@ -78,7 +80,7 @@ func (p *payload) build(spec Spec, nonce string) error {
 	if err != nil {
 		return err
 	}
-	p.label, p.needsCloudInit = labelPrefix+token, composed.NeedsCloudInit
+	p.label = labelPrefix + token
 	if !p.builtByXO {
 		p.warnings = composed.Warnings("VM " + spec.Name)
 		p.documents, p.instanceID, p.hasReporter = composed.Documents, composed.InstanceID, composed.RunsBoothook

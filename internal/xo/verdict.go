@@ -1,7 +1,6 @@
 package xo
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -72,8 +71,10 @@ func (r *run) judge(ctx context.Context) error {
 		return nil
 	}
 	subject := r.VM.describe(payload, cloudInit.Verdict)
-	subject.NoData, subject.BlankDisk, subject.JustStarted = r.creating && payload == nil, r.blankBootDisk, r.booted
-	subject.Watch = func(context.Context) (verdict.Watch, error) { return r.watch(ctx), nil }
+	subject.NoData, subject.BlankDisk = r.creating && payload == nil, r.blankBootDisk
+	// Only the seed of an earlier release awaits a restart. Its reporter may be unable to write, so its silence must not fail the guest.
+	subject.JustStarted = r.booted && !cloudInit.Verdict.AwaitsRestart
+	subject.Watch = r.engine.watch(r.VM, *cloudInit, payload)
 
 	policy := cloudInit.Policy
 	if policy.Verify == verdict.Off && cloudInit.DiscardDrive {
@@ -99,6 +100,20 @@ func (r *run) judge(ctx context.Context) error {
 	return nil
 }
 
+// Glance returns the verdict after a look at the guest's report, and whether a run could give one that is still pending.
+func (e *Engine) Glance(ctx context.Context, vm *Observed, c CloudInit) (_ verdict.Record, awaited bool) {
+	c.Verdict = vm.About(c.Verdict)
+	subject := vm.describe(nil, c.Verdict)
+	if isOpen := c.Verdict.Status == verdict.Pending || c.Verdict.AtWork; isOpen && vm.XenStore[verdict.StoreKey] != "" {
+		asked := subject
+		asked.Running, asked.Watch = true, e.watch(vm, c, nil) // the report outlives the guest
+		if record, _ := c.Glance(ctx, asked); !record.AtWork || record.Status != c.Verdict.Status {
+			subject.Record = record
+		}
+	}
+	return subject.Record, subject.Awaits()
+}
+
 // overdueSuffix ends the description of a seed whose first boot has overrun its timeout.
 const overdueSuffix = " (its first boot timed out)"
 
@@ -119,50 +134,5 @@ func (r *run) noteDelivery() {
 		r.Spec.CloudInit.Verdict, r.Delivered = verdict.Delivered("", false), true
 	case payload != nil && payload.isAmong(r.VM.Seeds):
 		r.Spec.CloudInit.Verdict, r.Delivered = verdict.Delivered(payload.label, false), true
-	}
-}
-
-func (r *run) watch(ctx context.Context) verdict.Watch {
-	watch := r.engine.watch(ctx, r.ID)
-	if payload := r.Spec.seed; payload != nil {
-		instanceID := cmp.Or(payload.instanceID, r.VM.UUID)
-		watch.IsInstance, watch.AnyAgent = func(id string) bool { return id == instanceID }, !payload.needsCloudInit
-	}
-	if cloudInit := r.Spec.CloudInit; !cloudInit.Withheld {
-		watch.Documents = &cloudInit.Documents
-	}
-	return watch
-}
-
-// watch takes any report for the present seed's, since the last one is cleared whenever a seed is delivered.
-func (e *Engine) watch(ctx context.Context, id string) verdict.Watch {
-	return verdict.Watch{
-		Store: e.storeOf(id), Reporter: true, IsInstance: func(string) bool { return true },
-		Progress: func(news string) { e.log.InfoContext(ctx, news, "vm", id) },
-	}
-}
-
-// Glance returns the record after a look at the guest's report, and whether a run could give a verdict that is still pending.
-func (e *Engine) Glance(ctx context.Context, policy verdict.Policy, vm *Observed, record verdict.Record) (_ verdict.Record, awaited bool) {
-	subject := vm.describe(nil, vm.About(record))
-	if subject.Record.Status == verdict.Pending && vm.XenStore[verdict.StoreKey] != "" {
-		subject.Watch = func(context.Context) (verdict.Watch, error) { return e.watch(ctx, vm.ID), nil }
-		subject.Record, _ = policy.Glance(ctx, subject)
-	}
-	return subject.Record, subject.Awaits()
-}
-
-// storeOf follows a VM's xenstore keys.
-func (e *Engine) storeOf(id string) func(context.Context, func(verdict.StoreView)) error {
-	return func(ctx context.Context, changed func(verdict.StoreView)) error {
-		return e.API.Until(ctx, func() (bool, []string, error) {
-			vm, err := xoapi.Get[xoapi.VM](ctx, e.API, id)
-			if vm != nil {
-				if changed(verdict.StoreView{Keys: vm.XenStore, ToolsUp: vm.HasGuestTools}); vm.Power == xoapi.Halted {
-					err = verdict.ErrStopped
-				}
-			}
-			return false, []string{id}, err
-		})
 	}
 }

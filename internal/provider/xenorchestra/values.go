@@ -6,17 +6,17 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"firstboot/internal/diag"
-	"firstboot/internal/provider/tfkit"
-
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"firstboot/internal/diag"
+	"firstboot/internal/provider/tfkit"
 )
 
-// sentence makes an error into a diagnostic's detail. One that starts with the
 var spelling = tfkit.Spelling(diag.Spelling{diag.ChecksOff: "cloud_init { check = false }"})
 
+// sentence makes an error into a diagnostic's detail. One that starts with the
 // name of an argument or a method keeps its case.
 func sentence(err error) string {
 	lines := strings.Split(spelling.Text(err.Error()), "\n")

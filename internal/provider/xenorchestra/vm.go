@@ -17,7 +17,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"firstboot/internal/cloudinit/verdict"
-	messages "firstboot/internal/diag"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
@@ -67,10 +66,7 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 
 func (c *change) report(result xo.Result, err error, verb string, diags *diag.Diagnostics) {
 	tfkit.Report(diags, spelling, result.Warnings...)
-	if failure, judged := messages.Find(err, messages.FirstBoot); judged {
-		if c.creating {
-			failure.Detail += "\n\nThe VM is left as it is, for inspection. The next apply replaces it."
-		}
+	if failure, judged := c.rejection(err); judged {
 		tfkit.Report(diags, spelling, failure)
 	} else if err != nil {
 		diags.AddError(fmt.Sprintf("Cannot %s %s", verb, c.plan.title()), sentence(err))
@@ -161,6 +157,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if private.Pool == "" && vm.Power != xoapi.Running {
 		m.forgetPlugs()
 	}
+	reverted := m.hasOtherDisks(vm)
 	m.refresh(vm)
 	for _, disk := range m.Disks {
 		if drive := vm.Disk(disk.ref()); !drive.Holds(disk.Size.ValueInt64()) {
@@ -169,12 +166,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		}
 	}
 	private.Pool = vm.Pool
-	private.complete(&m)
-	seedBefore := private.Verdict.Seed
-	if private.Verdict, private.Awaited = r.engine.Glance(ctx, m.policy(), vm, private.Verdict); seedBefore != "" && private.Verdict.Seed != seedBefore {
-		private.Delivered = unknownDocuments
-	}
-	m.showVerdict(private)
+	r.refreshVerdict(ctx, &m, vm, &private, reverted)
 	resp.Diagnostics.Append(append(resp.State.Set(ctx, &m), private.save(ctx, resp.Private)...)...)
 }
 

@@ -174,12 +174,17 @@ func (c *change) carryOver(hardwareKnown bool) {
 		plan.MemoryMin = prior.MemoryMin
 	}
 	noDiskGrows, sameNICs := c.carryOverDisks(), c.carryOverNICs()
+	plan.addresses = unknownAddresses()
 	if sameCPUs && sameMemory && noDiskGrows && sameNICs && plan.Power.Equal(prior.Power) && c.documentEdit() != rerun {
 		plan.addresses = prior.addresses
 		for i, j := range c.nics {
 			plan.NICs[i].addresses = prior.NICs[j].addresses
 		}
 	}
+}
+
+func unknownAddresses() addresses {
+	return addresses{types.ListUnknown(types.StringType), types.ListUnknown(types.StringType)}
 }
 
 func (c *change) carryOverDisks() (noneGrows bool) {
@@ -203,7 +208,7 @@ func (c *change) carryOverNICs() (same bool) {
 	same = len(c.nics) == len(c.prior.NICs)
 	for i, j := range c.nics {
 		nic := &c.plan.NICs[i]
-		nic.Device, nic.addresses = types.StringUnknown(), addresses{types.ListUnknown(types.StringType), types.ListUnknown(types.StringType)}
+		nic.Device, nic.addresses = types.StringUnknown(), unknownAddresses()
 		if j < 0 {
 			same = false
 			continue

@@ -2,14 +2,17 @@ package xenorchestra
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
 	"firstboot/internal/xo"
 )
 
@@ -31,7 +34,7 @@ func (m *vmModel) fingerprint() string {
 	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }
 
-// unknownDocuments stands for the fingerprint of a seed that a revert to a snapshot has brought back.
+// unknownDocuments stands for the fingerprint of a seed that a killed run left, or that a revert to a snapshot brought back.
 const unknownDocuments = "unknown"
 
 // complete fills in, from the attributes, what private state lacks if it is of version 1 or was lost.
@@ -43,8 +46,42 @@ func (r *record) complete(m *vmModel) {
 	r.Verdict = verdict.Record{Status: verdict.Status(m.Status.ValueString()), Detail: m.Detail.ValueString()}
 	// Version 1 had no word for a verdict that was still to come.
 	if detail := r.Verdict.Detail; strings.HasPrefix(detail, "The VM is off") || strings.HasPrefix(detail, "The new seed is in place") || strings.HasPrefix(detail, "The wait for") {
-		r.Verdict = verdict.Found("").Booting()
+		r.Verdict = verdict.Found("") // not Booting: its reporter may be unable to write, so silence proves nothing
 	}
+}
+
+// hasOtherDisks reports that none of the disks in state is attached as it was, which is what a revert to a snapshot leaves.
+func (m *vmModel) hasOtherDisks(vm *xo.Observed) bool {
+	return len(m.Disks) > 0 && !slices.ContainsFunc(m.Disks, func(disk diskModel) bool {
+		drive := vm.Disk(disk.ref())
+		return drive != nil && (drive.ID == disk.VDI.ValueString() || drive.VBD == disk.VBD.ValueString())
+	})
+}
+
+// refreshVerdict takes in what has happened to the VM between runs.
+func (r *vmResource) refreshVerdict(ctx context.Context, m *vmModel, vm *xo.Observed, private *record, reverted bool) {
+	private.complete(m)
+	before := private.Verdict
+	// The snapshot may be from before the first boot. If not, its report has come back with it.
+	if reverted && (before.Status.Applied() || before.Status == verdict.Failed) {
+		private.Verdict = verdict.Found(before.Seed).Booting()
+	}
+	if before.Seed != "" && vm.About(before).Seed != before.Seed {
+		private.Delivered = unknownDocuments
+	}
+	private.Verdict, private.Awaited = r.engine.Glance(ctx, vm, xo.CloudInit{
+		Documents: m.deliveredDocuments(), Withheld: private.Delivered != m.fingerprint(), Policy: m.policy(), Verdict: private.Verdict,
+	})
+	m.showVerdict(*private)
+}
+
+// rejection finds, in a run's error, a verdict that the policy rejects.
+func (c *change) rejection(err error) (diag.Message, bool) {
+	failure, found := diag.Find(err, diag.FirstBoot)
+	if c.creating {
+		failure.Detail += "\n\nThe VM is left as it is, for inspection. The next apply replaces it."
+	}
+	return failure, found
 }
 
 // showVerdict puts the verdict into the attributes.

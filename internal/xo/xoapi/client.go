@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sourcegraph/jsonrpc2"
@@ -44,8 +45,8 @@ type Client struct {
 	credentials Params
 	http        *http.Client
 
-	turn    chan struct{} // held while the next two fields are used
-	conn    *jsonrpc2.Conn
+	turn    chan struct{} // held while the next two fields are changed
+	conn    atomic.Pointer[jsonrpc2.Conn]
 	refusal error // a wrong password is not tried twice
 
 	mu       sync.Mutex
@@ -86,10 +87,16 @@ func (c *Client) Server() string { return c.base.Host + c.base.Path }
 func (c *Client) Close() {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
-	if c.conn != nil {
-		c.conn.Close()
+	if conn := c.conn.Load(); conn != nil {
+		conn.Close()
 	}
 	c.http.CloseIdleConnections()
+}
+
+// IsConnected reports whether a call would be sent without waiting for the server to come back.
+func (c *Client) IsConnected() bool {
+	conn := c.conn.Load()
+	return conn != nil && !isClosed(conn)
 }
 
 // Call sends a call once, and waits for its result as long as ctx lasts. If the
@@ -153,19 +160,19 @@ func (c *Client) connection(ctx context.Context) (*jsonrpc2.Conn, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if c.conn != nil && !isClosed(c.conn) {
-		return c.conn, nil
+	if c.IsConnected() {
+		return c.conn.Load(), nil
 	}
 	giveUp := time.Now().Add(outageLimit)
 	for backoff := poll.Quick(); c.refusal == nil; {
 		conn, err := c.signIn(ctx)
 		switch _, refused := errors.AsType[*Error](err); {
 		case err == nil:
-			c.conn = conn
+			c.conn.Store(conn)
 			return conn, nil
 		case refused:
 			c.refusal = fmt.Errorf("signing in to Xen Orchestra at %s: %w", c.Server(), err)
-		case c.conn == nil || time.Now().After(giveUp) || backoff.Pause(ctx) != nil:
+		case c.conn.Load() == nil || time.Now().After(giveUp) || backoff.Pause(ctx) != nil:
 			// Not wrapped: whatever became of signing in, the caller's own call was never sent.
 			return nil, fmt.Errorf("cannot reach Xen Orchestra at %s: %s", c.Server(), explain(err))
 		}
