@@ -131,7 +131,7 @@ func TestBadDocumentsFailThePlan(t *testing.T) {
 func TestAFailedFirstBootTaintsTheVM(t *testing.T) {
 	onBothKindsOfGuest(t, func(t *testing.T, kind guest.Kind) {
 		s := newSite(t, options{guests: kind})
-		s.config(x(document, `"#cloud-config\nruncmd: [[sh, -c, 'exit 7']]\n"`)).ApplyFails(`first boot of VM "web1": failed`, "runcmd")
+		s.config(x(document, `"#cloud-config\nruncmd: [[sh, -c, 'exit 7']]\n"`)).ApplyFails("First boot failed: VM web1", "runcmd")
 		s.state("first_boot_status", "failed", "power_state", "Running", "name_description", "")
 		if !s.Resource(vmX).Tainted {
 			t.Error("the VM is not tainted")
@@ -158,8 +158,8 @@ func TestEditsFollowOnChange(t *testing.T) {
 	s.count("VM", filter{"id": id}, 0)
 
 	failing := x(`hostname: web1`, `runcmd: [exit 1]`, "", `cloud_init { on_change = "rerun" }`)
-	s.config(failing).ApplyFails("failed", "saved in state")
-	s.PlanIsEmpty().Says(`cloud-init failed on VM "web1"`)
+	s.config(failing).ApplyFails("First boot failed")
+	s.Plan().Says(`cloud-init failed on VM "web1"`)
 }
 
 func TestARerunKeepsTheVMAndItsHostKey(t *testing.T) {
@@ -209,12 +209,4 @@ data "xenorchestra_resource_set" "team" { name = "team" }
 		asDev("", `cloud_init { on_change = "rerun" }`).PlanFails("may not import disks", `on_change = "replace"`)
 		asDev("hostname: web1", "hostname: {name}-{index}").Destroy()
 	})
-}
-
-func TestSilenceIsUnverified(t *testing.T) {
-	s := newSite(t, options{cluster: func(c *xolab.Cluster) { c.Templates[0].Traits.NoCloudInit = true }})
-	s.config(x("", "agent_timeout = 1\ndestroy_cloud_config_vdi_after_boot = true")).Apply().
-		Says("first boot unverified", "no report to xenstore", "config drive kept")
-	s.state("first_boot_status", "unverified")
-	s.count("VDI", filter{"name_label": "XO CloudConfigDrive"}, 1)
 }

@@ -92,17 +92,18 @@ func TestWhatTheServerHidesIsToldAndTheVMIsTracked(t *testing.T) {
 	for name, test := range map[string]struct {
 		faults         xolab.Faults
 		config, phrase string
+		status         string
 	}{
-		"a blank upload":  {xolab.Faults{BlankImports: true}, x("@SR:shared", "@SR:xcp2"), "reads back blank"},
-		"a failed start":  {xolab.Faults{BootFailure: true}, x(), "HOST_NOT_ENOUGH_FREE_MEMORY"},
-		"a masked reason": {xolab.Faults{BootFailure: true}, asOperator + x(), "only to its administrators"},
+		"a blank upload":  {xolab.Faults{BlankImports: true}, x("@SR:shared", "@SR:xcp2"), "reads back blank", "unverified"},
+		"a failed start":  {xolab.Faults{BootFailure: true}, x(), "HOST_NOT_ENOUGH_FREE_MEMORY", "pending"},
+		"a masked reason": {xolab.Faults{BootFailure: true}, asOperator + x(), "only to its administrators", "pending"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, options{cluster: func(c *xolab.Cluster) {
 				c.Faults, c.Users = test.faults, []xolab.User{{Name: "ops", Password: "ops", PoolRole: "admin"}}
 			}})
 			s.config(test.config).ApplyFails(test.phrase)
-			s.state("id", s.one("VM", filter{"power_state": "Halted"}).ID(), "first_boot_status", "unverified")
+			s.state("id", s.one("VM", filter{"power_state": "Halted"}).ID(), "first_boot_status", test.status)
 			s.Destroy()
 			s.count("VM", nil, 0)
 			s.count("VDI", filter{"name_label": "XO CloudConfigDrive"}, 0)
@@ -114,7 +115,7 @@ func TestAnOldServerDeliversTheSeedUnverified(t *testing.T) {
 	s := newSite(t, options{cluster: func(c *xolab.Cluster) {
 		c.Version, c.Faults.BlankDrive, c.CacheLag = xolab.Legacy, true, xolab.Default().CacheLag
 	}})
-	s.config(x("@SR:shared", "@SR:xcp2", "", "wait_for_ip = true")).Apply().Says("first boot unverified", "only from 5.133")
+	s.config(x("@SR:shared", "@SR:xcp2", "", "wait_for_ip = true")).Apply().Says(`First boot unverified: VM web1`, "only from 5.133")
 	s.guestHas("/etc/hostname", "web1")
 }
 

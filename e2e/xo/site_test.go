@@ -40,6 +40,8 @@ type options struct {
 	cli     harness.CLI
 	guests  guest.Kind
 	cluster func(*xolab.Cluster)
+	// bootDelay is how long a model guest takes to boot.
+	bootDelay time.Duration
 }
 
 func newSite(t testing.TB, o options) *site {
@@ -50,7 +52,7 @@ func newSite(t testing.TB, o options) *site {
 	if o.cluster != nil {
 		o.cluster(&cluster)
 	}
-	var runtime guest.Runtime = modelguest.New(modelguest.Options{})
+	var runtime guest.Runtime = modelguest.New(modelguest.Options{BootDelay: o.bootDelay})
 	if o.guests == guest.QEMU {
 		testenv.AllRealGuests(t)
 		runtime = must(qemuguest.New(t.Context(), qemuguest.Options{}))
