@@ -103,7 +103,7 @@ func TestTenForksGetTenVMs(t *testing.T) {
 	c.play("-i", "hosts", "--forks", "10").changes(10)
 	for i := range 10 {
 		name := fmt.Sprint("web", i)
-		hasConfig(t, p, name, "ciuser", name, "description", "")
+		hasConfig(t, p, name, "ciuser", name, "description", `<!-- firstboot verdict .*"pending".* -->`)
 	}
 	if vms := p.VMs(); len(vms) != 11 {
 		t.Errorf("there are %d VMs beside the template, want 10", len(vms)-1)

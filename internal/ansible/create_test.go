@@ -20,7 +20,7 @@ var everySetting = []struct{ argument, key, want string }{
 	{"cicustom: 'vendor=local:snippets/v.yaml'", "cicustom", "vendor=local:snippets/v.yaml"}, {"cipassword: hunter2", "cipassword", `\$5\$.+`},
 	{"citype: nocloud", "citype", "nocloud"}, {"ciupgrade: false", "ciupgrade", "0"}, {"ciuser: ops", "ciuser", "ops"},
 	{"cores: 2", "cores", "2"}, {"cpu: host", "cpu", "host"}, {"cpulimit: 1", "cpulimit", "1"}, {"cpuunits: 200", "cpuunits", "200"},
-	{`description: "a: b\n#c é\n"`, "description", `a: b\n#c é\s*`},
+	{`description: "a: b\n#c é\n"`, "description", `a: b\n#c é\s*(<!-- firstboot verdict .* -->)?`},
 	{"efidisk0: {storage: rbd, format: raw, efitype: 4m, pre_enrolled_keys: 1}", "efidisk0", "rbd:vm-.*,efitype=4m,.*pre-enrolled-keys=1,.*"},
 	{"freeze: true", "freeze", "1"}, {"hookscript: 'local:snippets/hook.sh'", "hookscript", "local:snippets/hook.sh"},
 	{"hostpci: {hostpci0: 'host=0000:01:00.0,pcie=1'}", "hostpci0", "0000:01:00.0,pcie=1"}, {"hotplug: 'network, disk'", "hotplug", "disk,network"},
@@ -120,8 +120,8 @@ func TestACloneKeepsItsNetworkBoot(t *testing.T) {
 
 func TestAdviceNamesThisModulesArguments(t *testing.T) {
 	l := newLab(t, withWeb1)
-	l.check("name: web1, update: true, cicustom: 'user=local:snippets/u.yaml'").warns("Documents in the argument user_data are checked")
-	l.refuses("name: web1, update: true, ide: {ide2: 'lvm:cloudinit'}", "Give allow_restart: true")
+	l.check("name: web1, update: true, cicustom: 'user=local:snippets/u.yaml'").warns("through the argument user_data is checked")
+	l.refuses("name: web1, update: true, ide: {ide2: 'lvm:cloudinit'}", "set allow_restart: true")
 }
 
 func TestRestore(t *testing.T) {
@@ -154,16 +154,16 @@ const (
 
 func TestDocumentsAreChecked(t *testing.T) {
 	l := newLab(t)
-	l.refuses(web+`, user_data: "packages: [jq]"`, "Invalid user_data", "#cloud-config")
-	l.refuses(web+`, network_config: "version: ["`, "Invalid network_config")
+	l.refuses(web+`, user_data: "packages: [jq]"`, "would not apply the user_data", "#cloud-config")
+	l.refuses(web+`, network_config: "version: ["`, "would not apply the network_config")
 	l.converges(web + `, user_data: "packages: [jq]", check_documents: false, seed_storage: lvm`)
-	l.has("web", "virtio15", "lvm:.*serial=firstboot-seed.*", "ide2", "")
-	l.refuses(web+`, user_data: "packages: [git]", update: true`, "Invalid user_data")
+	l.has("web", "virtio15", "lvm:.*serial=fb.*", "ide2", "")
+	l.refuses(web+`, user_data: "packages: [git]", update: true`, "would not apply the user_data")
 }
 
 func TestALaterStartIsJudged(t *testing.T) {
 	l := newLab(t)
-	equal(t, "the status while it is off", l.converges(web+goodData).warns().FirstBootStatus, "")
+	equal(t, "the status while it is off", l.converges(web+goodData).warns().FirstBootStatus, verdict.Pending)
 	equal(t, "the status", l.converges("name: web, state: started").warns().FirstBootStatus, verdict.Done)
 	equal(t, "the remembered status", l.leaves(web+goodData).warns().FirstBootStatus, verdict.Done)
 
@@ -186,8 +186,7 @@ func TestEditingUserData(t *testing.T) {
 	equal(t, "the status", l.run("name: web, state: restarted").changed(true).FirstBootStatus, verdict.Done)
 	equal(t, "the file", l.GuestFile("web", "/srv/ok"), "two")
 
-	l.run(web + badData + ", update: true, allow_restart: true").fails("first boot failed")
-	l.leaves(web + badData + ", update: true").warns("The last run of cloud-init in VM 100 (web) failed")
+	l.run(web + badData + ", update: true, allow_restart: true").fails("First boot failed")
 	equal(t, "the status", l.converges(web+goodData+", update: true, allow_restart: true").FirstBootStatus, verdict.Done)
 	equal(t, "the file", l.GuestFile("web", "/srv/ok"), "one")
 }
@@ -195,13 +194,13 @@ func TestEditingUserData(t *testing.T) {
 func TestAFailedFirstBootFailsUntilItIsMended(t *testing.T) {
 	l := newLab(t)
 	for _, wantChange := range []bool{true, false} {
-		failed := l.run(web+badData+", state: started").fails("first boot failed", "keeps running")
+		failed := l.run(web+badData+", state: started").fails("First boot failed", "keeps running")
 		equal(t, "the result", fmt.Sprint(failed.Changed, failed.VMID, failed.FirstBootStatus), fmt.Sprint(wantChange, 100, verdict.Failed))
 	}
 
 	ours := l.env["XDG_CACHE_HOME"]
 	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
-	l.WritesNothing(func() { l.run(web+goodData+", state: started").fails("another run is creating it", "state: absent") })
+	l.failsAgain(web+badData+", state: started", "First boot failed")
 	l.setEnv("XDG_CACHE_HOME=" + ours)
 
 	equal(t, "the status", l.converges(web+goodData+", vmid: 9000, state: started").FirstBootStatus, verdict.Done)
@@ -213,6 +212,10 @@ func TestAFailedFirstBootFailsUntilItIsMended(t *testing.T) {
 func TestAnOptionThatProxmoxRefusesLeavesOneVM(t *testing.T) {
 	l := newLab(t)
 	equal(t, "changed", l.run("clone: tpl, name: web, cores: 2, hugepages: 2").fails("only root", "VM 100 (web) exists, unfinished").Changed, true)
+	ours := l.env["XDG_CACHE_HOME"]
+	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
+	l.failsAgain("clone: tpl, name: web, cores: 2", "another run is creating it", "state: absent")
+	l.setEnv("XDG_CACHE_HOME=" + ours)
 	l.converges("clone: tpl, name: web, cores: 2")
 	l.has("web", "cores", "2", "description", "")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 )
@@ -38,7 +39,7 @@ func (j *job) do(ctx context.Context) error {
 	switch j.vm = j.found; {
 	case t.State == absent:
 		return j.destroy(ctx)
-	case t.creates() && (j.vm == nil || j.vm.Unfinished || j.vm.Blank()):
+	case t.creates() && (j.vm == nil || j.completes() || j.vm.Blank()):
 		return j.create(ctx)
 	case j.vm != nil:
 		return j.manage(ctx)
@@ -53,6 +54,14 @@ func (j *job) do(ctx context.Context) error {
 		return fmt.Errorf("%w. To have this task create it, give clone, archive or a disk", missing)
 	}
 	return missing
+}
+
+// completes reports that the task takes up an unfinished creation. One that
+// got as far as its first boot is left to a task that vouches for the guest.
+func (j *job) completes() bool {
+	status := j.vm.Verdict().Status
+	booted := status == verdict.Failed || status != "" && j.vm.Power == pve.Running
+	return j.vm.Unfinished && (!booted || j.task.vouchesForGuest())
 }
 
 func (t *task) subject() string {
@@ -121,10 +130,10 @@ func (j *job) foreseeCreation(ctx context.Context, spec pve.Spec) error {
 
 func (j *job) complete(ctx context.Context, spec pve.Spec) error {
 	spec.Drives = drivesOf(j.vm, spec.Drives)
-	if !j.checking {
-		if err := j.absorb(j.engine.Complete(ctx, spec, j.vm)); err != nil {
-			return err
-		}
+	if j.checking {
+		_ = j.heed(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict())) // warnings alone
+	} else if err := j.absorb(j.engine.Complete(ctx, spec, j.vm)); err != nil {
+		return err
 	}
 	j.steps = append(j.steps, pve.Step{Summary: "finish the creation"})
 	return nil

@@ -2,6 +2,7 @@ package ansible
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"firstboot/e2e/harness"
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
 )
 
@@ -76,7 +78,12 @@ type outcome struct {
 
 func (l *lab) run(arguments string) outcome {
 	l.t.Helper()
-	return outcome{Run(l.t.Context(), asAnsibleSends(l.t, "_ansible_diff: true, "+arguments), func(name string) string { return l.env[name] }), l.t}
+	return l.runUntil(l.t.Context(), arguments)
+}
+
+func (l *lab) runUntil(ctx context.Context, arguments string) outcome {
+	l.t.Helper()
+	return outcome{Run(ctx, asAnsibleSends(l.t, "_ansible_diff: true, "+arguments), func(name string) string { return l.env[name] }), l.t}
 }
 
 func (l *lab) check(arguments string) (o outcome) {
@@ -106,6 +113,23 @@ func (l *lab) refuses(arguments string, phrases ...string) {
 	l.t.Helper()
 	l.check(arguments).fails(phrases...)
 	l.WritesNothing(func() { l.t.Helper(); l.run(arguments).fails(phrases...) })
+}
+
+// failsAgain asserts that a task fails and writes nothing.
+func (l *lab) failsAgain(arguments string, phrases ...string) (o outcome) {
+	l.t.Helper()
+	l.WritesNothing(func() { l.t.Helper(); o = l.run(arguments).fails(phrases...) })
+	return o
+}
+
+// isCheap asserts that a task changes nothing, in three requests.
+func (l *lab) isCheap(arguments string) outcome {
+	l.t.Helper()
+	o := l.leaves(arguments)
+	if requests := l.Requests(); len(requests) > 3 {
+		l.t.Errorf("%s made %v", arguments, requests)
+	}
+	return o
 }
 
 // has asserts that each key, given as key, pattern, key, pattern, matches its pattern whole.
@@ -138,6 +162,14 @@ func (o outcome) fails(phrases ...string) outcome {
 		o.t.Fatalf("want a failure, got %s", o)
 	}
 	contains(o.t, o.Msg, phrases...)
+	return o
+}
+
+func (o outcome) is(want verdict.Status) outcome {
+	o.t.Helper()
+	if o.FirstBootStatus != want {
+		o.t.Fatalf("want the status %q, got %s", want, o)
+	}
 	return o
 }
 

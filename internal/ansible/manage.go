@@ -16,7 +16,7 @@ import (
 
 // manage runs the task on a VM that exists.
 func (j *job) manage(ctx context.Context) error {
-	stages := []func(context.Context) error{j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.signal, j.judge, j.lock, j.askAddresses}
+	stages := []func(context.Context) error{j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.applySeed, j.signal, j.judge, j.lock, j.askAddresses}
 	if j.task.State == current {
 		stages = []func(context.Context) error{j.reportDifferences, j.judge, j.askAddresses}
 	}
@@ -71,7 +71,27 @@ func (j *job) actualSpec() pve.Spec {
 		spec.Options, spec.Drives, spec.Pool, spec.CloudInit = nil, nil, nil, nil
 		spec.Template = j.task.State == template
 	}
+	if removed := j.removedSettings(); len(removed) > 0 {
+		spec.Options, spec.CloudInit = removed, j.task.spec.CloudInit
+		// A seed is built with the password, which Proxmox does not give back.
+		if password, given := j.task.spec.Options["cipassword"]; given && spec.CloudInit != nil && !slices.Contains(j.task.keys(), "cipassword") {
+			spec.Options["cipassword"] = password
+		}
+	}
 	return spec
+}
+
+// removedSettings are the cloud-init settings that delete takes from the VM. They are
+// planned as an update is, since the guest's seed has to change with them.
+func (j *job) removedSettings() map[string]string {
+	removed := map[string]string{}
+	for _, key := range j.task.keys() {
+		removal := pve.Spec{Options: map[string]string{key: ""}}
+		if j.task.Delete != "" && j.task.State != current && j.found.Option(key) != "" && removal.HasCloudInitSettings() {
+			removed[key] = ""
+		}
+	}
+	return removed
 }
 
 // reportDifferences says what update would change.
@@ -80,7 +100,7 @@ func (j *job) reportDifferences(ctx context.Context) error {
 	if t.Pool != "" && !vm.PoolKnown {
 		j.warn("The pool of %s is neither compared nor changed: these credentials lack Pool.Audit on /pool.", vm)
 	}
-	if j.updates() {
+	if j.updates() || len(j.removedSettings()) > 0 {
 		return nil
 	}
 	spec := j.updateSpec()
@@ -111,9 +131,19 @@ func (j *job) reportDifferences(ctx context.Context) error {
 
 var keySeparators = regexp.MustCompile(`[^,;\s]+`)
 
-// editKeys handles delete and revert.
+// keys are those of delete or revert.
+func (t *task) keys() []string { return keySeparators.FindAllString(t.Delete+" "+t.Revert, -1) }
+
+// editKeys handles delete and revert, but leaves removedSettings to converge.
 func (j *job) editKeys(ctx context.Context) error {
-	keys := keySeparators.FindAllString(j.task.Delete+" "+j.task.Revert, -1)
+	keys := j.task.keys()
+	if removed := j.removedSettings(); len(removed) > 0 {
+		keys = slices.DeleteFunc(keys, func(key string) bool { _, is := removed[key]; return is })
+		plan, err := j.engine.PlanFor(ctx, j.actualSpec(), j.vm)
+		if err = cmp.Or(err, diag.Refusal(plan.Notes)); err != nil {
+			return err
+		}
+	}
 	step := j.vm.Remove(keys)
 	if j.task.Revert != "" {
 		step = j.vm.Revert(keys)
@@ -145,6 +175,10 @@ func (j *job) converge(ctx context.Context) error {
 	})
 	if spec.CloudInit != nil && len(plan.Steps) > 0 {
 		notes = append(notes, j.task.documentNotes()...)
+		_, givesPassword := spec.Options["cipassword"]
+		if !givesPassword && j.vm.Option("cipassword") != "" && slices.ContainsFunc(plan.Steps, func(step pve.Step) bool { return step.Reruns }) {
+			j.warn("The new seed of %s lacks the VM's cipassword, which Proxmox does not give back. Give cipassword beside the documents.", j.vm)
+		}
 	}
 	if len(plan.Steps) > 0 {
 		err = j.checkDigest()
@@ -159,6 +193,20 @@ func (j *job) converge(ctx context.Context) error {
 		return j.foresee(plan)
 	}
 	return j.absorb(j.engine.Update(ctx, spec, j.vm.Ref))
+}
+
+// applySeed makes up for the restart that an earlier task, which edited the documents, was not allowed.
+func (j *job) applySeed(ctx context.Context) error {
+	t := j.task
+	if !t.Update || !t.AllowRestart || !t.hasDocuments() || !t.in(present, started) || !j.vm.OwesRestart() || j.foreseesBoot() {
+		return nil
+	}
+	// A reboot from inside does not show in the uptime.
+	seen := *j.vm // judge is to record what the guest says
+	if j.engine.Glance(ctx, t.spec.FirstBoot.Policy, &seen); !seen.OwesRestart() || seen.Verdict().AtWork {
+		return nil
+	}
+	return j.perform(ctx, j.vm.Reboot(t.shutdownTimeout()))
 }
 
 // signal handles the states that no Spec describes.
@@ -242,6 +290,8 @@ func (j *job) judge(ctx context.Context) error {
 	spec, record := j.updateSpec(), j.vm.Verdict()
 	switch {
 	case j.judged || record.Status == "" || record.Status.Applied() || record.Status == verdict.Unverified && !spec.FirstBoot.Rejects(record):
+		return nil
+	case record.Status == verdict.Pending && (j.vm.Power != pve.Running || j.foreseesBoot()):
 		return nil
 	case j.checking || !j.task.vouchesForGuest():
 		j.engine.Glance(ctx, spec.FirstBoot.Policy, j.vm)

@@ -103,7 +103,7 @@ func TestASleepingVM(t *testing.T) {
 	l.converges(web + nextData + ", update: true")
 	l.converges("name: web, state: hibernated")
 	l.refuses("name: web, update: true, cores: 2", "is hibernated", "Wake it first")
-	equal(t, "the status of a seed that no boot has read", l.converges("name: web, state: started").FirstBootStatus, "")
+	equal(t, "the status of a seed that no boot has read", l.converges("name: web, state: started").FirstBootStatus, verdict.Pending)
 	equal(t, "the status after a boot", l.run("name: web, state: restarted").changed(true).FirstBootStatus, verdict.Done)
 
 	l.converges("name: web, state: paused")

@@ -66,7 +66,7 @@ func (j *job) result(withDiff bool) Result {
 	}
 	if j.vm != nil {
 		result.describeVM(j.vm)
-		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0)
+		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0) || j.vm.AwaitsRestart() && !j.foreseesBoot()
 	}
 	if result.Status == pve.Running {
 		result.Addresses, result.IPv4Address, result.IPv6Address = j.addresses.All, j.addresses.IPv4, j.addresses.IPv6
@@ -76,6 +76,13 @@ func (j *job) result(withDiff bool) Result {
 	}
 	result.Msg = j.summary(subject, result.Steps)
 	return result
+}
+
+// foreseesBoot reports that check mode has found a step after which the guest has not kept running.
+func (j *job) foreseesBoot() bool {
+	return j.checking && slices.ContainsFunc(j.steps, func(step pve.Step) bool {
+		return slices.Contains([]string{"shut down", "reboot", "reset", "delete"}, step.Summary)
+	})
 }
 
 var spelling = diag.Spelling{

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve"
 )
 
@@ -195,7 +196,7 @@ func (t *task) idleArguments() []string {
 		{t.WithLocalDisks && !t.Migrate, "with_local_disks does nothing without migrate."},
 		{(t.Purge || t.DestroyUnreferencedDisks) && t.State != absent, "purge and destroy_unreferenced_disks do nothing without state: absent."},
 		{(t.SeedStorage != "" || !t.CheckDocuments) && !t.hasDocuments(), "seed_storage and check_documents do nothing without a document such as user_data."},
-		{t.FirstBoot != nil && t.State != absent && !t.vouchesForGuest() && !t.AllowRestart, "first_boot does nothing here: the task boots no VM. Use state: started."},
+		{t.FirstBoot != nil && t.spec.FirstBoot.Verify == verdict.Auto && t.State != absent && !t.vouchesForGuest() && !t.AllowRestart, "first_boot does nothing here: the task boots no VM. Use state: started."},
 		{t.OTP != "" && t.Password == "", "api_otp does nothing without api_password."},
 	})
 }

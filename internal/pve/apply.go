@@ -38,6 +38,8 @@ type run struct {
 	mends, keepsInstance bool
 	// booted is set once the guest has come up for this creation or run; started, only if this run booted it.
 	booted, started bool
+	// keepsMarker is set when the notes get a verdict, and the creation stays open.
+	keepsMarker bool
 	// tookDown is set while the run owes the guest a start.
 	tookDown bool
 }

@@ -62,7 +62,7 @@ func (e *Engine) createUnder(ctx context.Context, spec Spec, entry *journal.Entr
 func (r *run) closeEntry(ctx context.Context, entry *journal.Entry, err error) error {
 	if err != nil && (r.vm == nil && entry.Resumed || r.vm != nil && r.spec.Stateless) {
 		if r.vm != nil {
-			return errors.Join(err, r.checkpoint())
+			return errors.Join(err, r.checkpoint(), r.leaveOpen(ctx))
 		}
 		return err
 	}

@@ -36,11 +36,18 @@ func (r *run) finalDescription() description {
 	if r.spec.Stateless {
 		final.seed = r.vm.Record.Seed
 	}
+	if r.keepsMarker {
+		final.marker = r.vm.description.marker
+	}
 	switch record := r.vm.Record.Verdict; {
 	case record.Status == verdict.Failed:
 		final.verdict = record
+		// Runs word the same failure by what they hold of the documents, which is no reason to write.
+		if noted := r.vm.description.verdict; noted.Seed == record.Seed && noted.Status == record.Status && noted.AtWork == record.AtWork && noted.Detail != "" {
+			final.verdict.Detail = noted.Detail
+		}
 	// Without a seed of ours, no record means that nothing is owed.
-	case r.spec.Stateless && record.Seed != noSeed && (final.seed != nil || record.Status == verdict.Pending || r.spec.FirstBoot.Rejects(record)):
+	case r.spec.Stateless && record.Seed != noSeed && (r.vm.findDrive(Drive.isOwnSeed) != "" || record.Status == verdict.Pending || r.spec.FirstBoot.Rejects(record)):
 		if final.verdict = record; record.Status == verdict.Done || record.Status == verdict.Pending {
 			final.verdict.Detail = ""
 		}
@@ -62,7 +69,7 @@ func (r *run) finish(ctx context.Context) error {
 		}
 		err := r.api.Do(ctx, http.MethodPut, r.vm.path("config"), r.pastLock(r.vm.path("config"), params), nil)
 		if err == nil {
-			r.vm.description, r.vm.Unfinished = r.finalDescription(), false
+			r.vm.description, r.vm.Unfinished = r.finalDescription(), r.keepsMarker && r.vm.Unfinished
 		} else if lookErr := r.lookAgain(ctx); lookErr != nil {
 			return lookErr
 		}

@@ -225,7 +225,7 @@ func (p *planner) announce() {
 	}
 	boots := p.restarts() || (p.VM.Power == Stopped && p.spec.wantedPower() == Running)
 	switch reasons := strings.Join(slices.Concat(p.rerunFor, p.nextBootFor), ", "); {
-	case boots && (reasons != "" || p.VM.verdict().Status == verdict.Pending && p.VM.verdict().AwaitsRestart):
+	case boots && (reasons != "" || p.VM.verdict().Status == verdict.Pending && p.VM.verdict().AwaitsRestart && (!p.spec.Stateless || p.VM.verdict().Delivered != 0)):
 		p.warn("", "cloud-init will run again", "%s boots as a new instance, for: %s.%s", p.VM, cmp.Or(reasons, "an earlier change"), hostKeys)
 	case reasons != "":
 		p.warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s.%s", p.VM, reasons, hostKeys)

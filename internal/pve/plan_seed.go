@@ -112,6 +112,7 @@ func (p *planner) builtSeed(attached, adopts bool) seedPlan {
 		return seedPlan{custom: attached, undecided: !attached, record: before}
 	case differs:
 		plan.record = SeedRecord{Addresses: plan.record.Addresses, Generation: 1}
+		plan.record.Edited = p.spec.Stateless && p.staysUp() && (changed || p.VM.OwesRestart())
 		if recorded := p.VM.Record.Seed; recorded != nil {
 			plan.record.Generation = recorded.Generation + 1
 		}

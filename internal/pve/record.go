@@ -56,6 +56,8 @@ type SeedRecord struct {
 	Addresses bool `json:"addresses,omitempty"`
 	// Generation counts the VM's seeds.
 	Generation int `json:"generation,omitempty"`
+	// Edited is set, for a front door without state, when the seed brought a running guest new content.
+	Edited bool `json:"edited,omitempty"`
 }
 
 func (s SeedRecord) stamp() stamp { return cmp.Or(s.Stamp, plainStamp) }

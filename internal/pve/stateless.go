@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"firstboot/internal/diag"
+	"firstboot/internal/journal"
 )
 
 // A front door without state finds its VM anew in every run. What follows lets
@@ -72,16 +73,47 @@ func (e *Engine) Complete(ctx context.Context, spec Spec, vm *VM) (Result, error
 	if err != nil {
 		return Result{}, err
 	}
-	if entry == nil {
+	if entry == nil && vm.description.verdict.Status == "" {
 		return Result{}, fmt.Errorf("%s: %w", vm, ErrNotOurs)
+	}
+	if entry == nil {
+		// The notes say all that the journal would.
+		if entry, err = journal.New("").Begin("", nil); err != nil {
+			return Result{}, err
+		}
+		entry.Resumed, noted = true, progress{VMID: vm.VMID, Node: vm.Node, Record: vm.Record}
+		if noted.Record.Marker = vm.description.marker; vm.hasPassword(spec) {
+			noted.Record.Password = passwordFingerprint(spec)
+		}
 	}
 	return e.createUnder(ctx, spec, entry, noted)
 }
+
+// leaveOpen notes the verdict of a creation that lacks nothing else, so that a run on any machine can complete it.
+func (r *run) leaveOpen(ctx context.Context) error {
+	if !r.result.Converged {
+		return nil
+	}
+	ctx, cancel := afterwards(ctx)
+	defer cancel()
+	r.keepsMarker = true
+	return r.finish(ctx)
+}
+
+// AwaitsRestart reports a running guest that is not known to have booted since it was given its seed.
+func (vm *VM) AwaitsRestart() bool {
+	s := vm.describe()
+	return s.Running && s.Record.AwaitsRestart && s.Record.Delivered != 0 && !s.Awaits()
+}
+
+// OwesRestart reports that the seed's content waits for that restart, and not only its name or keys.
+func (vm *VM) OwesRestart() bool { return vm.AwaitsRestart() && vm.seed().Edited }
 
 // awaitAndRecord keeps the verdict in the description too, where finalDescription has it.
 func (r *run) awaitAndRecord(ctx context.Context) error {
 	err := r.awaitGuest(ctx)
 	if r.result.Judged && ctx.Err() == nil && (r.vm.Lock == "" || r.spec.SkipLock) {
+		r.keepsMarker = r.spec.Stateless
 		err = errors.Join(err, r.finish(ctx))
 	}
 	return err

@@ -144,6 +144,7 @@ DOCUMENTATION:
         - User-data as text, or a dictionary that is sent as a cloud-config.
         - With any of the four documents the VM gets a seed disk of its own, in place of Proxmox's cloud-init drive.
           I(name), I(ciuser), I(sshkeys), I(ipconfig) and the like are merged in, and the documents win.
+          A later task that changes or deletes such a setting must give the documents too.
     vendor_data: {type: raw, no_log: true, description: "Vendor-data, given as I(user_data) is."}
     meta_data: {type: raw, no_log: true, description: "Meta-data, as text or as a dictionary."}
     network_config: {type: raw, no_log: true, description: "Network configuration of version 1 or 2, as text or as a dictionary."}
@@ -152,16 +153,18 @@ DOCUMENTATION:
     first_boot:
       type: dict
       description:
-        - How the first boot is judged. That happens when the task starts a VM that it has created, or one with new cloud-init data.
-        - Given on a task that starts a VM made earlier, it has that boot judged too.
+        - How the first boot with the VM's present cloud-init data is judged. Given on a task that starts a VM with no verdict,
+          it has that boot judged too.
+        - A failed boot fails each later task with C(started) or C(restarted), and each I(update) with C(present) that gives
+          cloud-init data or this option, until it is mended. Other tasks warn.
       suboptions:
         verify:
           type: str
           default: auto
           choices: [auto, require, warn, "off"]
-          description: C(auto) fails when cloud-init failed, C(require) also when that cannot be told, and C(warn) never.
-        timeout: {type: str, default: 15m, description: "Limit of the whole wait, in seconds or like C(10m)."}
-        agent_timeout: {type: str, default: 90s, description: "Limit of the wait for a first sign of life, and for addresses."}
+          description: C(auto) fails when cloud-init failed, C(require) also when that cannot be told or the VM will not be started, and C(warn) never.
+        timeout: {type: str, default: 15m, description: "Limit of the whole wait, in seconds or like C(10m). A guest that is still at work then has failed."}
+        agent_timeout: {type: str, default: 90s, description: "How long a guest that is up may show nothing of cloud-init, and the limit of the wait for addresses."}
     ciuser: {type: str, description: The user that cloud-init sets up.}
     cipassword: {type: str, no_log: true, description: "That user's password, or its hash."}
     sshkeys: {type: str, description: "That user's public SSH keys, one a line."}
@@ -218,7 +221,7 @@ DOCUMENTATION:
 
     # Other devices
     net: {type: dict, description: "NICs, such as C(net0: virtio,bridge=vmbr0,tag=30). One without a MAC address keeps its own."}
-    serial: {type: dict, description: "Serial ports, such as C(serial0: socket), through which a guest without an agent is verified."}
+    serial: {type: dict, description: "Serial ports, such as C(serial0: socket), through which a guest without an agent is verified. A VM gets that one with its first cloud-init data, unless it is given as empty text."}
     parallel: {type: dict, description: "Parallel ports of the host, such as C(parallel0: /dev/parport0)."}
     usb: {type: dict, description: "USB devices, such as C(usb0: mapping=dongle)."}
     hostpci: {type: dict, description: "PCI devices, such as C(hostpci0: mapping=gpu,pcie=1)."}
@@ -304,9 +307,9 @@ RETURN:
   restart_required: {type: bool, returned: when the VM exists, description: Whether a change has not reached the running guest.}
   first_boot_status:
     type: str
-    returned: when a boot was judged, and in later runs for a VM with documents
-    description: C(done), C(degraded), C(failed) or C(unverified).
-  first_boot_detail: {type: str, returned: when a boot was judged, description: Why the status is what it is.}
+    returned: when a boot was judged, while a verdict is pending or failed, and always for a VM with documents
+    description: C(done), C(degraded), C(pending), C(failed) or C(unverified), about the VM's present cloud-init data.
+  first_boot_detail: {type: str, returned: when there is a reason to give, description: Why the status is what it is.}
   addresses:
     type: list
     elements: str
