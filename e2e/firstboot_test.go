@@ -38,8 +38,8 @@ func provingWith(word string) harness.Resource {
 // resolving fails its first boot unless the guest's resolver has the name server and the search domain.
 func resolving(vm harness.Resource, server, domain string) harness.Resource {
 	const has = "grep -q '%s' /run/systemd/resolve/resolv.conf"
-	const patiently = `"for i in 1 2 3 4 5 6 7 8 9 10; do ` + has + ` || sleep 1; done", `
-	return runningCommands(vm, fmt.Sprintf(patiently+has+", "+has, server, "nameserver "+server, domain))
+	// The lab's images do not wait for the network.
+	return runningCommands(vm, fmt.Sprintf(`"/usr/lib/systemd/systemd-networkd-wait-online --any --timeout=60 || true", `+has+", "+has, "nameserver "+server, domain))
 }
 
 // firstBootCase is one way for a first boot to go. Model guests and real ones must agree on it.
