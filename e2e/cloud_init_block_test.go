@@ -43,20 +43,6 @@ func TestOnChange(t *testing.T) {
 	}
 }
 
-func TestFailedRerunErrsOnceAndThenWarns(t *testing.T) {
-	t.Parallel()
-	r := startRunning(t, withDocument(writesVersion("one")))
-	r.Resources(withDocument(`user_data = "#cloud-config\nruncmd: [exit 3]\n"`)).ApplyFails("first boot")
-	if state := r.state(); state.Tainted || state.Text("first_boot_status") != "failed" || !strings.Contains(state.Text("cloud_init.0.user_data"), "exit 3") {
-		t.Fatalf("state is %+v", state)
-	}
-	r.PlanIsEmpty().Says("cloud-init failed on VM web1")
-	r.Resources(withDocument(writesVersion("two"))).Apply().Omits("cloud-init failed on")
-	if status := r.state().Text("first_boot_status"); status != "done" {
-		t.Errorf("the status is %s", status)
-	}
-}
-
 func TestDocumentsAreCheckedOnlyWhenNewOrChanged(t *testing.T) {
 	t.Parallel()
 	const headless = `user_data = "packages: [jq]\n"`
@@ -65,10 +51,10 @@ func TestDocumentsAreCheckedOnlyWhenNewOrChanged(t *testing.T) {
 	vm := func(arguments string) harness.Resource {
 		return withDocument(arguments).With(`first_boot { verify = "off" }`)
 	}
-	w.Resources(vm(headless+` ; network_config = "version: [\n"`)).PlanFails("#cloud-config", "check = false", "network-config")
+	w.Resources(vm(headless+` ; network_config = "version: [\n"`)).PlanFails("#cloud-config", "check = false", "network_config")
 	w.Resources(vm(headless + ` ; check = false`)).Apply()
 	w.Resources(vm(headless)).Apply()
-	w.Resources(vm(headless+` ; vendor_data = "#cloud-config\npackagez: []\n"`)).Plan().Says("vendor-data", "packages")
+	w.Resources(vm(headless+` ; vendor_data = "#cloud-config\npackagez: []\n"`)).Plan().Says("vendor_data", "packages")
 	w.Resources(vm(`user_data = "packages: [git]\n"`)).PlanFails("#cloud-config")
 }
 

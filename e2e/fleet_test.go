@@ -118,8 +118,8 @@ func TestTheImageHasNoAgent(t *testing.T) { // C19
 	t.Parallel()
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Templates[0].Guest = guest.Traits{NoAgent: true} })
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.With("agent_timeout = 2", `ipconfig0 = "ip=dhcp"`))
-	w.Apply().Says("unverified", "qemu-guest-agent")
-	expect(t, "the verdict", w.Resource(harness.BaseAddress).Text("first_boot_status"), "unverified")
+	w.Apply().Says("addresses are unknown", "qemu-guest-agent")
+	expect(t, "the verdict", w.Resource(harness.BaseAddress).Text("first_boot_status"), "done")
 
 	// From here on, a call to the agent would hang for longer than the test may run.
 	inject(t, lab, pvelab.Fault{Kind: pvelab.Slow, Path: "/agent/", Delay: 3 * time.Hour})

@@ -95,7 +95,8 @@ func TestTemplatesDriveMovesToTheDeclaredSlot(t *testing.T) {
 		c.Files = []pvelab.File{{Volume: "local:snippets/ci-custom.yml", Content: "runcmd:\n  - apt update\n"}}
 		c.Templates = []pvelab.VM{{ID: 9000, Name: "cloudinit-template", Config: map[string]string{"ide0": "local-lvm:4", "ide1": "local-lvm:cloudinit"}}}
 	})
-	migrated(t, lab.Workspace(harness.Tofu), posted(t, "001_87903d94d677d363.txt")[0]).Apply().Says("os_type", "do nothing", "ci-custom.yml")
+	migrated(t, lab.Workspace(harness.Tofu), posted(t, "001_87903d94d677d363.txt")[0]).
+		ApplyFails("os_type", "do nothing", "ci-custom.yml", "Make `#cloud-config` the first line") // the snippet is as posted
 	vm := lab.Only("test1")
 	assertConfig(t, vm, map[string]string{"ide0": "size=8G", "ide1": "", "ide3": "local-lvm:*cloudinit"})
 	if !vm.Running {

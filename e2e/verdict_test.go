@@ -106,10 +106,13 @@ func TestAFailureStaysRed(t *testing.T) {
 		broken := runningCommands(base, "systemctl restart nginx, echo ok")
 		const cause = "`systemctl` at runcmd entry 1 (user-data, line 2) ended with status 5"
 		s.applyFails(broken, cause, "Unit nginx.service not found")
+		if state := s.w.Resource(harness.BaseAddress); state.Tainted || !strings.Contains(state.Text("cloud_init.0.user_data"), "nginx") {
+			s.t.Errorf("state is %+v", state)
+		}
 		pid := s.Only("web1").PID
 		s.applyFails(broken, cause, "Each run fails until")
 		s.applyFails(broken.With(`tags = "a"`, `sshkeys = ""`), cause)
-		s.doctor(1, "First boot failed", "`systemctl` at line 1 of runcmd")
+		s.doctor(1, "First boot failed", cause)
 		expect(s.t, "the VM's process", s.Only("web1").PID, fmt.Sprint(pid))
 		s.w.Plan("-destroy")
 		s.w.Plan("-replace=" + harness.BaseAddress)

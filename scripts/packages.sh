@@ -8,7 +8,7 @@ wanted=
 for set in "$@"; do
 	case $set in
 	guests) wanted="$wanted qemu-system-x86 qemu-utils mmdebstrap uidmap debian-archive-keyring dosfstools mtools e2fsprogs xz-utils" ;;
-	tests) wanted="$wanted genisoimage mtools procps python3-proxmoxer python3-requests python3-requests-toolbelt
+	tests) wanted="$wanted busybox gawk genisoimage mtools procps python3-proxmoxer python3-requests python3-requests-toolbelt
 		python3-configobj python3-jinja2 python3-jsonpatch python3-jsonschema python3-yaml debian-archive-keyring" ;;
 	download) wanted="$wanted ca-certificates curl openssl unzip" ;;
 	*) wanted="$wanted $set" ;;

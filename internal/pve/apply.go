@@ -59,6 +59,7 @@ func (e *Engine) Update(ctx context.Context, spec Spec, ref Ref) (Result, error)
 		return Result{}, err
 	}
 	r.seedBefore = r.vm.seedName()
+	r.sweepUploads(ctx)
 	if err = r.converge(ctx); err == nil {
 		err = r.finish(ctx)
 	}

@@ -47,7 +47,7 @@ func (c configure) do(ctx context.Context, r *run) error {
 	}
 	for _, e := range c.edits {
 		if old := r.vm.drives[e.key]; old.Kind == CDROM && old.isOwnSeed() {
-			r.removeOwnISO(ctx, old.Volume)
+			r.removeOwnFile(ctx, old.Volume)
 		}
 		if driveFormat.parse(e.to)["import-from"] != "" && IsDriveKey(e.key) {
 			err = errors.Join(err, r.makeBase(ctx, e.key))

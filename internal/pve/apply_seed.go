@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
@@ -126,26 +127,49 @@ func (s placeSeed) insertISO(ctx context.Context, r *run, record *SeedRecord) er
 		err = configure{edits: []edit{{key: s.slot, to: value}}}.do(ctx, r)
 	}
 	if err != nil && !pveapi.Unanswered(err) && !pveapi.Busy(err) && ctx.Err() == nil {
-		r.removeOwnISO(ctx, file)
+		r.removeOwnFile(ctx, file)
 	}
 	if previous := r.vm.Record.Seed; err == nil && previous != nil && previous.Generation < record.Generation {
 		// A run that was killed after changing the medium has left the one before.
 		if before := isoOf(previous.Generation); before != r.vm.drives[s.old].Volume {
-			r.removeOwnISO(ctx, before)
+			r.removeOwnFile(ctx, before)
 		}
 	}
 	return err
 }
 
-// removeOwnISO never touches the ISO of the template that the VM was cloned from.
-func (r *run) removeOwnISO(ctx context.Context, volume string) {
-	if !strings.Contains(volume, "/"+ownFilePrefix(r.vm)+"-") {
+// removeOwnFile never touches a file of the template that the VM was cloned from.
+func (r *run) removeOwnFile(ctx context.Context, volume string) {
+	if prefix := "/" + ownFilePrefix(r.vm); !strings.Contains(volume, prefix+"-") && !strings.HasSuffix(volume, prefix+".raw") {
 		return
 	}
 	notes, err := r.removeFile(ctx, r.vm.Node, volume)
 	r.result.Notes = append(r.result.Notes, notes...)
 	if err != nil {
 		r.warn("An old seed was left behind", "Delete %s on node %s by hand: %v", volume, r.vm.Node, err)
+	}
+}
+
+// sweepUploads removes what a run left that was killed just after it had attached a seed, which no record then knows.
+func (r *run) sweepUploads(ctx context.Context) {
+	attached := r.vm.drives[r.vm.findDrive(Drive.isOwnSeed)]
+	if !attached.stamp().isBuilt() || r.vm.Record.Seed != nil && r.vm.Record.Seed.Stamp == attached.stamp() {
+		return
+	}
+	// Whatever fails here, doctor lists the file.
+	cluster, err := r.Survey(ctx)
+	if err != nil || r.SurveyRoutes(ctx, cluster, r.vm.Node) != nil {
+		return
+	}
+	route, err := cluster.SeedRoute(r.vm.Node)
+	if err != nil {
+		return
+	}
+	files, _ := r.lists.volumes(ctx, time.Now(), r.vm.Node, route.Storage.Name, pveapi.Params{"content": route.Content})
+	for _, file := range files {
+		if file != attached.Volume {
+			r.removeOwnFile(ctx, file)
+		}
 	}
 }
 

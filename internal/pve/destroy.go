@@ -97,7 +97,7 @@ func (d deleteVM) do(ctx context.Context, r *run) error {
 	}
 	// The seed's file goes first, since nothing would lead to it once the VM is gone.
 	if slot := r.vm.findDrive(Drive.isOwnSeed); r.vm.drives[slot].Kind == CDROM {
-		r.removeOwnISO(ctx, r.vm.drives[slot].Volume)
+		r.removeOwnFile(ctx, r.vm.drives[slot].Volume)
 	}
 	params := pveapi.Params{}
 	if d.UnreferencedDisks {

@@ -15,6 +15,7 @@ import (
 func (e *Engine) Verify(ctx context.Context, spec Spec, vm *VM) (Result, error) {
 	r := &run{Engine: e, spec: spec, vm: vm, seedBefore: vm.seedName(), result: Result{Converged: true}}
 	r.spec.FirstBoot.When = Always
+	r.sweepUploads(ctx)
 	return r.conclude(ctx, r.awaitAndRecord(ctx))
 }
 

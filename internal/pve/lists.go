@@ -2,6 +2,7 @@ package pve
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -65,9 +66,20 @@ func shared[T any](ctx context.Context, l *lists, since time.Time, path string, 
 type resource struct {
 	Type, Node, Status, Pool string
 	Name                     pveapi.Text
-	VMID, Uptime             pveapi.Int
+	VMID                     pveapi.Int
+	Uptime                   uptime
 	Template                 pveapi.Bool
 	HAState                  string
+}
+
+// uptime is kept as a moment, since an answer is shared for a while.
+type uptime struct{ since time.Time }
+
+func (u *uptime) UnmarshalJSON(data []byte) error {
+	var seconds pveapi.Int
+	err := json.Unmarshal(data, &seconds)
+	u.since = time.Now().Add(-time.Duration(seconds) * time.Second)
+	return err
 }
 
 // resources lists the cluster. Where a guest is, its pool and its HA state are
@@ -89,7 +101,7 @@ func (l *lists) hasVMsOn(node string) bool {
 
 type currentStatus struct {
 	Status, QMPStatus string
-	Uptime            pveapi.Int
+	Uptime            uptime
 }
 
 func (l *lists) status(ctx context.Context, since time.Time, ref Ref) (currentStatus, error) {

@@ -133,7 +133,7 @@ func (e *Engine) read(ctx context.Context, ref Ref, since time.Time) (*VM, error
 		return nil, err
 	}
 	if status.Status == "running" {
-		vm.Power, vm.uptime = Running, time.Duration(status.Uptime)*time.Second
+		vm.Power, vm.poweredOn = Running, status.Uptime.since
 	}
 	return vm, nil
 }

@@ -95,7 +95,7 @@ func (vm *VM) hasSerialPort() bool { return vm.running("serial0") == "socket" }
 // describe gives what the first-boot policy asks of a VM, which may be a planned one.
 func (vm *VM) describe() verdict.Subject {
 	s := verdict.Subject{
-		Name: vm.String(), Record: vm.verdict(), Running: vm.Power == Running, Uptime: vm.uptime,
+		Name: vm.String(), Record: vm.verdict(), Running: vm.Power == Running, PoweredOn: vm.poweredOn,
 		NoData: vm.seedName() == noSeed, Template: vm.Template, BlankDisk: vm.Record.BlankDisk,
 		OtherAgent: isWindows(vm.config) || vm.seedStamp().kind() == otherAgentSeed,
 	}

@@ -39,7 +39,7 @@ type VM struct {
 	drives       map[string]Drive
 	description  description
 	digest       string
-	uptime       time.Duration
+	poweredOn    time.Time
 	// passwordHash is the stored cipassword, where it had to be read.
 	passwordHash string
 }

@@ -30,9 +30,7 @@ func (o *Observed) About(record verdict.Record) verdict.Record {
 // describe gives what the first-boot policy asks of a VM that gets the payload, or else has the record.
 func (o *Observed) describe(p *payload, record verdict.Record) verdict.Subject {
 	s := verdict.Subject{Name: "VM " + o.Name, Record: record, Running: o.Power == xoapi.Running}
-	if o.StartTime > 0 {
-		s.Uptime = max(0, time.Since(time.Unix(int64(o.StartTime), 0)))
-	}
+	s.PoweredOn = time.Unix(int64(o.StartTime), 0)
 	switch {
 	case o.XenStore == nil:
 		s.NoChannel = "xo-server shows a VM's xenstore, where a guest reports, only from 5.133. Upgrade Xen Orchestra."

@@ -39,9 +39,9 @@ type Subject struct {
 	NoChannel string
 
 	Running bool
-	// JustStarted is set when this run has booted it. Otherwise Uptime counts.
+	// JustStarted is set when this run has booted it. Otherwise PoweredOn counts.
 	JustStarted bool
-	Uptime      time.Duration
+	PoweredOn   time.Time
 	// Watch is called when the guest is to be asked.
 	Watch func(context.Context) (Watch, error)
 }
@@ -87,7 +87,7 @@ func (p Policy) Rejects(r Record) bool { return p.Verify.Severity(r.Status) == d
 // Awaits reports a pending verdict that a run could now give, since the guest has booted.
 func (s Subject) Awaits() bool {
 	r := s.Record
-	return r.Status == Pending && s.Running && (!r.AwaitsRestart || r.AtWork || r.wasRestarted(s.Uptime))
+	return r.Status == Pending && s.Running && (!r.AwaitsRestart || r.AtWork || r.wasRestarted(s.PoweredOn))
 }
 
 // Judge brings a VM's record up to date, waiting for the guest as long as that takes.
@@ -181,7 +181,7 @@ func (p Policy) await(ctx context.Context, s Subject, brief bool) Verdict {
 	}
 	w.Timing = Timing{
 		Timeout: cmp.Or(p.Timeout, DefaultTimeout), Patience: cmp.Or(p.Patience, DefaultPatience), Brief: brief,
-		Boot: s.Record.boot(s.Uptime), Uptime: s.Uptime, Delivered: s.Record.deliveredAt(),
+		Boot: s.Record.boot(s.PoweredOn), Uptime: max(0, time.Since(s.PoweredOn)), Delivered: s.Record.deliveredAt(),
 	}
 	if s.JustStarted {
 		w.Boot, w.Uptime = JustStarted, 0

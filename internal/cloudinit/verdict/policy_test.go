@@ -119,7 +119,7 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				subject := verdict.Subject{Record: test.record, Running: !test.off, Uptime: 1e6 * time.Hour}
+				subject := verdict.Subject{Record: test.record, Running: !test.off}
 				subject.Watch = func(context.Context) (verdict.Watch, error) {
 					if test.agent == nil {
 						t.Error("the guest was asked")

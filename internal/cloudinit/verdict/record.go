@@ -71,19 +71,19 @@ func (r Record) with(v Verdict) Record {
 }
 
 // boot says what the record and the VM's uptime tell of a running guest.
-func (r Record) boot(uptime time.Duration) Boot {
+func (r Record) boot(poweredOn time.Time) Boot {
 	switch {
 	case !r.AwaitsRestart:
 		return Started
-	case r.Delivered == 0, r.wasRestarted(uptime):
+	case r.Delivered == 0, r.wasRestarted(poweredOn):
 		return MaybeStarted
 	}
 	return NotRestarted
 }
 
 // wasRestarted cannot be sure: a live migration resets the uptime too.
-func (r Record) wasRestarted(uptime time.Duration) bool {
-	return r.Delivered != 0 && uptime+clockSlack < time.Since(r.deliveredAt())
+func (r Record) wasRestarted(poweredOn time.Time) bool {
+	return r.Delivered != 0 && poweredOn.After(r.deliveredAt().Add(clockSlack))
 }
 
 func (r Record) deliveredAt() time.Time {

@@ -197,6 +197,9 @@ watch() {
 		shown=$class
 	fi
 	trap - TERM
+	# After a few boots, only a run that has just started the VM can still be waiting.
+	read -r boots <"$saved/boots"
+	[ "${boots:-0}" -le 3 ] || repeats=$((repeats / 60))
 	while [ -z "$stopping" ] && { [ "$class" = failed ] || [ $((repeats -= 1)) -ge 0 ]; }; do
 		sleep "$beat"
 		publish
@@ -273,12 +276,9 @@ END_OF_PROGRAM
 @MARKER@
 END_OF_PROGRAM
 	prepare
-	# No one is waiting any more after a few boots, but a failure must stay known.
 	read -r boots <"$saved/boots"
-	if [ "$class" = failed ] || [ ! -s "$saved/report" ] || [ "${boots:-0}" -lt 3 ]; then
-		echo $((${boots:-0} + 1)) >"$saved/boots"
-		detach
-	fi
+	echo $((${boots:-0} + 1)) >"$saved/boots"
+	detach
 }
 
 # cloud-init must neither wait for the watcher's output nor see an error.

@@ -251,12 +251,13 @@ func TestReporterRepeatsItselfWithoutSystemd(t *testing.T) {
 	s.watcher = nil
 }
 
-func TestReporterFallsSilentAfterAFewBoots(t *testing.T) {
+// A client takes a boot without a report for one that did not read the seed.
+func TestReporterSpeaksAtEveryBoot(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t, false, "dash+mawk")
 	console := s.lastBoot(func(g *guest) { g.boot(ourID).runcmd().finish().bootAgain().bootAgain().bootAgain() })
-	if console != "" || !strings.Contains(s.read("/run/firstboot/report"), "state=finished") {
-		t.Errorf("the fourth boot should leave the report in its file alone, but the console has %q", console)
+	if !strings.Contains(console, "state=finished") || !strings.Contains(s.read("/run/firstboot/report"), "state=finished") {
+		t.Errorf("on the fourth boot, the console has %q", console)
 	}
 }
 

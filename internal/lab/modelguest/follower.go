@@ -163,12 +163,21 @@ func isTest(command *syntax.Stmt) bool {
 func mayEndInATest(command *syntax.Stmt) bool {
 	switch command.Cmd.(type) {
 	case *syntax.IfClause, *syntax.ForClause, *syntax.WhileClause, *syntax.CaseClause, *syntax.Block:
+		var conditions []*syntax.Stmt
 		for node := range syntax.Preorder(command) {
-			if pair, ok := node.(*syntax.BinaryCmd); ok && pair.Op == syntax.AndStmt {
-				return true
-			}
-			if inner, ok := node.(*syntax.Stmt); ok && inner.Negated {
-				return true
+			switch node := node.(type) {
+			case *syntax.IfClause:
+				conditions = append(conditions, node.Cond...)
+			case *syntax.WhileClause:
+				conditions = append(conditions, node.Cond...)
+			case *syntax.BinaryCmd:
+				if node.Op == syntax.AndStmt {
+					return true
+				}
+			case *syntax.Stmt:
+				if node.Negated && !slices.Contains(conditions, node) {
+					return true
+				}
 			}
 		}
 	}

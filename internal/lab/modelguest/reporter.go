@@ -14,7 +14,7 @@ const (
 	savedFile  = instanceDir + "/firstboot/saved"
 
 	repeatInterval = 3 * time.Second
-	// A result that is no failure is repeated for so long, in so many boots.
+	// A result that is no failure is repeated for so long, in so many boots, and then for a minute.
 	repeatTime  = time.Hour
 	repeatBoots = 3
 )
@@ -154,7 +154,7 @@ func (r *reporter) show(text string, kind int) {
 		again.text = text
 	case kind == running || kind == failed:
 	case r.boots > repeatBoots:
-		return
+		again.until = time.Now().Add(time.Minute)
 	default:
 		again.until = time.Now().Add(repeatTime)
 	}
