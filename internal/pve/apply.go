@@ -34,8 +34,8 @@ type run struct {
 	// seedBefore is the name of the seed that the VM had. A new password shows in no name.
 	seedBefore  string
 	newPassword bool
-	// mends and keepsInstance are those of the run's first plan.
-	mends, keepsInstance bool
+	// delivery is that of the run's first plan.
+	delivery delivery
 	// booted is set once the guest has come up for this creation or run; started, only if this run booted it.
 	booted, started bool
 	// keepsMarker is set when the notes get a verdict, and the creation stays open.
@@ -156,7 +156,7 @@ func (r *run) commitTo(plan Plan) {
 		r.result.Planned, r.result.RestartNeeded = plan.Notes, plan.RestartNeeded
 	}
 	r.spec.NoRestart = !slices.ContainsFunc(plan.Steps, func(step Step) bool { return step.Restarts })
-	r.mends, r.keepsInstance = plan.mends, plan.keepsInstance
+	r.delivery = plan.delivery
 	if r.spec.NativeDrive == nil {
 		// A drive that changes its slot is absent in between, and must not be forgotten then.
 		r.spec.NativeDrive = plan.native

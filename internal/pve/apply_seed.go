@@ -204,19 +204,3 @@ func (r *run) buildSeed(ctx context.Context, record *SeedRecord) ([]byte, error)
 	record.Content, record.Labels = "", ""
 	return seed.Build(composed.Documents), nil
 }
-
-// seedSettings are the options that Proxmox's own drive would carry.
-func seedSettings(spec Spec, config map[string]string) userdata.Settings {
-	settings := userdata.Settings{
-		Name: config["name"], User: config["ciuser"], Password: spec.Options["cipassword"],
-		SSHKeys: lines(config["sshkeys"]), Nameservers: splitList(config["nameserver"]), SearchDomains: splitList(config["searchdomain"]),
-		Upgrade: cleanBool(spec.Options["ciupgrade"]) == "1", Windows: isWindows(config),
-	}
-	for _, nic := range nicsOf(config) {
-		addresses := fieldsOf("ipconfig0", config[fmt.Sprint("ipconfig", nic.index)])
-		settings.Interfaces = append(settings.Interfaces, userdata.Interface{
-			Index: nic.index, MAC: nic.mac, IPv4: addresses["ip"], Gateway4: addresses["gw"], IPv6: addresses["ip6"], Gateway6: addresses["gw6"],
-		})
-	}
-	return settings
-}

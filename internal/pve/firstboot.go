@@ -99,14 +99,14 @@ func (r *run) noteDelivery() {
 	record, seed := &r.vm.Record.Verdict, r.vm.seedName()
 	switch known := record.Seed == seed && record.Status != ""; {
 	case !r.newPassword && (known || seed == r.seedBefore && !r.creating):
-	case r.keepsInstance && record.Status != verdict.Failed:
+	case r.delivery.keepsInstance && record.Status != verdict.Failed:
 		*record = verdict.Record{Seed: seed, Status: verdict.Unverified,
 			Detail: "The seed was exchanged for one with the same instance id, so cloud-init does not apply it. Change instance-id in its meta-data."}
 	default:
 		before := *record
 		*record = verdict.Delivered(seed, !r.creating)
 		// Only other documents or settings can mend a failure. Until the guest says otherwise, it stands.
-		if before.Status == verdict.Failed && !r.mends && !r.started {
+		if before.Status == verdict.Failed && !r.delivery.mends && !r.started {
 			record.Status, record.Detail = before.Status, before.Detail
 		}
 	}

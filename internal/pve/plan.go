@@ -1,13 +1,11 @@
 package pve
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
 )
 
@@ -37,21 +35,14 @@ type planner struct {
 	drives map[string]Drive
 	// shown are the declared drives for which a seed stands in.
 	shown map[string]Drive
-	// seed describes the VM's own seed as it will be.
-	seed *SeedRecord
-	// withheld is set when the Spec's seed differs from that, and is not to be delivered.
-	withheld bool
-	// swapsSeedDisk is set when the VM gets another seed disk; keepsInstance, if that has the same instance id.
-	swapsSeedDisk, keepsInstance bool
 
 	edits []edit
 	// diskSteps move and grow disks, which a running guest does not notice.
 	diskSteps []Step
 	seedStep  *Step
-	// restartFor and rerunFor name the changes that need a restart, and those that rerun cloud-init at once.
-	restartFor, rerunFor []string
-	// nextBootFor names the changes that rerun cloud-init whenever the guest next boots.
-	nextBootFor []string
+	// restartFor names the changes that need a restart.
+	restartFor []string
+	seedChange
 }
 
 func newPlanner(observed Observed, spec Spec) *planner {
@@ -98,7 +89,7 @@ func (p *planner) plan() Plan {
 	p.announce()
 	plan := Plan{
 		Steps: steps, Notes: p.notes, RestartNeeded: len(p.restartFor) > 0 && !p.restarts(),
-		shown: p.shown, seed: p.seed, withheld: p.withheld, mends: len(p.rerunFor) > 0 || p.swapsSeedDisk && !p.keepsInstance, keepsInstance: p.keepsInstance,
+		shown: p.shown, delivery: p.delivery(),
 	}
 	if slot := findSlot(p.drives, Drive.isNative); slot != "" {
 		plan.native = &NativeDrive{Storage: p.drives[slot].Storage, Slot: slot}
@@ -218,16 +209,5 @@ func (p *planner) announce() {
 	case reasons != "":
 		p.warn("", "The change waits for a restart", "%s keeps running, and gets these at its next start: %s.", p.VM, reasons)
 	}
-
-	hostKeys := ""
-	if p.spec.CloudInit == nil {
-		hostKeys = " By default that replaces its SSH host keys."
-	}
-	boots := p.restarts() || (p.VM.Power == Stopped && p.spec.wantedPower() == Running)
-	switch reasons := strings.Join(slices.Concat(p.rerunFor, p.nextBootFor), ", "); {
-	case boots && (reasons != "" || p.VM.verdict().Status == verdict.Pending && p.VM.verdict().AwaitsRestart && (!p.spec.Stateless || p.VM.verdict().Delivered != 0)):
-		p.warn("", "cloud-init will run again", "%s boots as a new instance, for: %s.%s", p.VM, cmp.Or(reasons, "an earlier change"), hostKeys)
-	case reasons != "":
-		p.warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s.%s", p.VM, reasons, hostKeys)
-	}
+	p.announceDelivery()
 }

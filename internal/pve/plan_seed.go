@@ -3,7 +3,6 @@ package pve
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"firstboot/internal/diag"
 )
@@ -230,24 +229,4 @@ func (p *planner) chooseRoute() Route {
 		p.warn("cloud_init", "The seed's storage does nothing here", "No disk can be imported on node %s, so the seed of %s is an ISO on %s.", p.node, p.VM, route.Storage.Name)
 	}
 	return route
-}
-
-// seedFingerprints hashes what a built seed is made of: the content, whose change reruns
-// cloud-init at once, and the name and the keys, whose change waits for the next boot.
-func seedFingerprints(spec Spec, config map[string]string) (content, labels string) {
-	settings := seedSettings(spec, config)
-	documents := spec.CloudInit
-	parts := []string{
-		cmp.Or(documents.UserDataVersion, string(documents.UserData)), string(documents.VendorData), string(documents.MetaData), string(documents.NetworkConfig),
-		settings.User, cmp.Or(spec.PasswordVersion, settings.Password), spaced(config["nameserver"]), spaced(config["searchdomain"]),
-	}
-	if settings.Upgrade {
-		parts = append(parts, "upgrade")
-	}
-	for _, nic := range settings.Interfaces {
-		if nic.IPv4+nic.IPv6 != "" {
-			parts = append(parts, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
-		}
-	}
-	return fingerprint(parts...), fingerprint(settings.Name, strings.Join(settings.SSHKeys, "\n"))
 }

@@ -1,7 +1,6 @@
 package pve
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -19,6 +18,8 @@ type Record struct {
 	Version int `json:"version"`
 	// UUID is the VM's SMBIOS UUID: its identity, since VMIDs are reused.
 	UUID string `json:"uuid,omitempty"`
+	// Cluster identifies the cluster that the VM is in.
+	Cluster string `json:"cluster,omitempty"`
 	// Marker identifies a VM whose creation ended before its UUID could be read.
 	Marker string `json:"marker,omitempty"`
 	// Managed is false for a migrated or imported VM until an apply completes.
@@ -39,35 +40,6 @@ type Record struct {
 	Withheld bool `json:"withheld,omitempty"`
 	// BlankDisk is set when the VM was made with no system on its disks.
 	BlankDisk bool `json:"blank_disk,omitempty"`
-}
-
-// SeedRecord describes the seed that the engine attached.
-type SeedRecord struct {
-	// Stamp is the serial number of the seed's drive. Without one, that is plainStamp.
-	Stamp stamp `json:"stamp,omitempty"`
-	// Source is the id of the seed disk that was imported. The other fields
-	// describe a seed built from Spec.CloudInit.
-	Source string `json:"source,omitempty"`
-	// Content and Labels are the seedFingerprints of a seed whose stamp does not hold them.
-	Content    string `json:"content,omitempty"`
-	Labels     string `json:"labels,omitempty"`
-	InstanceID string `json:"instance_id,omitempty"`
-	// Addresses is set when the seed's network comes from ipconfigN, and not from a document.
-	Addresses bool `json:"addresses,omitempty"`
-	// Generation counts the VM's seeds.
-	Generation int `json:"generation,omitempty"`
-	// Edited is set, for a front door without state, when the seed brought a running guest new content.
-	Edited bool `json:"edited,omitempty"`
-}
-
-func (s SeedRecord) stamp() stamp { return cmp.Or(s.Stamp, plainStamp) }
-
-// differs compares the seed with the seedFingerprints of another.
-func (s SeedRecord) differs(content, labels string) (inContent, atAll bool) {
-	if s.Stamp.isBuilt() {
-		return s.Stamp.differs(content, labels)
-	}
-	return s.Content != content, s.Content != content || s.Labels != labels
 }
 
 // UnmarshalJSON also reads version 1, which noted only that a verdict was due.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/pveapi"
 )
@@ -147,18 +146,6 @@ type HA struct {
 	State string
 	// Group is an HA group, or the node affinity rule that took its place.
 	Group string
-}
-
-// CloudInit is a seed that firstboot builds from documents, merged with the
-// VM's name and cloud-init options.
-type CloudInit struct {
-	seed.Documents
-	// UserDataVersion, when set, stands in for UserData in every comparison.
-	UserDataVersion string
-	// Storage holds the seed; "" means the boot disk's.
-	Storage string
-	// IgnoreChanges leaves an attached seed as it is. Otherwise a change reruns cloud-init.
-	IgnoreChanges bool
 }
 
 // FirstBoot says how the guest's first boot is judged. Its Patience also bounds the wait for addresses.

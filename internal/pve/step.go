@@ -16,13 +16,8 @@ type Plan struct {
 	RestartNeeded bool
 
 	// What the Record must hold once there are no more steps.
-	shown    map[string]Drive
-	seed     *SeedRecord
-	withheld bool
-	// mends is set when the VM gets other documents or settings, and not only another name or keys.
-	mends bool
-	// keepsInstance is set when it gets a seed disk that cloud-init will take for the old one.
-	keepsInstance bool
+	shown map[string]Drive
+	delivery
 	// native is the cloud-init drive that the VM ends with.
 	native *NativeDrive
 }

@@ -180,24 +180,6 @@ func (vm *VM) Pending() []string {
 	return sortedKeys(vm.live)
 }
 
-// seed describes the VM's own seed. Of one that is not the recorded one, as after a rollback, only the stamp is known.
-func (vm *VM) seed() SeedRecord {
-	attached, recorded := vm.drives[vm.findDrive(Drive.isOwnSeed)].stamp(), vm.Record.Seed
-	if recorded != nil && (attached == "" || attached == recorded.stamp()) {
-		return *recorded
-	}
-	return SeedRecord{Stamp: attached}
-}
-
-// SeedDrifted reports that the seed which the engine attached has been removed, or exchanged for another.
-func (vm *VM) SeedDrifted() bool {
-	recorded := vm.Record.Seed
-	if vm.findDrive(Drive.isOwnSeed) == "" {
-		return recorded != nil && recorded.Source == ""
-	}
-	return recorded != nil && vm.seed() != *recorded
-}
-
 // findDrive returns the slot of a drive that passes the test, or "".
 func (vm *VM) findDrive(test func(Drive) bool) string { return findSlot(vm.drives, test) }
 

@@ -134,17 +134,6 @@ func (r *vmResource) converge(ctx context.Context, req request, ref pve.Ref) (ve
 	return verb, result, explainTimeout(ctx, err, verb)
 }
 
-func (r *vmResource) destroy(ctx context.Context, prior tfresource.Object, ref pve.Ref) tfresource.Diagnostics {
-	ctx, cancel := context.WithTimeout(ctx, timeoutOf(prior, "delete"))
-	defer cancel()
-	notes, err := r.cluster.engine.Destroy(ctx, ref)
-	diags := r.layOut(nil).report(notes)
-	if err != nil {
-		diags.Error(nil, "Cannot destroy "+label(prior), describe(explainTimeout(ctx, err, "delete")))
-	}
-	return diags
-}
-
 // outcome is the state after an apply that left a VM behind.
 func (r *vmResource) outcome(req request, result pve.Result) tfresource.State {
 	m, vm := req.memory, result.VM
