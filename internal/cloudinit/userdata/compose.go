@@ -29,8 +29,20 @@ type Settings struct {
 
 	Windows bool // the guest has cloudbase-init, whatever the documents are for
 
-	KeepHostKeys bool   // a rerun keeps the SSH host keys
-	Boothook     []byte // the reporter
+	// Amends is whether the seed has the instance id of an earlier one that the guest
+	// may have booted with. Only name, keys, password, addresses or DNS differ.
+	Amends bool
+	// Rerun is whether an earlier instance may have booted. The SSH host keys
+	// stay, and no disk is formatted or partitioned again.
+	Rerun bool
+	// RetiredKeys has the KeyID of keys that earlier seeds delivered, for a guest
+	// that has no record of them. One that is still in SSHKeys stays.
+	RetiredKeys []string
+	// KeptUserData is an instance id. The seed then carries no user-data of its own,
+	// and the guest uses again what it received under that id.
+	KeptUserData string
+
+	Boothook []byte // the reporter
 }
 
 // Composed is a complete seed.
@@ -39,6 +51,10 @@ type Composed struct {
 	InstanceID string
 	// RunsBoothook is whether the guest will run Settings.Boothook.
 	RunsBoothook bool
+	// AppliesSettings is whether the guest will apply changed settings under the same instance id.
+	AppliesSettings bool
+	// MayReformat is whether a rerun could format or partition a disk again, since nothing in the seed can stop it.
+	MayReformat bool
 	// NeedsCloudInit is whether the user gave user-data or vendor-data for cloud-init.
 	NeedsCloudInit bool
 	// ForAnotherAgent is whether user-data is for Talos, Ignition or cloudbase-init.

@@ -30,7 +30,7 @@ func everySetting() Settings {
 			{Index: 1, MAC: "52:54:00:12:34:00", IPv4: "dhcp", IPv6: "auto"},
 			{Index: 0, MAC: "BC:24:11:00:00:01", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"},
 		},
-		KeepHostKeys: true, Boothook: []byte(boothook),
+		Rerun: true, Boothook: []byte(boothook),
 	}
 }
 

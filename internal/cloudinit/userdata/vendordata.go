@@ -37,6 +37,7 @@ func (c *composer) composeVendorData() error {
 	}
 	c.text[VendorData] = joinParts(parts)
 	c.result.RunsBoothook = len(c.Boothook) > 0 && c.vendorDataRuns(typeBoothook)
+	c.result.AppliesSettings = c.result.RunsBoothook
 	return nil
 }
 
@@ -66,7 +67,7 @@ func (c *composer) vendorSettings() (*value, error) {
 	if c.Upgrade {
 		settings.set("package_upgrade", boolValue(true))
 	}
-	if c.KeepHostKeys {
+	if c.Rerun {
 		settings.set("ssh_deletekeys", boolValue(false))
 	}
 	return settings, nil
