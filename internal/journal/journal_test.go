@@ -66,3 +66,26 @@ func TestADamagedEntryNamesItsFile(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestANewerEntryIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	entry, _ := begin(t, dir, "web")
+	if err := entry.Save(map[string]any{"version": journal.Version + 1, "VMID": "another shape"}); err != nil {
+		t.Fatal(err)
+	}
+	entry.Close()
+	if _, err := journal.New(dir).Begin("web", &progress{}); err == nil || !strings.Contains(err.Error(), "a newer firstboot") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestAnUnwritableDirectoryIsNoError(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	entry, _ := begin(t, filepath.Join(file, "journal"), "web")
+	if saved, finished := entry.Save(progress{100}), entry.Finish(); saved != nil || finished != nil || entry.Marker == "" {
+		t.Fatalf("got %v and %v for %+v", saved, finished, entry)
+	}
+}

@@ -70,7 +70,9 @@ func (e *Engine) Complete(ctx context.Context, spec Spec, vm *VM) (Result, error
 	}
 	var noted progress
 	entry, err := e.journal.Resume(vm.description.marker, &noted)
-	if err != nil {
+	if errors.Is(err, journal.ErrHeld) {
+		return Result{}, fmt.Errorf("%s: %w", vm, ErrNotOurs)
+	} else if err != nil {
 		return Result{}, err
 	}
 	if entry == nil && vm.description.verdict.Status == "" {
