@@ -14,6 +14,8 @@ import (
 
 // Cluster describes a Proxmox VE cluster as it is when the lab starts.
 type Cluster struct {
+	// Name is the cluster's identity from run to run. Default: lab.
+	Name      string              `yaml:"name"`
 	Version   string              `yaml:"version"` // "8.2", "8.4" or "9.2"
 	Nodes     []Node              `yaml:"nodes"`
 	Storages  []Storage           `yaml:"storages"`
@@ -131,6 +133,7 @@ type Timing struct {
 // template and a cloud image, which take about as long as a real node did.
 func Default() Cluster {
 	return Cluster{
+		Name:    defaultName,
 		Version: "9.2",
 		Nodes:   []Node{{Name: "n1"}, {Name: "n2"}, {Name: "n3"}},
 		Storages: []Storage{

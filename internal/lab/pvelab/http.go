@@ -56,6 +56,11 @@ func (w unlessHandshake) Write(line []byte) (int, error) {
 }
 
 func (s *Server) serve(n *node, w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/api2/json/firstboot-lab" {
+		// This is how a client under the lab's command knows the lab behind a proxy.
+		fmt.Fprint(w, "firstboot-lab ", n.address)
+		return
+	}
 	in := s.read(r)
 	data, err := s.dispatch(n, in)
 	// A close with bytes unread would reset the connection, and lose the answer.

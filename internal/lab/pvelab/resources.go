@@ -25,6 +25,7 @@ func clusterEndpoints() []*endpoint {
 		api("GET /version", anyone, (*call).getVersion),
 		api("GET /nodes", anyone, (*call).listNodes),
 		api("GET /nodes/{node}/version", anyone, (*call).getVersion),
+		api("GET /nodes/{node}/certificates/info", anyone, (*call).listCertificates),
 		api("GET /nodes/{node}/dns", on("/nodes/{node}", "Sys.Audit"), (*call).getDNS),
 		api("GET /nodes/{node}/network", anyone, (*call).listBridges, schema.Object{"type": schema.Enum(`bridge bond eth alias vlan
 			fabric OVSBridge OVSBond OVSPort OVSIntPort vnet any_bridge any_local_bridge include_sdn`)}),
@@ -101,7 +102,7 @@ func (c *call) clusterStatus() (any, error) {
 	clustered := len(c.nodes) > 1
 	if clustered {
 		list = append(list, object{
-			"id": "cluster", "type": "cluster", "name": clusterName,
+			"id": "cluster", "type": "cluster", "name": c.clusterName,
 			"nodes": len(c.nodes), "quorate": digit(c.quorate()), "version": len(c.nodes),
 		})
 	}

@@ -22,17 +22,18 @@ import (
 
 // Server is a running cluster. Its exported methods are safe for concurrent use.
 type Server struct {
-	runtime    guest.Runtime
-	release    release
-	life       context.Context // ends at Close
-	end        context.CancelFunc
-	goroutines sync.WaitGroup
-	booted     time.Time
-	authority  *authority
-	image      *servedImage // nil when none is served
-	listeners  []*http.Server
-	rootToken  Credentials
-	nodes      []*node
+	clusterName string
+	runtime     guest.Runtime
+	release     release
+	life        context.Context // ends at Close
+	end         context.CancelFunc
+	goroutines  sync.WaitGroup
+	booted      time.Time
+	authority   *authority
+	image       *servedImage // nil when none is served
+	listeners   []*http.Server
+	rootToken   Credentials
+	nodes       []*node
 
 	mu       sync.Mutex
 	changed  chan struct{} // closed and replaced at each announcement
@@ -85,7 +86,7 @@ var releases = map[string]release{
 
 func (s *Server) since(r schema.Release) bool { return s.release.Release >= r }
 
-const clusterName = "lab"
+const defaultName = "lab"
 
 // Start builds the cluster and serves it on loopback. The runtime stays the caller's to close.
 func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
@@ -93,22 +94,23 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		runtime:  runtime,
-		release:  releases[cluster.Version],
-		booted:   time.Now().Add(-time.Hour),
-		changed:  make(chan struct{}),
-		vms:      map[int]*vm{},
-		pools:    map[string]*pool{},
-		poolOf:   map[int]string{},
-		ha:       newHAState(),
-		stats:    map[int]object{},
-		accounts: map[string]*account{},
-		acl:      map[string]map[string]rights{},
-		locks:    map[string]lockMode{},
-		tasks:    map[string]*task{},
-		holds:    map[string]*hold{},
-		lastPID:  4096,
-		dice:     mathrand.New(mathrand.NewPCG(cluster.FaultSeed, 0)),
+		clusterName: cmp.Or(cluster.Name, defaultName),
+		runtime:     runtime,
+		release:     releases[cluster.Version],
+		booted:      time.Now().Add(-time.Hour),
+		changed:     make(chan struct{}),
+		vms:         map[int]*vm{},
+		pools:       map[string]*pool{},
+		poolOf:      map[int]string{},
+		ha:          newHAState(),
+		stats:       map[int]object{},
+		accounts:    map[string]*account{},
+		acl:         map[string]map[string]rights{},
+		locks:       map[string]lockMode{},
+		tasks:       map[string]*task{},
+		holds:       map[string]*hold{},
+		lastPID:     4096,
+		dice:        mathrand.New(mathrand.NewPCG(cluster.FaultSeed, 0)),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.expireTickets()
@@ -170,6 +172,15 @@ func (s *Server) NodeURL(name string) string {
 		return apiURL(n)
 	}
 	return ""
+}
+
+// Addresses returns the host and port of every node.
+func (s *Server) Addresses() []string {
+	var addresses []string
+	for _, n := range s.nodes {
+		addresses = append(addresses, n.address)
+	}
+	return addresses
 }
 
 func apiURL(n *node) string { return "https://" + n.address + "/api2/json" }

@@ -123,7 +123,7 @@ func (c *call) createTicket() (any, error) {
 	}
 	answer["ticket"], answer["cap"] = c.newTicket(user), c.capabilities(user)
 	if len(c.nodes) > 1 {
-		answer["clustername"] = clusterName
+		answer["clustername"] = c.clusterName
 	}
 	return answer, nil
 }

@@ -73,6 +73,17 @@ func issue(template *x509.Certificate, signer *tls.Certificate) (tls.Certificate
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
 }
 
-func (a *authority) fingerprint() string {
-	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(a.certificate.Certificate[0])), " ", ":")
+func (a *authority) fingerprint() string { return fingerprint(a.certificate.Certificate[0]) }
+
+func fingerprint(data []byte) string {
+	return strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(data)), " ", ":")
+}
+
+// listCertificates describes a root that follows from the cluster's name, although the keys are new at every start.
+func (c *call) listCertificates() (any, error) {
+	root := "/CN=Proxmox Virtual Environment/OU=" + c.clusterName + "/O=firstboot-lab"
+	return []object{
+		{"filename": "pve-root-ca.pem", "subject": root, "issuer": root, "fingerprint": fingerprint([]byte(root))},
+		{"filename": "pve-ssl.pem", "subject": "/CN=" + c.node.Name, "issuer": root, "fingerprint": c.authority.fingerprint()},
+	}, nil
 }

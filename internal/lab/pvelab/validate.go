@@ -29,6 +29,8 @@ func fieldError(problem string, steps ...any) error {
 	return e
 }
 
+var clusterNames = regexp.MustCompile(`^[\w.-]*$`)
+
 // validator keeps the first mistake that it meets.
 type validator struct {
 	Cluster
@@ -43,6 +45,7 @@ type validator struct {
 func (c Cluster) Validate() error {
 	v := validator{Cluster: c, release: releases[c.Version].Release, seen: map[string]bool{}}
 	v.oneOf("version", c.Version, "version", sortedKeys(releases))
+	v.check(clusterNames.MatchString(c.Name), "name", "use letters, digits, dots, hyphens and underscores")
 	v.check(len(c.Nodes) > 0, "nodes", "a cluster needs at least one node")
 	v.check(!strings.Contains(c.ServedImage, "/"), "served_image", "give a file name, without a directory")
 	each(&v, "nodes", c.Nodes, v.node)
