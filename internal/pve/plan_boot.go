@@ -78,7 +78,7 @@ func (d Drive) bootable() bool {
 
 // defaultBootOrder is Proxmox's own for a new VM: a disk, a CD-ROM, a NIC.
 func (p *planner) defaultBootOrder() []string {
-	order := []string{p.bootDisk(), p.firstDrive(func(d Drive) bool { return d.Kind == CDROM })}
+	order := []string{p.bootDisk(), firstDrive(p.drives, func(d Drive) bool { return d.Kind == CDROM })}
 	for _, key := range sortedKeys(p.config) {
 		if family(key) == "netN" {
 			order = append(order, key)
@@ -88,24 +88,26 @@ func (p *planner) defaultBootOrder() []string {
 	return slices.DeleteFunc(order, func(device string) bool { return device == "" })
 }
 
-func (p *planner) bootDisk() string {
+func (p *planner) bootDisk() string { return bootDiskOf(p.config, p.drives) }
+
+func bootDiskOf(config map[string]string, drives map[string]Drive) string {
 	isDisk := func(d Drive) bool { return d.bootable() && d.Kind != CDROM }
-	for _, slot := range append(bootOrder(p.config["boot"]), p.config["bootdisk"]) {
-		if isDisk(p.drives[slot]) {
+	for _, slot := range append(bootOrder(config["boot"]), config["bootdisk"]) {
+		if isDisk(drives[slot]) {
 			return slot
 		}
 	}
-	if slot := p.firstDrive(func(d Drive) bool { return d.Image != "" }); slot != "" {
+	if slot := firstDrive(drives, func(d Drive) bool { return d.Image != "" }); slot != "" {
 		return slot
 	}
-	return p.firstDrive(isDisk)
+	return firstDrive(drives, isDisk)
 }
 
 // firstDrive searches the bootable drives in the order in which Proxmox does.
-func (p *planner) firstDrive(test func(Drive) bool) string {
+func firstDrive(drives map[string]Drive, test func(Drive) bool) string {
 	for _, bus := range []string{"ide", "scsi", "virtio", "sata"} {
 		for _, slot := range slotsOf(bus) {
-			if drive := p.drives[slot]; drive.bootable() && test(drive) {
+			if drive := drives[slot]; drive.bootable() && test(drive) {
 				return slot
 			}
 		}

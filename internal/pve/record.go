@@ -26,6 +26,10 @@ type Record struct {
 	Managed bool `json:"managed,omitempty"`
 	// Declared are the keys of the last applied Spec: those that may be removed again.
 	Declared []string `json:"declared,omitempty"`
+	// Disks are by the slot that each has, or had until it was detached. Any other disk was added by someone else.
+	Disks map[string]DiskRecord `json:"disks,omitzero"`
+	// TakenOver is set for a VM that existed before its creation here.
+	TakenOver bool `json:"taken_over,omitempty"`
 	// Password is a fingerprint of cipassword, which reads back masked.
 	Password string      `json:"password,omitempty"`
 	Seed     *SeedRecord `json:"seed,omitempty"`

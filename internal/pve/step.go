@@ -14,6 +14,8 @@ type Plan struct {
 	Notes []diag.Message
 	// RestartNeeded is set when the steps leave a change waiting for a restart that the Spec forbids.
 	RestartNeeded bool
+	// Deletes are the volumes with data that the steps delete.
+	Deletes []string
 
 	// What the Record must hold once there are no more steps.
 	shown map[string]Drive

@@ -68,6 +68,7 @@ func newVM(ref Ref, config, live map[string]string) *VM {
 	if vm.description.text != "" {
 		vm.config["description"] = vm.description.text
 	}
+	vm.noteDisks()
 	return vm
 }
 
