@@ -95,8 +95,16 @@ func toList(value any) ([]string, error) {
 	return list, nil
 }
 
+var variableInPath = regexp.MustCompile(`\$(\w+|\{[^}]*\})`)
+
+// expandPath leaves a variable that is not set as it is written, as Ansible does.
 func expandPath(path string) string {
-	path = os.ExpandEnv(path)
+	path = variableInPath.ReplaceAllStringFunc(path, func(written string) string {
+		if value, set := os.LookupEnv(strings.Trim(written, "${}")); set {
+			return value
+		}
+		return written
+	})
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
 		return home + path[1:]
 	}

@@ -212,10 +212,9 @@ func TestAFailedFirstBootFailsUntilItIsMended(t *testing.T) {
 func TestAnOptionThatProxmoxRefusesLeavesOneVM(t *testing.T) {
 	l := newLab(t)
 	equal(t, "changed", l.run("clone: tpl, name: web, cores: 2, hugepages: 2").fails("only root", "VM 100 (web) exists, unfinished").Changed, true)
-	ours := l.env["XDG_CACHE_HOME"]
 	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
-	l.failsAgain("clone: tpl, name: web, cores: 2", "another run is creating it", "state: absent")
-	l.setEnv("XDG_CACHE_HOME=" + ours)
+	l.converges("name: web, update: true, onboot: true")
+	l.has("web", "description", "firstboot is creating this VM .*\\s*")
 	l.converges("clone: tpl, name: web, cores: 2")
 	l.has("web", "cores", "2", "description", "")
 }

@@ -71,28 +71,6 @@ func (t *task) subject() string {
 	return fmt.Sprint("VM ", t.id())
 }
 
-// find returns nil when the VM does not exist.
-func (j *job) find(ctx context.Context) (*pve.VM, error) {
-	t := j.task
-	ref := pve.Ref{VMID: t.id(), Node: t.home()}
-	if ref.VMID == 0 {
-		refs, err := j.engine.Find(ctx, t.Name, t.home())
-		// A clone may have the name of its source.
-		refs = slices.DeleteFunc(refs, func(ref pve.Ref) bool { return ref.VMID == t.spec.Source.VMID })
-		if err != nil || len(refs) == 0 {
-			return nil, err
-		}
-		if ref = refs[0]; len(refs) > 1 {
-			return nil, fmt.Errorf("VMs %d and %d are both named %s: give the id of the one that is meant", ref.VMID, refs[1].VMID, t.Name)
-		}
-	}
-	vm, err := j.engine.Examine(ctx, t.spec, ref)
-	if errors.Is(err, pve.ErrGone) {
-		return nil, nil
-	}
-	return vm, err
-}
-
 func (j *job) create(ctx context.Context) error {
 	t, spec := j.task, j.task.spec
 	if t.home() == "" && t.Clone == "" {
@@ -110,7 +88,9 @@ func (j *job) create(ctx context.Context) error {
 	default:
 		err = j.absorb(j.engine.Create(ctx, spec))
 	}
-	if err != nil {
+	if errors.Is(err, pve.ErrBegunElsewhere) {
+		return j.do(ctx)
+	} else if err != nil {
 		return j.explainCreation(err)
 	}
 	return j.lock(ctx)
@@ -146,7 +126,8 @@ func (j *job) explainCreation(err error) error {
 	}
 	switch missing, _ := diag.Find(err, diag.Missing); {
 	case errors.Is(err, pve.ErrNotOurs):
-		return fmt.Errorf("%w. If no run is at work, remove it with state: absent, or keep it by deleting the line \"firstboot is creating this VM\" from its notes", err)
+		return fmt.Errorf("%w. Run the task again when that run has ended. If none is at work, remove the VM with state: absent, "+
+			"or keep it by deleting the line \"firstboot is creating this VM\" from its notes", err)
 	case missing.Key == "clone" && t.VMID != 0:
 		return fmt.Errorf("%w\nWith clone, vmid is the id of the source; that of the new VM is newid", err)
 	case j.vm != nil && j.vm.Unfinished:
@@ -187,6 +168,7 @@ func (j *job) destroy(ctx context.Context) error {
 		if err = errors.Join(err, j.heed(notes)); err != nil {
 			return err
 		}
+		j.engine.Forget(vm)
 		j.vm = nil
 	}
 	j.steps = append(j.steps, pve.Step{Summary: "delete", Changes: []pve.Change{{Key: "state", From: present, To: absent}}})

@@ -137,7 +137,7 @@ func TestAbsent(t *testing.T) {
 
 func TestMigrate(t *testing.T) {
 	l := newLab(t, withWeb1, func(c *pvelab.Cluster) { c.VMs[0].Config["scsi1"] = "lvm:1" })
-	l.converges("name: web1, node: n2, update: true, tags: [web]")
+	l.converges("vmid: 120, node: n2, update: true, tags: [web]")
 	equal(t, "the node", l.Only("web1").Node, "n1")
 	l.refuses("name: web1, node: n2, migrate: true", "with_local_disks")
 	equal(t, "the node", l.converges("name: web1, node: n2, migrate: true, with_local_disks: true").Node+l.Only("web1").Node, "n2n2")

@@ -30,6 +30,8 @@ var ErrHeld = errors.New("a live run holds the journal's entry")
 type Journal struct {
 	dir  string
 	open sync.Map // marker -> *Entry, for all that this process has held
+	// resumed holds the ids given to NoteResumed.
+	resumed sync.Map
 }
 
 // New returns the journal in dir. With no dir, nothing outlives the process.
@@ -130,6 +132,15 @@ func (j *Journal) Opened(marker string) *Entry {
 	stored, _ := j.open.Load(marker)
 	entry, _ := stored.(*Entry)
 	return entry
+}
+
+// NoteResumed remembers, for as long as this process lives, that it took up the VM with this id.
+func (j *Journal) NoteResumed(id string) { j.resumed.Store(id, true) }
+
+// HasResumed reports whether NoteResumed was given the id.
+func (j *Journal) HasResumed(id string) bool {
+	_, resumed := j.resumed.Load(id)
+	return resumed
 }
 
 func prefixOf(key string) string {

@@ -6,20 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/journal"
 )
 
-// progress is a creation's entry in the journal.
-type progress struct {
-	Version int    `json:"version"`
-	VMID    int    `json:"vmid"`
-	Node    string `json:"node"`
-	Record  Record `json:"record"`
-}
+// ErrBegunElsewhere means that a creation gave way to a namesake, whose clone had no name yet when it was looked for.
+var ErrBegunElsewhere = errors.New("another run has begun a VM of that name")
 
 // Create makes a VM, or finishes the one that a killed run began, and waits for its first boot.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
@@ -32,48 +26,75 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	}
 	defer done()
 
-	var noted progress
-	key := fingerprint(spec.Options["name"], strconv.Itoa(spec.VMID), spec.Source.Name, strconv.Itoa(spec.Source.VMID))
-	entry, err := e.journal.Begin(key, &noted)
+	cluster, err := e.ClusterID(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	return e.createUnder(ctx, spec, entry, noted)
-}
-
-func (e *Engine) createUnder(ctx context.Context, spec Spec, entry *journal.Entry, noted progress) (Result, error) {
-	defer entry.Close()
+	e.scrubJournal()
 	r := &run{Engine: e, spec: spec, creating: true}
-	r.checkpoint = func() error { return entry.Save(progress{recordVersion, r.vm.VMID, r.vm.Node, r.vm.Record}) }
+	entry, noted, err := r.findInterrupted(ctx, cluster)
+	if err != nil {
+		return Result{}, err
+	}
+	defer entry.Close()
+	r.checkpoint = func() error { return r.note(entry, false) }
+	if r.vm == nil {
+		marker := cmp.Or(noted.Record.Marker, r.markerFor(entry.Marker))
+		return r.build(ctx, entry, r.obtain(ctx, Record{Cluster: cluster, Marker: marker}, noted.VMID))
+	}
 
-	err := r.obtain(ctx, entry, noted)
-	if err == nil {
-		err = r.converge(ctx)
+	r.vm.Record.Cluster = cluster
+	if err = r.pickUp(ctx); err == nil && !r.vm.Unfinished {
+		err = r.refuseToChange(ctx)
 	}
-	if err == nil {
-		err = r.awaitGuest(ctx)
+	if err != nil {
+		return Result{}, err
 	}
-	err = r.closeEntry(ctx, entry, err)
-	return r.conclude(ctx, err)
+	e.journal.NoteResumed(r.vm.uuid())
+	r.warn("An interrupted creation was finished", "An earlier run began %s.", r.vm)
+	return r.build(ctx, entry, nil)
 }
 
-// closeEntry hands the VM over to the front door's state. Where there is no
-// such state, or nothing could be found out, the journal keeps it.
-func (r *run) closeEntry(ctx context.Context, entry *journal.Entry, err error) error {
-	if err != nil && (r.vm == nil && entry.Resumed || r.vm != nil && r.spec.Stateless) {
-		if r.vm != nil {
-			return errors.Join(err, r.checkpoint(), r.leaveOpen(ctx))
+// build takes a VM that was obtained, or not, to the end of its creation.
+func (r *run) build(ctx context.Context, entry *journal.Entry, err error) (Result, error) {
+	if err == nil {
+		leased, stop := r.keepLease(ctx)
+		if err = r.converge(leased); err == nil {
+			err = r.awaitGuest(leased)
 		}
-		return err
+		if stop(); errors.Is(context.Cause(leased), ErrNotOurs) {
+			err = fmt.Errorf("%s: %w", r.vm, ErrNotOurs)
+		}
+	}
+	if errors.Is(err, ErrNotOurs) {
+		r.tookDown = false // its power is the other run's business
+	}
+	return r.conclude(ctx, r.closeEntry(ctx, entry, err))
+}
+
+// closeEntry hands the VM over to the front door's state, or where there is none, to
+// its own notes. If that fails, or nothing could be found out, the journal keeps it.
+func (r *run) closeEntry(ctx context.Context, entry *journal.Entry, err error) error {
+	if err == nil {
+		r.noteUnmarking()
+		if err = r.finish(ctx); err == nil || !r.spec.Stateless {
+			return errors.Join(err, entry.Finish())
+		}
 	}
 	switch {
-	case err == nil:
-		err = r.finish(ctx)
-	case r.vm != nil && r.vm.Record.UUID != "" && r.vm.Lock == "":
+	case r.vm == nil && entry.Resumed:
+		return err
+	case r.vm == nil || errors.Is(err, ErrNotOurs):
+	case r.spec.Stateless:
+		if r.vm.Record.Marker != "" && !r.endLease(ctx) {
+			return errors.Join(err, r.checkpoint())
+		}
+	case r.vm.Record.UUID != "" && r.vm.Lock == "":
 		// A marker that stays would keep a replacement from being made first.
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
 		marker := r.vm.Record.Marker
+		r.noteUnmarking()
 		if r.finish(ctx) == nil && !r.result.Converged {
 			r.vm.Record.Marker = marker
 		}
@@ -82,19 +103,8 @@ func (r *run) closeEntry(ctx context.Context, entry *journal.Entry, err error) e
 }
 
 // obtain leaves r.vm pointing at the new VM, unconfigured, or at one that may exist when it fails.
-func (r *run) obtain(ctx context.Context, entry *journal.Entry, noted progress) error {
-	if entry.Resumed && noted.VMID != 0 {
-		vm, err := r.claimed(ctx, Ref{noted.VMID, noted.Node, noted.Record})
-		if err != nil {
-			return fmt.Errorf("looking for VM %d, whose creation was interrupted: %w", noted.VMID, err)
-		}
-		if vm != nil {
-			r.warn("An interrupted creation was finished", "An earlier run began %s.", vm)
-			r.vm, r.booted = vm, vm.Power == Running
-			return r.readPlacement(ctx, vm, time.Now())
-		}
-	}
-
+// interrupted is the id that a killed run had asked for.
+func (r *run) obtain(ctx context.Context, record Record, interrupted int) error {
 	c, err := r.planCreation(ctx, r.spec)
 	if err == nil {
 		r.result.Planned = c.plan.Notes
@@ -114,17 +124,48 @@ func (r *run) obtain(ctx context.Context, entry *journal.Entry, noted progress) 
 		r.spec.Nodes = slices.Insert(slices.Clone(r.spec.Nodes), 0, c.target)
 		r.claims.place(c.target)
 	}
-	record := Record{Marker: entry.Marker, BlankDisk: !c.restores() && hasBlankDisk(c.vm, r.spec)}
+	record.BlankDisk = !c.restores() && hasBlankDisk(c.vm, r.spec)
 	if taken, err := r.takeOver(ctx, record); taken || err != nil {
 		return err
 	}
-	if err := r.allocate(ctx, c.origin, record, noted.VMID); err != nil {
+	if err := r.allocate(ctx, c.origin, record, interrupted); err != nil {
 		return fmt.Errorf("%s: %s: %w", c.vm, c.step, r.explainStep(ctx, err, c.step.Needs))
 	}
 	r.vm.Pool, r.vm.PoolKnown, r.vm.HAKnown = c.vm.Pool, true, true
+	if err := r.giveWay(ctx); err != nil {
+		return err
+	}
 	r.result.Steps = append(r.result.Steps, c.step)
 	return r.checkpoint()
 }
+
+// giveWay deletes the clone just made if it has a twin. A clone has no name
+// until it ends, so a front door that knows its VM by name alone can have missed one.
+func (r *run) giveWay(ctx context.Context) error {
+	name := r.spec.Options["name"]
+	if !r.spec.Stateless || r.spec.VMID != 0 || name == "" || !r.spec.Source.clones() {
+		return nil
+	}
+	vms, err := r.lists.vmsOn(ctx, time.Now(), r.vm.Node)
+	if err != nil {
+		return err
+	}
+	for _, listed := range vms {
+		if id := int(listed.VMID); string(listed.Name) != name || id == r.vm.VMID || id == r.spec.Source.VMID {
+			continue
+		}
+		if _, err := r.Destroy(ctx, r.vm.Ref); err != nil {
+			return err
+		}
+		r.vm = nil
+		return fmt.Errorf("VM %d (%s): %w", listed.VMID, name, ErrBegunElsewhere)
+	}
+	return nil
+}
+
+// Resumed reports a VM that a creation in this run has finished for a killed one. If state
+// held it already, the creation was the first half of its own replacement.
+func (e *Engine) Resumed(vm *VM) bool { return vm.uuid() != "" && e.journal.HasResumed(vm.uuid()) }
 
 // fetchImages downloads before the VM is made, so that a bad URL or checksum leaves nothing behind.
 func (r *run) fetchImages(ctx context.Context, c creation) error {
@@ -150,7 +191,7 @@ func hasBlankDisk(origin *VM, spec Spec) bool {
 // refuseOrphan stops at a namesake that another, interrupted run left: it may be anyone's.
 func (r *run) refuseOrphan(ctx context.Context, node string) error {
 	name := r.spec.Options["name"]
-	if name == "" {
+	if name == "" || r.spec.Stateless && r.spec.VMID != 0 {
 		return nil
 	}
 	// An orphan predates this run, so the lists that the run already has will do.
@@ -168,7 +209,7 @@ func (r *run) refuseOrphan(ctx context.Context, node string) error {
 		}
 		// One that cannot be read cannot be shown to be an orphan.
 		vm, err := r.readConfig(ctx, Ref{VMID: int(listed.VMID), Node: cmp.Or(listed.Node, node)})
-		if err == nil && vm.Unfinished && vm.config["name"] == name && !r.journal.Knows(vm.description.marker) {
+		if err == nil && vm.Unfinished && vm.config["name"] == name && !r.journal.Knows(entryOf(vm.description.marker)) {
 			return fmt.Errorf("%s on node %s is still being created by another run, or was left by one that was interrupted, and this directory has no record of it. "+
 				"If no run is at work, either adopt it:\n  %[4]s %[2]s/qemu/%[3]d\nor delete it on that node:\n  qm stop %[3]d; qm destroy %[3]d", vm, vm.Node, vm.VMID, diag.Adopt)
 		}

@@ -2,6 +2,7 @@ package pve
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -13,25 +14,33 @@ type description struct {
 	text string
 	// marker is present while the VM is being created.
 	marker string
+	// lease counts the renewals of a marker that is a lease, or is leaseEnded.
+	lease string
 	// seed is the record of a front door that has no state.
 	seed *SeedRecord
 	// verdict is that front door's too. A failure is noted whoever found it, for everyone else to see.
 	verdict verdict.Record
+	// newer is the start of a line that this release cannot read, such as "seed v2".
+	newer string
 }
 
 // descriptionLimit is Proxmox's.
 const descriptionLimit = 8192
 
 var (
-	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:(\w+)\)\s*$`)
+	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:([[:alnum:]]+(?:_lease\d+)?)(?:_(\w+))?\)\s*$`)
 	seedLine    = regexp.MustCompile(`(?m)^<!-- firstboot seed v1 (\{.*\}) -->\s*$`)
 	verdictLine = regexp.MustCompile(`(?m)^<!-- firstboot verdict v1 (\{.*\}) -->\s*$`)
+	newerLine   = regexp.MustCompile(`(?m)^(?:firstboot is creating this VM \(|<!-- firstboot )(\w+ v(?:[2-9]|[1-9]\d+))\b`)
 )
 
 func parseDescription(raw string) description {
 	var d description
 	if match := markerLine.FindStringSubmatch(raw); match != nil {
-		d.marker = match[1]
+		d.marker, d.lease = match[1], match[2]
+	}
+	if match := newerLine.FindStringSubmatch(raw); match != nil {
+		d.newer = match[1]
 	}
 	var seed struct {
 		SeedRecord
@@ -50,6 +59,14 @@ func parseDescription(raw string) description {
 	}
 	d.text = strings.TrimRight(raw, " \t\r\n")
 	return d
+}
+
+// CheckNotes refuses a VM in whose notes a newer release has written.
+func (vm *VM) CheckNotes() error {
+	if vm.description.newer == "" {
+		return nil
+	}
+	return fmt.Errorf("the notes of %s have a line from a newer firstboot (%s): upgrade this one", vm, vm.description.newer)
 }
 
 func (d description) String() string {
@@ -72,7 +89,7 @@ func (d description) format() string {
 		text += "\n\n<!-- firstboot verdict v1 " + string(data) + " -->"
 	}
 	if d.marker != "" {
-		text += "\n\nfirstboot is creating this VM (marker v1:" + d.marker + ")"
+		text += "\n\nfirstboot is creating this VM (marker v1:" + strings.TrimSuffix(d.marker+"_"+d.lease, "_") + ")"
 	}
 	return strings.TrimLeft(text, "\n")
 }

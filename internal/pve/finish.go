@@ -18,8 +18,9 @@ func (r *run) remember(plan Plan, declared []string) {
 	if r.spec.Exclusive {
 		record.Declared = declared
 	}
+	r.vm.rememberDisks(r.spec)
 	if _, claimed := r.spec.Options["cipassword"]; claimed || r.vm.config["cipassword"] == "" {
-		record.Password = passwordFingerprint(r.spec)
+		record.Password = refreshedFingerprint(record.Password, r.spec)
 	}
 	if r.spec.Pool != nil {
 		record.Pool = *r.spec.Pool
@@ -36,8 +37,8 @@ func (r *run) finalDescription() description {
 	if r.spec.Stateless {
 		final.seed = r.vm.Record.Seed
 	}
-	if r.keepsMarker {
-		final.marker = r.vm.description.marker
+	if r.leavesMarker() {
+		final.marker, final.lease = r.vm.description.marker, r.vm.description.lease
 	}
 	switch record := r.vm.Record.Verdict; {
 	case record.Status == verdict.Failed:
@@ -58,22 +59,11 @@ func (r *run) finalDescription() description {
 // finish takes the marker off the VM.
 func (r *run) finish(ctx context.Context) error {
 	r.noteDelivery()
-	err := r.persist(ctx, func() error {
-		final := r.finalDescription().String()
-		if final == r.vm.description.String() {
-			return nil
+	err := r.writeNotes(ctx, func(notes description) (description, error) {
+		if r.superseded() {
+			return notes, ErrNotOurs
 		}
-		params := pveapi.Params{"description": final, "digest": r.vm.digest}
-		if final == "" {
-			params = pveapi.Params{"delete": "description", "digest": r.vm.digest}
-		}
-		err := r.api.Do(ctx, http.MethodPut, r.vm.path("config"), r.pastLock(r.vm.path("config"), params), nil)
-		if err == nil {
-			r.vm.description, r.vm.Unfinished = r.finalDescription(), r.keepsMarker && r.vm.Unfinished
-		} else if lookErr := r.lookAgain(ctx); lookErr != nil {
-			return lookErr
-		}
-		return err
+		return r.finalDescription(), nil
 	})
 	if err != nil {
 		return fmt.Errorf("%s: finishing its description: %w", r.vm, err)
@@ -82,13 +72,46 @@ func (r *run) finish(ctx context.Context) error {
 	return nil
 }
 
+// writeNotes replaces the description with what edit makes of the one that the VM has.
+func (r *run) writeNotes(ctx context.Context, edit func(description) (description, error)) error {
+	return r.persist(ctx, func() error {
+		if err := r.vm.CheckNotes(); err != nil {
+			return err
+		}
+		notes, err := edit(r.vm.description)
+		if err != nil || notes.String() == r.vm.description.String() {
+			return err
+		}
+		params := pveapi.Params{"description": notes.String(), "digest": r.vm.digest}
+		if params["description"] == "" {
+			params = pveapi.Params{"delete": "description", "digest": r.vm.digest}
+		}
+		err = r.api.Do(ctx, http.MethodPut, r.vm.path("config"), r.pastLock(r.vm.path("config"), params), nil)
+		if err == nil {
+			r.vm.description, r.vm.Unfinished = notes, notes.marker != ""
+		} else if lookErr := r.lookAgain(ctx); lookErr != nil {
+			return lookErr
+		}
+		return err
+	})
+}
+
+// standBack takes the place of a step that is another run's to take.
+type standBack struct{}
+
+func (standBack) do(context.Context, *run) error { return ErrNotOurs }
+
 // withFinish returns the plan's next step. Where one write is all that a new VM
 // still needs, that write takes the marker off too.
 func (r *run) withFinish(plan Plan) Step {
 	step := plan.Steps[0]
+	if r.superseded() {
+		step.action = standBack{}
+	}
 	write, isWrite := step.action.(configure)
 	if isWrite && r.creating && len(plan.Steps) == 1 && r.vm.Power == Stopped && !r.spec.Stateless &&
 		!slices.ContainsFunc(write.edits, func(e edit) bool { return e.allocates || e.key == "smbios1" }) {
+		r.noteUnmarking()
 		write.finishes = true
 		step.action = write
 	}

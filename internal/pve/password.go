@@ -15,11 +15,37 @@ import (
 // cipassword reads back masked, and each write of it salts it anew, which makes
 // the guest a new instance. So it is written only when it is known to differ.
 
+// passwordFingerprint is salted anew at each call.
 func passwordFingerprint(spec Spec) string {
 	if spec.Options["cipassword"] == "" {
 		return ""
 	}
+	salted, _ := crypt.SHA512.New().Generate([]byte(unsaltedFingerprint(spec)), nil) // only a given salt can be bad
+	return salted
+}
+
+// unsaltedFingerprint is what records of version 1 hold.
+func unsaltedFingerprint(spec Spec) string {
 	return fingerprint("cipassword", cmp.Or(spec.PasswordVersion, spec.Options["cipassword"]))
+}
+
+func isSaltedFingerprint(recorded string, spec Spec) bool {
+	return crypt.IsHashSupported(recorded) && crypt.NewFromHash(recorded).Verify(recorded, []byte(unsaltedFingerprint(spec))) == nil
+}
+
+// refreshedFingerprint keeps one that is salted and still true, so that state does not change for nothing.
+func refreshedFingerprint(recorded string, spec Spec) string {
+	if isSaltedFingerprint(recorded, spec) {
+		return recorded
+	}
+	return passwordFingerprint(spec)
+}
+
+// saltPassword replaces the unsalted fingerprint of a record of version 1, which takes no password.
+func (r *Record) saltPassword() {
+	if r.Password != "" && !crypt.IsHashSupported(r.Password) {
+		r.Password, _ = crypt.SHA512.New().Generate([]byte(r.Password), nil) // only a given salt can be bad
+	}
 }
 
 // hasPassword compares by the record, else by the stored hash. With neither, it cannot tell, and agrees.
@@ -27,11 +53,25 @@ func (vm *VM) hasPassword(spec Spec) bool {
 	password, stored := spec.Options["cipassword"], vm.passwordHash
 	switch {
 	case vm.Record.Password != "":
-		return vm.Record.Password == passwordFingerprint(spec)
+		return vm.Record.Password == unsaltedFingerprint(spec) || isSaltedFingerprint(vm.Record.Password, spec)
 	case stored == "" || stored == maskedPassword || stored == password:
 		return true
 	}
 	return crypt.IsHashSupported(stored) && crypt.NewFromHash(stored).Verify(stored, []byte(password)) == nil
+}
+
+// recallPassword asks a VM whose creation is taken up again whether it has the password, since the journal
+// does not say. In doubt it is written again, unless that would restart the guest.
+func (r *run) recallPassword(ctx context.Context) error {
+	vm := r.vm
+	if err := r.readPassword(ctx, vm, r.spec); err != nil || vm.config["cipassword"] == "" {
+		return err
+	}
+	certain := vm.passwordHash != "" && vm.passwordHash != maskedPassword
+	if (certain || vm.Power == Running || !vm.Unfinished || vm.findDrive(Drive.isOwnSeed) != "") && vm.hasPassword(r.spec) {
+		vm.Record.Password = passwordFingerprint(r.spec)
+	}
+	return nil
 }
 
 // readPassword fetches the stored hash, where no record says what was written.

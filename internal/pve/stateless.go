@@ -60,46 +60,77 @@ func (s Spec) inheritsBootOrder() bool {
 	return s.Stateless && s.Source != (Source{}) && findSlot(s.Drives, Drive.bootable) == ""
 }
 
-// ErrNotOurs means that a VM's creation was begun elsewhere, or is still going on.
-var ErrNotOurs = errors.New("another run is creating it, or was interrupted")
-
 // Complete finishes the creation of a VM that is Unfinished, whatever has changed in the Spec since.
+// It returns ErrNotOurs while another run is at it.
 func (e *Engine) Complete(ctx context.Context, spec Spec, vm *VM) (Result, error) {
 	if err := diag.Refusal(Check(spec)); err != nil {
 		return Result{}, err
 	}
-	var noted progress
-	entry, err := e.journal.Resume(vm.description.marker, &noted)
-	if errors.Is(err, journal.ErrHeld) {
-		return Result{}, fmt.Errorf("%s: %w", vm, ErrNotOurs)
-	} else if err != nil {
-		return Result{}, err
+	e.scrubJournal()
+	seen := *vm
+	r := &run{Engine: e, spec: spec, vm: &seen, creating: true}
+	entry := e.journal.Start(journalKey(spec))
+	defer entry.Close()
+	r.checkpoint = func() error { return r.note(entry, false) }
+	if err := r.inherit(ctx, r.markerFor(entry.Marker)); err != nil {
+		return Result{}, fmt.Errorf("%s: %w", vm, err)
 	}
-	if entry == nil && vm.description.verdict.Status == "" {
-		return Result{}, fmt.Errorf("%s: %w", vm, ErrNotOurs)
-	}
-	if entry == nil {
-		// The notes say all that the journal would.
-		if entry, err = journal.New("").Begin("", nil); err != nil {
-			return Result{}, err
-		}
-		entry.Resumed, noted = true, progress{VMID: vm.VMID, Node: vm.Node, Record: vm.Record}
-		if noted.Record.Marker = vm.description.marker; vm.hasPassword(spec) {
-			noted.Record.Password = passwordFingerprint(spec)
-		}
-	}
-	return e.createUnder(ctx, spec, entry, noted)
+	return r.build(ctx, entry, nil)
 }
 
-// leaveOpen notes the verdict of a creation that lacks nothing else, so that a run on any machine can complete it.
-func (r *run) leaveOpen(ctx context.Context) error {
-	if !r.result.Converged {
-		return nil
+// inherit makes an unfinished creation this run's. An entry in the journal
+// that nobody holds shows that its run is dead, which saves waiting for the lease to lapse.
+func (r *run) inherit(ctx context.Context, marker string) error {
+	var noted progress
+	earlier, err := r.journal.Resume(entryOf(r.vm.description.marker), &noted)
+	if errors.Is(err, journal.ErrHeld) {
+		return ErrNotOurs
+	} else if err != nil {
+		return err
 	}
-	ctx, cancel := afterwards(ctx)
-	defer cancel()
-	r.keepsMarker = true
-	return r.finish(ctx)
+	if earlier != nil {
+		defer earlier.Close()
+	}
+	known := earlier != nil && noted.VMID == r.vm.VMID
+	if known && r.vm.description.lease != leaseEnded {
+		r.vm.Record = noted.ref().Record
+		err = r.lookAgain(ctx)
+	} else if err = r.awaitLapse(ctx); err == nil {
+		// The notes may have changed during the wait.
+		r.vm.Record = Record{UUID: r.vm.Record.UUID, Cluster: r.vm.Record.Cluster, Marker: r.vm.description.marker}
+		r.vm.Record.BlankDisk = r.spec.Source == Source{} && hasBlankDisk(&VM{}, r.spec)
+		err = identify(r.vm)
+	}
+	if err == nil && (r.superseded() || !r.vm.Unfinished) {
+		err = ErrNotOurs
+	}
+	if err == nil {
+		err = r.pickUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	// To ask for a verdict again takes no lease.
+	if plan, err := r.plan(ctx); err != nil || len(plan.Steps) == 0 && r.vm.description.lease == leaseEnded {
+		return err
+	}
+	if err := r.takeLease(ctx, marker); err != nil {
+		return err
+	}
+	if err = r.checkpoint(); known {
+		err = errors.Join(err, earlier.Finish())
+	}
+	return err
+}
+
+// leavesMarker reports a run that is not the creation, and must not cut it short. One that has
+// had its boot, or whose VM is given another name, is over.
+func (r *run) leavesMarker() bool {
+	renamed := slices.ContainsFunc(r.result.Steps, func(step Step) bool {
+		return slices.ContainsFunc(step.Changes, func(c Change) bool { return c.Key == "name" })
+	})
+	booted := r.vm.description.lease == leaseEnded && r.vm.description.verdict.Status != ""
+	return r.keepsMarker || r.spec.Stateless && !r.creating && !renamed && !booted
 }
 
 // AwaitsRestart reports a running guest that is not known to have booted since it was given its seed.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 from typing import Any
 
@@ -19,6 +20,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]  # Ansible ships no types
         self._supports_async = True  # the constructor of ansible-core 2.14 would override a class attribute
         result: dict[str, Any] = super().run(tmp, task_vars)
         wrap_async = bool(self._task.async_val) and not self._connection.has_native_async
+        if lab := os.environ.get("FIRSTBOOT_LAB"):
+            # Neither ssh nor become passes it on, and without it the module would talk to any cluster.
+            given = self._task.environment or []
+            self._task.environment = [*(given if isinstance(given, list) else [given]), {"FIRSTBOOT_LAB": lab}]
         try:
             result.update(self._execute_module(self._binary(), task_vars=task_vars, wrap_async=wrap_async))
         finally:
