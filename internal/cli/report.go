@@ -56,8 +56,8 @@ func (r report) print(out printer) {
 	if len(r.findings) == 0 {
 		return
 	}
-	secrets := userdata.Secrets(seed.Documents{UserData: r.content})
-	sources := map[string][]string{}
+	secrets, canQuote := userdata.Secrets(seed.Documents{UserData: r.content})
+	sources := userdata.Sources(r.content)
 	for _, f := range r.findings {
 		place, colour := r.name, severityColours[f.Severity]
 		if f.Part != "" {
@@ -68,11 +68,8 @@ func (r report) print(out printer) {
 		}
 		out.linef("%s: %s: %s", out.paint(bold, place), out.paint(colour, f.Severity.String()), f.Problem)
 
-		if sources[f.Part] == nil {
-			sources[f.Part] = strings.Split(userdata.Source(r.content, f), "\n")
-		}
-		if lines := sources[f.Part]; f.Line > 0 && f.Line <= len(lines) {
-			excerpt, caret := excerpt(lines[f.Line-1], f.Column, secrets)
+		if line, found := lineOf(sources[f.Part], f.Line); found && canQuote {
+			excerpt, caret := excerpt(line, f.Column, secrets)
 			out.linef("%5d | %s", f.Line, excerpt)
 			out.linef("      | %s%s", strings.Repeat(" ", caret), out.paint(colour, "^"))
 		}
@@ -80,26 +77,61 @@ func (r report) print(out printer) {
 	}
 }
 
+func lineOf(text string, number int) (string, bool) {
+	for line := range strings.SplitSeq(text, "\n") {
+		if number--; number == 0 {
+			return strings.TrimSuffix(line, "\r"), true
+		}
+	}
+	return "", false
+}
+
+// offsetAfter returns where a line goes on after some characters.
+func offsetAfter(line string, characters int) int {
+	for offset := range line {
+		if characters--; characters < 0 {
+			return offset
+		}
+	}
+	return len(line)
+}
+
 // excerpt returns the stretch of a line around a column, fit for a CI log, and
 // how many characters of it come before that column.
 func excerpt(line string, column int, secrets []string) (text string, caret int) {
 	const reach = 70
+	at := offsetAfter(line, column-1)
+	from := offsetAfter(line, min(column-1, utf8.RuneCountInString(line))-reach)
+	to := at + offsetAfter(line[at:], reach)
+
+	// Only what reaches into the stretch is searched: a line may be very long.
+	hidden := make([]bool, to-from)
 	for _, secret := range secrets {
-		line = strings.ReplaceAll(line, secret, strings.Repeat("*", utf8.RuneCountInString(secret)))
-	}
-	characters := []rune(strings.TrimSuffix(line, "\r"))
-	caret = min(max(column-1, 0), len(characters))
-	from, to := max(caret-reach, 0), min(caret+reach, len(characters))
-	visible := func(r rune) rune {
-		switch {
-		case r == '\t':
-			return '→'
-		case !unicode.IsPrint(r):
-			return utf8.RuneError
+		end := min(to+len(secret), len(line))
+		for next := max(from-len(secret), 0); ; {
+			i := strings.Index(line[next:end], secret)
+			if i < 0 {
+				break
+			}
+			for j := max(next+i, from); j < min(next+i+len(secret), to); j++ {
+				hidden[j-from] = true
+			}
+			next += i + len(secret)
 		}
-		return r
 	}
-	return strings.Map(visible, string(characters[from:to])), caret - from
+	var shown strings.Builder
+	for i, r := range line[from:to] {
+		switch {
+		case hidden[i]:
+			r = '*'
+		case r == '\t':
+			r = '→'
+		case !unicode.IsPrint(r):
+			r = utf8.RuneError
+		}
+		shown.WriteRune(r)
+	}
+	return shown.String(), utf8.RuneCountInString(line[from:at])
 }
 
 type jsonReport struct {

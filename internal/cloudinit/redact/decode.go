@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	gzipMagic = "\x1f\x8b"
-	// maxUnpacked bounds all the gzip inside the documents together.
-	maxUnpacked = 4 * userdata.MaxSize
-	minBase64   = 6  // characters, which make four bytes
-	minWrapped  = 60 // a line of base64 this long may go on in the next
+	gzipMagic  = "\x1f\x8b"
+	textCost   = 64 // of keeping a text, beside its bytes
+	gunzipCost = 4 << 10
+	minBase64  = 6  // characters, which make four bytes
+	minWrapped = 60 // a line of base64 this long may go on in the next
 )
 
 // decodeAll returns texts, and all that a guest may decode or unquote them to.
 // It reports false if that is too much to read.
 func decodeAll(texts []string) ([]string, bool) {
-	d := decoder{seen: map[string]bool{}, room: maxUnpacked}
+	d := decoder{seen: map[string]bool{}, room: userdata.MaxExpanded}
 	for _, text := range texts {
 		d.add(text)
 	}
@@ -41,20 +41,28 @@ func (d *decoder) add(text string) {
 		return
 	}
 	d.seen[text] = true
-	d.texts = append(d.texts, text)
+	d.keep(text)
 	if strings.HasPrefix(text, gzipMagic) {
 		d.add(d.gunzip(text))
 		return
 	}
 	for line := range strings.Lines(text) {
-		if strings.ContainsAny(line, `"'\`) {
-			d.texts = append(d.texts, unquote.Replace(line))
+		if d.room <= 0 {
+			return
 		}
-		if plain, _ := unescape(line); plain != line {
-			d.texts = append(d.texts, plain)
+		if strings.ContainsAny(line, `"'\`) {
+			d.keep(unquote.Replace(line))
+		}
+		if plain := unescape(line, func(int) {}); plain != line {
+			d.keep(plain)
 		}
 	}
 	d.addBase64(text)
+}
+
+func (d *decoder) keep(text string) {
+	d.texts = append(d.texts, text)
+	d.room -= int64(len(text)) + textCost
 }
 
 // unquote does what a shell does to a word, but also works on text that no shell would parse.
@@ -65,7 +73,7 @@ func (d *decoder) gunzip(data string) string {
 	var text strings.Builder
 	if r, err := gzip.NewReader(strings.NewReader(data)); err == nil {
 		n, _ := io.Copy(&text, io.LimitReader(r, d.room))
-		d.room -= n
+		d.room -= n + gunzipCost
 	}
 	return text.String()
 }
@@ -82,6 +90,9 @@ func (d *decoder) addBase64(text string) {
 	}
 	end := 0
 	for s := range spansOf(text, inBase64) {
+		if d.room <= 0 {
+			return
+		}
 		if len(wrapped) > 0 && (len(wrapped[len(wrapped)-1]) < minWrapped || strings.Trim(text[end:s.start], " \t\r\n\\") != "") {
 			flush()
 		}
@@ -120,15 +131,15 @@ func fromBase64(token string) string {
 	return plain
 }
 
-// unescape decodes `%41` and `\x41`. If there are any, it also returns the
+// unescape decodes `%41` and `\x41`. If there are any, it tells origin the
 // offset in text of each byte of the result, and of its end.
-func unescape(text string) (plain string, offsets []int) {
+func unescape(text string, origin func(offset int)) string {
 	if !strings.Contains(text, "%") && !strings.Contains(text, `\x`) {
-		return text, nil
+		return text
 	}
 	var decoded []byte
 	for i := 0; i < len(text); {
-		offsets = append(offsets, i)
+		origin(i)
 		digits, escaped := strings.CutPrefix(text[i:], "%")
 		if !escaped {
 			digits, escaped = strings.CutPrefix(text[i:], `\x`)
@@ -141,5 +152,6 @@ func unescape(text string) (plain string, offsets []int) {
 		}
 		decoded, i = append(decoded, text[i]), i+1
 	}
-	return string(decoded), append(offsets, len(text))
+	origin(len(text))
+	return string(decoded)
 }

@@ -11,8 +11,12 @@ import (
 	"firstboot/internal/cloudinit/userdata"
 )
 
-// maxScript is how much of a script is searched for names, which bounds the parser's depth.
-const maxScript = 256 << 10
+// What lies past these limits is not searched for names, and so only hides more.
+const (
+	maxScript  = 256 << 10 // of one script, which bounds the parser's depth
+	maxScripts = 2 << 20   // of all together
+	maxPaths   = 2 << 20   // bytes of paths
+)
 
 var (
 	nameForm   = regexp.MustCompile(`^[\w./+@-]+$`)
@@ -29,19 +33,28 @@ func harmlessNames(c userdata.Contents) names {
 	for _, name := range c.Names {
 		n.addPackage(name)
 	}
+	room := maxPaths
 	for _, p := range c.Paths {
-		n.addPath(p)
+		if room -= len(p); room >= 0 {
+			n.addPath(p)
+		}
 	}
 	for _, text := range c.Texts {
 		for term := range terms(text) {
 			// After a colon it may be a password.
-			if p := term.of(text); p[0] == '/' && usualPath.MatchString(p) && !strings.HasSuffix(text[:term.start], ":") {
-				n.addPath(p)
+			if p := term.of(text); p[0] == '/' && room >= 0 && usualPath.MatchString(p) && !strings.HasSuffix(text[:term.start], ":") {
+				if room -= len(p); room >= 0 {
+					n.addPath(p)
+				}
 			}
 		}
 	}
+	room = maxScripts
 	for _, script := range c.Scripts {
-		n.addScript(strings.ReplaceAll(script[:min(len(script), maxScript)], "\r\n", "\n"))
+		script = script[:min(len(script), maxScript)]
+		if room -= len(script); room >= 0 {
+			n.addScript(strings.ReplaceAll(script, "\r\n", "\n"))
+		}
 	}
 	return n
 }

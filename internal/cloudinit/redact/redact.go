@@ -40,7 +40,11 @@ func New(d seed.Documents, secrets ...string) *Mask {
 		if !ok {
 			return nil
 		}
-		return &source{texts: texts, secrets: append(userdata.Secrets(d), secrets...), names: harmlessNames(contents)}
+		found, ok := userdata.Secrets(d)
+		if !ok {
+			return nil
+		}
+		return &source{texts: texts, secrets: append(found, secrets...), names: harmlessNames(contents)}
 	})}
 }
 

@@ -18,7 +18,8 @@ type view struct {
 func viewsOf(lines []string) (views []view) {
 	for i, line := range lines {
 		views = append(views, view{line, i, func(s span) span { return s }})
-		if plain, offsets := unescape(line); plain != line {
+		var offsets []int
+		if plain := unescape(line, func(offset int) { offsets = append(offsets, offset) }); plain != line {
 			views = append(views, view{plain, i, func(s span) span { return span{offsets[s.start], offsets[s.end]} }})
 		}
 		for token := range spansOf(line, inBase64) {

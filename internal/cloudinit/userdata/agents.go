@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // An agent is the program in a guest that reads the seed.
@@ -20,7 +21,7 @@ const (
 // cloudbase-init. Such a document is neither checked nor added to.
 func ForAnotherAgent(userData []byte) bool {
 	text, _ := unwrap(userData)
-	parts, _ := split(text)
+	parts, _ := new(budget).cut(text)
 	return agentFor(parts) != cloudInitAgent
 }
 
@@ -41,7 +42,7 @@ func agentFor(parts []part) agent {
 	switch {
 	case json.Unmarshal([]byte(parts[0].content), &config) == nil && config.Ignition != nil:
 		return ignition
-	case talosVersion.MatchString(parts[0].content):
+	case strings.Contains(parts[0].content, "v1alpha1") && talosVersion.MatchString(parts[0].content):
 		return talos
 	}
 	return cloudInitAgent

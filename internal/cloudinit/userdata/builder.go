@@ -12,12 +12,12 @@ import (
 // A builder turns nodes into values, and refuses what cloud-init's parser
 // refuses although it is well formed.
 type builder struct {
-	source      string
-	lines       []string          // of source, once they are needed
-	anchors     map[string]*value // nil while the anchored value is being built
-	aliasWeight int
-	warnings    findings
-	fault       *Finding
+	source   string
+	lines    []string          // of source, once they are needed
+	anchors  map[string]*value // nil while the anchored value is being built
+	budget   *budget
+	warnings findings
+	fault    *Finding
 }
 
 func (b *builder) refuse(f *Finding) *value {
@@ -47,7 +47,15 @@ func (b *builder) build(n *yaml.Node, depth int, inFlow bool) *value {
 		b.anchors[n.Anchor] = nil
 	}
 
-	v := &value{position: at(n), weight: nodeWeight + len(n.Value)}
+	// The text is paid for, but not lines that escapes make, nor the copy that an alias stands for.
+	cost := int64(nodeCost)
+	if n.Style&yaml.DoubleQuotedStyle != 0 {
+		cost += lineCost * int64(strings.Count(n.Value, "\n"))
+	}
+	if !b.budget.spend(cost) {
+		return b.refuse(overBudget())
+	}
+	v := &value{position: at(n), cost: nodeCost + 2*textCost(n.Value)}
 	children := make([]*value, len(n.Content))
 	for i, child := range n.Content {
 		flow := n.Style&yaml.FlowStyle != 0
@@ -55,7 +63,7 @@ func (b *builder) build(n *yaml.Node, depth int, inFlow bool) *value {
 			child.Value = strings.TrimPrefix(child.Value, "?") // in YAML 1.1 it marks a key, even with no space
 		}
 		children[i] = b.build(child, depth+1, flow)
-		v.weight += children[i].weight
+		v.cost += children[i].cost
 		v.height = max(v.height, children[i].height+1)
 	}
 	switch n.Kind {
@@ -88,8 +96,8 @@ func (b *builder) alias(n *yaml.Node, depth int) *value {
 	if depth+target.height > maxDepth {
 		return b.refuse(tooDeep(at(n)))
 	}
-	if b.aliasWeight += target.weight; b.aliasWeight > maxAliasWeight {
-		return b.refuse(at(n).errorf("Use fewer aliases of aliases", "the aliases expand to more than %d MiB", maxAliasWeight>>20))
+	if !b.budget.spend(target.cost) {
+		return b.refuse(overBudget())
 	}
 	return target
 }
@@ -179,6 +187,10 @@ func (b *builder) pairs(n *yaml.Node, children []*value) []pair {
 	for _, m := range merged {
 		if m.typ != mappingType {
 			b.refuse(brokenYAML(m.position, "`<<` merges only mappings", "Give it the alias of a mapping"))
+		}
+		if !b.budget.spend(lineCost * int64(len(m.pairs))) {
+			b.refuse(overBudget())
+			break
 		}
 		for _, p := range m.pairs {
 			if own.find(p.key) < 0 {

@@ -32,7 +32,8 @@ func Check(kind Kind, document []byte) []Finding {
 		return checkNetworkConfig(text).explainedBy(text).inOrder().capped()
 	}
 
-	parts, fault := split(text)
+	var b budget
+	parts, fault := b.split(text)
 	if fault != nil {
 		return []Finding{*fault}
 	}
@@ -41,27 +42,50 @@ func Check(kind Kind, document []byte) []Finding {
 	}
 	var all findings
 	for _, p := range parts {
-		for _, f := range checkPart(kind, p).explainedBy(p.content).inOrder() {
+		for _, f := range b.checkPart(kind, p).explainedBy(p.content).inOrder() {
 			f.Part = p.label
 			all = append(all, f)
 		}
 	}
+	if b.exhausted() {
+		return append([]Finding{*overBudget()}, all.capped()...)
+	}
 	return all.capped()
 }
 
-// Source returns the text that a finding's line and column refer to.
-func Source(document []byte, f Finding) string {
+// Sources returns the texts that findings' lines and columns refer to, by their Part.
+func Sources(document []byte) map[string]string {
 	text, _ := unwrap(document)
-	parts, _ := split(text)
+	sources := map[string]string{"": text}
+	parts, _ := new(budget).cut(text)
 	for _, p := range parts {
-		if p.label == f.Part {
-			return p.content
-		}
+		sources[p.label] = p.content
 	}
-	return text
+	return sources
 }
 
-func checkPart(kind Kind, p part) (fs findings) {
+// checkPart checks nothing more once findings have used up the budget.
+func (b *budget) checkPart(kind Kind, p part) findings {
+	if b.exhausted() {
+		return nil
+	}
+	fs := checkContent(kind, p)
+	b.spend(findingCost * int64(min(len(fs), maxRemarks)))
+	for _, entry := range p.entries {
+		if entry.mediaType == typeArchive {
+			fs.add(entry.at.errorf("Move its entries into this archive", "cloud-init ignores an archive inside an archive"))
+			continue
+		}
+		for _, f := range b.checkPart(kind, entry.part) {
+			f.Problem = fmt.Sprintf("in line %d of this entry, %s", f.Line, f.Problem)
+			f.Line, f.Column = entry.at.line, entry.at.column
+			fs.add(&f)
+		}
+	}
+	return fs
+}
+
+func checkContent(kind Kind, p part) (fs findings) {
 	if p.content == "" && p.mediaType != typeCloudConfig {
 		return nil
 	}
@@ -73,9 +97,9 @@ func checkPart(kind Kind, p part) (fs findings) {
 	}
 	switch p.mediaType {
 	case typeCloudConfig:
-		fs = append(fs, checkCloudConfig(kind, p.content)...)
+		fs = append(fs, checkCloudConfig(kind, p)...)
 	case typeJinja:
-		fs = append(fs, checkTemplate(kind, p.content)...)
+		fs = append(fs, checkTemplate(kind, p)...)
 	case typeScript, typeScript + "-per-boot", typeScript + "-per-instance", typeScript + "-per-once":
 		fs.add(checkScript(p.content))
 	case typeBoothook:
@@ -85,7 +109,7 @@ func checkPart(kind Kind, p part) (fs findings) {
 	case typeJSONPatch:
 		fs.add(checkJSONPatch(p.content))
 	case typeArchive:
-		fs = append(fs, checkArchive(kind, p.content)...)
+		fs = append(fs, p.faults...)
 	case typePartHandler:
 	case typePlain, typeUnknown:
 		fs.add(missingHeader(p.content))
@@ -179,20 +203,4 @@ func checkJSONPatch(text string) *Finding {
 	}
 	return start.errorf(`Write a JSON list such as [{"op": "add", "path": "/hostname", "value": "web"}]`,
 		"the text is not a JSON patch, so cloud-init ignores it")
-}
-
-func checkArchive(kind Kind, text string) findings {
-	entries, fs := archiveEntries(text)
-	for _, entry := range entries {
-		if entry.mediaType == typeArchive {
-			fs.add(entry.at.errorf("Move its entries into this archive", "cloud-init ignores an archive inside an archive"))
-			continue
-		}
-		for _, f := range checkPart(kind, entry.part) {
-			f.Problem = fmt.Sprintf("in line %d of this entry, %s", f.Line, f.Problem)
-			f.Line, f.Column = entry.at.line, entry.at.column
-			fs.add(&f)
-		}
-	}
-	return fs
 }

@@ -129,12 +129,12 @@ func TestLimits(t *testing.T) {
 		{UserData, envelope + halfPacked + halfPacked, "error", "larger than 16 MiB"},
 		{UserData, envelope + strings.Repeat("--B\n\n#!/bin/sh\n", maxParts+1), "error", "more than 1000 parts"},
 		{UserData, nestedParts, "error", "more than 8 levels"},
-		{UserData, aliasBomb, "error", "aliases expand"},
+		{UserData, aliasBomb, "error", "limit of 64 MiB"},
 		{UserData, aliasChain, "error", "nested more than 100"},
 		{UserData, header + "a: &a [*a]\n", "error", "inside the value that it refers to"},
 		{UserData, header + "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101), "error", "nested more than 100"},
-		{UserData, header + "a: " + strings.Repeat("[", 1<<20), "error", "nested more than 100"},
-		{UserData, header + strings.Repeat("- ", 1<<20), "error", "nested more than 100"},
+		{UserData, header + "a: " + strings.Repeat("[", 1<<16), "error", "nested more than 100"},
+		{UserData, header + strings.Repeat("- ", 1<<16), "error", "nested more than 100"},
 		{UserData, header + "runcmd:\n" + strings.Repeat("- [1]\n", 500) + "- a: b\n", "error", "make this command a mapping"},
 		{UserData, header + "runcmd:\n" + strings.Repeat("- [1]\n", 500), "warning", "450 more findings"},
 	} {
@@ -144,7 +144,7 @@ func TestLimits(t *testing.T) {
 
 func TestSourceIsThePartThatAFindingIsIn(t *testing.T) {
 	document := []byte(encoded(zipped(rendered(typeScript, "#!/bin/sh\n", typeCloudConfig, "hostnme: a\n"))))
-	if got := Source(document, Check(UserData, document)[0]); got != "hostnme: a\n" {
+	if got := Sources(document)[Check(UserData, document)[0].Part]; got != "hostnme: a\n" {
 		t.Errorf("source = %q", got)
 	}
 }

@@ -8,12 +8,11 @@ import (
 	"firstboot/internal/cloudinit/userdata/schema"
 )
 
-func checkCloudConfig(kind Kind, text string) findings {
-	root, fs := parseYAML(text)
-	if root == nil {
-		return fs
+func checkCloudConfig(kind Kind, p part) findings {
+	if p.root == nil {
+		return p.faults
 	}
-	return append(fs, checkConfigValues(kind, root)...)
+	return slices.Concat(p.faults, checkConfigValues(kind, p.root))
 }
 
 func checkConfigValues(kind Kind, root *value) (fs findings) {
@@ -39,8 +38,9 @@ func checkConfigValues(kind Kind, root *value) (fs findings) {
 		fs.add(root.key("vendor_data").warningf("Remove `vendor_data`, unless you mean that",
 			"vendor-data is turned off, and with it the user, the password and the first-boot reporter that firstboot adds"))
 	}
+	network := root.key("network")
 	for _, f := range validate(root, schema.CloudConfig) {
-		if network := root.key("network"); network != nil && network.position == (position{f.Line, f.Column}) {
+		if network != nil && network.position == (position{f.Line, f.Column}) {
 			f = *network.warningf("Move it to the network-config document", "cloud-init does not read `network` from %s", kind)
 		}
 		fs.add(&f)

@@ -345,7 +345,7 @@ func TestEveryValueStaysText(t *testing.T) {
 }
 
 func TestSecrets(t *testing.T) {
-	got := Secrets(seed.Documents{
+	got, _ := Secrets(seed.Documents{
 		UserData: []byte(encoded(zipped(rendered(typeCloudConfig, `
 password: "two \"words"
 ssh_pwauth: true
@@ -383,7 +383,7 @@ func FuzzCompose(f *testing.F) {
 			t.Errorf("meta-data lacks the id %q: %v\n%s", c.InstanceID, fs, c.MetaData)
 		}
 		parts, _ := split(string(c.VendorData))
-		if c.RunsBoothook && (len(parts) < 2 || parts[0].content != boothook || gravest(checkPart(VendorData, parts[len(parts)-1])) == "error") {
+		if c.RunsBoothook && (len(parts) < 2 || parts[0].content != boothook || gravest(checkContent(VendorData, parts[len(parts)-1])) == "error") {
 			t.Errorf("our parts are damaged:\n%s", c.VendorData)
 		}
 	})

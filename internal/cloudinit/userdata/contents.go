@@ -19,10 +19,12 @@ type Contents struct {
 	Names []string
 	// Paths are those of write_files.
 	Paths []string
+
+	budget *budget // of the document that is being added
 }
 
 // ContentsOf takes the documents apart, as far as they are sound. It reports
-// false if one cannot be unpacked, so that it may hold anything.
+// false if one cannot be unpacked or is over budget, so that it may hold anything.
 func ContentsOf(d seed.Documents) (Contents, bool) {
 	var c Contents
 	for kind, document := range [...][]byte{d.UserData, d.VendorData, d.MetaData, d.NetworkConfig} {
@@ -34,12 +36,18 @@ func ContentsOf(d seed.Documents) (Contents, bool) {
 			return Contents{}, false
 		}
 		c.Texts = append(c.Texts, text)
-		parts, _ := split(text)
+		c.budget = new(budget)
+		parts, _ := c.budget.cut(text)
 		for _, p := range parts {
 			if Kind(kind) == MetaData || Kind(kind) == NetworkConfig {
 				p.mediaType = typeCloudConfig
 			}
-			c.addPart(p)
+			if p.parse(c.budget); !c.budget.exhausted() {
+				c.addPart(p)
+			}
+		}
+		if c.budget.exhausted() {
+			return Contents{}, false
 		}
 	}
 	return c, true
@@ -49,27 +57,19 @@ var shellHeader = regexp.MustCompile(`^\s*#![ \t]*\S*/(env +)?(ba|da|a|k|z)?sh\b
 
 func (c *Contents) addPart(p part) {
 	c.Texts = append(c.Texts, p.content)
-	text, mediaType := p.content, p.mediaType
-	if mediaType == typeJinja {
-		t, _ := maskTemplate(text)
-		text = t.masked.String()
-		mediaType = typeByHeader(text, typeUnknown)
+	if p.root != nil {
+		c.addValue(p.root)
 	}
-	switch mediaType {
+	switch mediaType, text := p.rendered(); mediaType {
 	case typeArchive:
-		if root, _ := parseYAML(text); root != nil {
-			c.addValue(root)
-		}
-		entries, _ := archiveEntries(text)
-		for _, entry := range entries {
+		for _, entry := range p.entries {
 			if entry.mediaType != typeArchive {
 				c.addPart(entry.part)
 			}
 		}
 	case typeCloudConfig, typeJSONPatch:
-		if root, _ := parseYAML(text); root != nil {
-			c.addValue(root)
-			c.addSettings(root)
+		if p.root != nil {
+			c.addSettings(p.root)
 		}
 	case typeBoothook:
 		_, script, _ := strings.Cut(text, "#cloud-boothook")
@@ -121,7 +121,7 @@ func (c *Contents) addSettings(config *value) {
 	}
 	for _, file := range config.getOrEmpty("write_files").items {
 		c.Paths = append(c.Paths, file.get("path").textOr(""))
-		c.Names = append(c.Names, strings.Split(file.get("owner").textOr(""), ":")...)
+		c.addSeparated(file.get("owner").textOr(""), ":")
 		if content := file.get("content").textOr(""); strings.Contains(file.get("encoding").textOr(""), "64") {
 			c.addBase64(content)
 		} else {
@@ -150,8 +150,13 @@ func (c *Contents) addNames(v *value) {
 }
 
 // addName takes a name, or several with commas between.
-func (c *Contents) addName(v *value) {
-	for name := range strings.SplitSeq(v.textOr(""), ",") {
+func (c *Contents) addName(v *value) { c.addSeparated(v.textOr(""), ",") }
+
+func (c *Contents) addSeparated(names, separator string) {
+	if !c.budget.spend(nodeCost * int64(strings.Count(names, separator))) {
+		return
+	}
+	for name := range strings.SplitSeq(names, separator) {
 		if name = strings.TrimSpace(name); name != "" {
 			c.Names = append(c.Names, name)
 		}

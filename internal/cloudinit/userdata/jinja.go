@@ -20,19 +20,18 @@ var (
 	jinjaClosing   = map[string]string{"{{": "}}", "{%": "%}", "{#": "#}"}
 )
 
-func checkTemplate(kind Kind, text string) findings {
-	header, _, _ := strings.Cut(text, "\n")
+func checkTemplate(kind Kind, p part) findings {
+	header, _, _ := strings.Cut(p.content, "\n")
 	if !strings.EqualFold(strings.TrimRight(header, " \t\r"), jinjaHeader) {
 		return findings{*start.errorf("Make `"+jinjaHeader+"` the whole of the very first line", "cloud-init does not take this for a template, and ignores it")}
 	}
-	t, fault := maskTemplate(text)
-	if fault != nil {
-		return findings{*fault}
+	if p.broken != nil {
+		return findings{*p.broken}
 	}
-	masked := t.masked.String()
-	switch typeByHeader(masked, typeUnknown) {
+	mediaType, masked := p.rendered()
+	switch mediaType {
 	case typeCloudConfig:
-		return t.checkCloudConfig(kind, masked)
+		return p.template.checkCloudConfig(kind, p.root, p.faults)
 	case typeScript, typeBoothook, typeJSONPatch:
 		return nil
 	}
@@ -143,8 +142,7 @@ func (t *template) broken(offset int, cause string) *Finding {
 }
 
 // checkCloudConfig reports no errors where rendering might put them right.
-func (t *template) checkCloudConfig(kind Kind, masked string) findings {
-	root, fs := parseYAML(masked)
+func (t *template) checkCloudConfig(kind Kind, root *value, fs findings) findings {
 	switch {
 	case root == nil && t.dynamic:
 		return findings{*position{fs[0].Line, fs[0].Column}.warningf("Check the rendered document, or boot it with `firstboot try`",

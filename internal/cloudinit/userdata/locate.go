@@ -54,13 +54,14 @@ type piece struct {
 	where    string // the document, and which part of it
 	number   int    // as cloud-init counts parts
 	name     string // its file name, if it has one
-	template string // as written, if it is one
+	written  string // with its Jinja, if it is a template
 	branches bool
 }
 
 func outlineOf(kind Kind, document []byte) outline {
 	text, fault := unwrap(document)
-	parts, splitFault := split(text)
+	var b budget
+	parts, splitFault := b.split(text)
 	o := outline{opaque: fault != nil || splitFault != nil}
 	for i, p := range parts {
 		next := piece{part: p, where: kind.String(), number: i + 1, name: fileNameOf(p)}
@@ -69,8 +70,15 @@ func outlineOf(kind Kind, document []byte) outline {
 			continue
 		}
 		if typeByHeader(p.content, "") == typeJinja {
-			t, broken := maskTemplate(p.content)
-			next.template, next.content, next.branches = p.content, t.masked.String(), t.branches
+			// It may be declared as another type.
+			if p.template == nil {
+				next.mediaType, next.parsed = typeJinja, parsed{}
+				if next.parse(&b); b.exhausted() {
+					return outline{opaque: true}
+				}
+			}
+			t, broken := next.template, next.broken
+			next.written, next.content, next.branches = p.content, t.masked.String(), t.branches
 			next.mediaType = typeByHeader(next.content, typeUnknown)
 			o.opaque = o.opaque || broken != nil || next.mediaType == typeUnknown
 		}
@@ -118,8 +126,8 @@ func (o outline) find(key string) (owner piece, list *value, sure bool) {
 		if p.mediaType != typeCloudConfig || !strings.Contains(p.content, key) {
 			continue
 		}
-		root, _ := parseYAML(p.content)
-		if p.branches || root == nil && p.template != "" {
+		root := p.root
+		if p.branches || root == nil && p.written != "" {
 			return piece{}, nil, false
 		}
 		if v := root.get(key); v != nil {
@@ -132,7 +140,7 @@ func (o outline) find(key string) (owner piece, list *value, sure bool) {
 }
 
 func (p piece) locateLine(line int) string {
-	if p.template != "" {
+	if p.written != "" {
 		line++ // the header is not rendered
 	}
 	if line > strings.Count(strings.TrimSuffix(p.content, "\n"), "\n")+1 || !p.keepsLines(1, line) {
@@ -191,7 +199,7 @@ var oneLineExpression = regexp.MustCompile(`\{\{\s*(v1\.|ds\.meta_data\.)?(local
 
 // keepsLines reports whether rendering leaves the start of line `to` as far from line `from` as it is written.
 func (p piece) keepsLines(from, to int) bool {
-	lines := strings.Split(p.template, "\n")
+	lines := strings.Split(p.written, "\n")
 	for i := from; i <= min(to, len(lines)); i++ {
 		for _, opening := range jinjaOpening.FindAllString(oneLineExpression.ReplaceAllString(lines[i-1], ""), -1) {
 			if i < to || opening != "{{" || strings.Contains(lines[i-1], "{{-") {

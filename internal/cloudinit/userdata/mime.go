@@ -86,8 +86,9 @@ func cutParts(body, boundary string) (messages []string) {
 
 // A splitter collects the leaves of a MIME message.
 type splitter struct {
-	parts []part
-	room  int // how many more bytes may be unpacked
+	budget *budget
+	parts  []part
+	room   int // how many more bytes may be unpacked
 }
 
 func (s *splitter) read(message string, depth int) *Finding {
@@ -144,6 +145,9 @@ func (s *splitter) addLeaf(p part, whole bool) *Finding {
 	if fault != nil {
 		fault.Part = p.label
 		return fault
+	}
+	if !p.unencoded && !s.budget.spend(textCost(p.content)) {
+		return overBudget()
 	}
 	if p.mediaType == typePlain || p.mediaType == typeUnknown || p.mediaType == typeScript {
 		p.mediaType = typeByHeader(p.content, p.mediaType)

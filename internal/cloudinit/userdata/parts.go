@@ -59,6 +59,7 @@ type part struct {
 	content   string
 	fields    []field // its MIME header
 	unencoded bool    // it went through the MIME parser as plain text
+	parsed
 }
 
 const (
@@ -112,51 +113,42 @@ func tooLarge() *Finding {
 	return nowhere.errorf("Let the guest download large files instead", "the document is larger than %d MiB, packed or unpacked", MaxSize>>20)
 }
 
-// split returns the parts of unwrapped user-data or vendor-data.
-func split(document string) ([]part, *Finding) {
+// split returns the parts of unwrapped user-data or vendor-data, parsed.
+func split(document string) ([]part, *Finding) { return new(budget).split(document) }
+
+func (b *budget) split(document string) ([]part, *Finding) {
+	parts, fault := b.cut(document)
+	for i := range parts {
+		parts[i].parse(b)
+	}
+	if b.exhausted() {
+		return nil, overBudget()
+	}
+	return parts, fault
+}
+
+// cut returns the parts without parsing them.
+func (b *budget) cut(document string) ([]part, *Finding) {
 	text, fault := gunzip(document, MaxSize)
 	if fault != nil || text == "" {
 		return nil, fault
 	}
+	if !b.spend(textCost(text)) {
+		return nil, overBudget()
+	}
 	if !strings.Contains(strings.ToLower(text[:min(len(text), 4096)]), "mime-version:") {
 		return []part{{mediaType: typeByHeader(text, typeUnknown), content: text}}, nil
 	}
-	s := splitter{room: MaxSize}
+	s := splitter{budget: b, room: MaxSize}
 	if fault := s.read(text, 0); fault != nil {
 		return nil, fault
 	}
 	return s.parts, nil
 }
 
-// An archiveEntry is a part inside a #cloud-config-archive.
-type archiveEntry struct {
-	part
-	at position
-}
-
-func archiveEntries(text string) (entries []archiveEntry, fs findings) {
-	const fix = "Write a list of entries that each have `type` and `content`"
-	root, fs := parseYAML(text)
-	if root == nil {
-		return nil, fs
-	}
-	if root.typ != listType {
-		return nil, findings{*root.errorf(fix, "the archive is %s, not a list, so cloud-init ignores it", root.typ)}
-	}
-	for _, item := range root.items {
-		content := item
-		if item.typ == mappingType {
-			content = item.get("content")
-		}
-		if content == nil || content.typ != textType {
-			fs.add(item.warningf(fix, "this entry has no text as its content"))
-			continue
-		}
-		if content.binary {
-			continue
-		}
-		mediaType := item.get("type").textOr(typeByHeader(content.text, typeCloudConfig))
-		entries = append(entries, archiveEntry{part{mediaType: mediaType, content: content.text}, content.position})
-	}
-	return entries, fs
+// archiveEntries returns the entries of an archive that stands alone.
+func archiveEntries(text string) ([]archiveEntry, findings) {
+	archive := part{content: text}
+	archive.parseArchive(new(budget))
+	return archive.entries, archive.faults
 }

@@ -34,40 +34,57 @@ var (
 // Secrets returns the values that a guest's output must be cleaned of, longest
 // first: passwords, hashes, tokens, private keys, and the lines of files that
 // only their owner may read. A secret with nothing to mark it as one is not found.
-func Secrets(d seed.Documents) []string {
-	found := secretSet{}
+// It reports false if a document is over budget, so that any text may be a secret.
+func Secrets(d seed.Documents) ([]string, bool) {
+	found := map[string]bool{}
 	for _, document := range [][]byte{d.UserData, d.VendorData, d.MetaData, d.NetworkConfig} {
+		s := secretSet{found, new(budget)}
 		text, _ := unwrap(document)
-		parts, fault := split(text)
+		parts, fault := s.budget.split(text)
 		if fault != nil {
-			found.searchText(text)
+			s.searchText(text)
 		}
 		for _, p := range parts {
-			found.searchText(p.content)
+			s.searchText(p.content)
+			for _, config := range p.configs() {
+				s.searchConfig(config)
+			}
 		}
-		for _, config := range cloudConfigs(parts) {
-			found.searchConfig(config)
+		if s.budget.exhausted() {
+			return nil, false
 		}
 	}
-	return slices.SortedFunc(maps.Keys(found), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.SortedFunc(maps.Keys(found), func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }), true
 }
 
-type secretSet map[string]bool
+type secretSet struct {
+	found  map[string]bool
+	budget *budget
+}
+
+// searchCost is that of a byte which goes through secretsInText.
+const searchCost = 32
 
 // add takes each line by itself, since a guest's output is quoted by the line.
 func (s secretSet) add(text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); len(line) >= minSecretLength && !notASecret.MatchString(line) {
-			s[line] = true
+		if line = strings.TrimSpace(line); len(line) >= minSecretLength && s.budget.spend(nodeCost) && !notASecret.MatchString(line) {
+			s.found[line] = true
 		}
 	}
 }
 
 func (s secretSet) searchText(text string) {
-	s.addMatches(privateKey, text)
+	if s.budget.exhausted() {
+		return
+	}
+	if strings.Contains(text, "PRIVATE KEY") {
+		s.addMatches(privateKey, text)
+	}
 	for line := range strings.Lines(text) {
 		lower := strings.ToLower(line)
-		if slices.ContainsFunc(secretHints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+		if slices.ContainsFunc(secretHints, func(hint string) bool { return strings.Contains(lower, hint) }) &&
+			s.budget.spend(searchCost*int64(len(line))) {
 			for _, pattern := range secretsInText {
 				s.addMatches(pattern, line)
 			}
@@ -103,7 +120,7 @@ func (s secretSet) searchValue(v *value) {
 		s.searchValue(item)
 	}
 	for _, p := range v.pairs {
-		if p.value.typ != boolType && secretKey.MatchString(p.key.text) {
+		if p.value.typ != boolType && s.budget.spend(searchCost*int64(len(p.key.text))) && secretKey.MatchString(p.key.text) {
 			s.add(p.value.textOr(""))
 		}
 		s.searchValue(p.value)

@@ -80,8 +80,8 @@ var noBreakSpace = regexp.MustCompile(`(?m)(^ *-?|\w:)\x{a0}`)
 // explainedBy adds a cause that no editor shows: a no-break space, as pasted
 // from a web page, where YAML needs a real one.
 func (fs findings) explainedBy(text string) findings {
-	if len(fs) == 0 {
-		return nil
+	if len(fs) == 0 || !strings.Contains(text, "\u00a0") {
+		return fs
 	}
 	if match := noBreakSpace.FindStringIndex(text); match != nil {
 		fs.add(positionAt(text, match[1]-len("\u00a0")).warningf("Replace it, and any others, with an ordinary space",

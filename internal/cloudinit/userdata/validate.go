@@ -38,12 +38,15 @@ func (rs remarks) faults() (n int) {
 	return n
 }
 
+// maxRemarks is how many of one part's remarks are put into words.
+const maxRemarks = 20 * maxFindings
+
 // validate holds a value to a rule of the table. cloud-init only logs what
 // its schema rejects, so every finding is a warning.
 func validate(v *value, rule string) (fs findings) {
 	var rs remarks
 	rs.check(v, schema.Named(rule), nil)
-	for _, r := range rs[:min(len(rs), 20*maxFindings)] {
+	for _, r := range rs[:min(len(rs), maxRemarks)] {
 		fs.add(r.say())
 	}
 	return fs

@@ -37,8 +37,8 @@ type value struct {
 	binary bool   // text is the base64 of a !!binary
 	items  []*value
 	pairs  []pair
-	weight int // how much it holds once every alias is expanded
-	height int // and how many levels
+	cost   int64 // of an alias to it
+	height int   // how many levels it has, with aliases expanded
 }
 
 type pair struct{ key, value *value }

@@ -9,13 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-const (
-	maxDepth = 100
-	// A node weighs nodeWeight, and its text a unit a byte. Aliases may add
-	// maxAliasWeight to a document.
-	nodeWeight     = 64
-	maxAliasWeight = MaxSize
-)
+const maxDepth = 100
 
 // cloud-init's parser allows a tab only inside quotes, block scalars and
 // comments, and ours takes it for white space anywhere. So tabs are parsed as
@@ -24,9 +18,18 @@ const tabMark = "\uE009"
 
 var markTabs = strings.NewReplacer("\\\t", "\\\t", "\t", tabMark)
 
-// parseYAML reads text as cloud-init's parser would. If that parser would give
-// up, the value is nil and the only finding says why.
+// parseYAML reads a document that is YAML as a whole.
 func parseYAML(text string) (*value, findings) {
+	return (&budget{spent: textCost(text)}).parseYAML(text)
+}
+
+// parseYAML reads text as cloud-init's parser would. If that parser would give
+// up, or the budget ends, the value is nil and the only finding says why.
+func (b *budget) parseYAML(text string) (*value, findings) {
+	most := mostYAMLCost(text)
+	if !b.afford(most) {
+		return nil, findings{*overBudget()}
+	}
 	if fault := checkEncoding(text); fault != nil {
 		return nil, findings{*fault}
 	}
@@ -34,7 +37,13 @@ func parseYAML(text string) (*value, findings) {
 	if strings.Contains(text, "\t") {
 		marked = markTabs.Replace(text)
 	}
-	documents, err := loadAsYAML11(marked)
+	documents, err := b.loadAsYAML11(marked)
+	if b.exhausted() {
+		return nil, findings{*overBudget()}
+	}
+	if err != nil || len(documents) > 1 {
+		b.spend(most) // for nodes that are parsed and never built
+	}
 	if err != nil {
 		return nil, findings{*syntaxFault(text, err)}
 	}
@@ -44,29 +53,38 @@ func parseYAML(text string) (*value, findings) {
 	if len(documents) > 1 {
 		return nil, findings{*brokenYAML(at(documents[1]), "a second document starts here", "Remove the `---`, and join the two")}
 	}
-	b := builder{source: text, anchors: map[string]*value{}}
-	root := b.build(documents[0].Content[0], 0, false)
-	if b.fault != nil {
-		return nil, findings{*b.fault}
+	tree := builder{source: text, budget: b, anchors: map[string]*value{}}
+	root := tree.build(documents[0].Content[0], 0, false)
+	if tree.fault != nil {
+		b.spend(most)
+		return nil, findings{*tree.fault}
 	}
-	return root, b.warnings
+	return root, tree.warnings
 }
 
 // missingSpace matches, from the character before it, where YAML 1.2 wants a
 // space and 1.1 does not: before a comment, and between a key and its [ or {.
 var missingSpace = regexp.MustCompile(`^(["'\]},]#|:[\[{])`)
 
+const (
+	maxRework  = 1 << 20 // bytes of one text that are parsed again
+	reworkCost = 16
+)
+
 // loadAsYAML11 supplies such spaces, for as long as that stays cheap.
-func loadAsYAML11(text string) ([]*yaml.Node, error) {
+func (b *budget) loadAsYAML11(text string) ([]*yaml.Node, error) {
 	for work := 0; ; work += len(text) {
 		documents, err := load(text)
 		var failure *yaml.LoadError
-		if !errors.As(err, &failure) || work > 1<<20 {
+		if !errors.As(err, &failure) || work > maxRework {
 			return documents, err
 		}
 		line := []rune(lineOf(text, failure.Mark.Line))
 		column := failure.Mark.Column - 1
 		if column < 1 || column >= len(line) || !missingSpace.MatchString(string(line[column-1:])) {
+			return nil, err
+		}
+		if !b.spend(reworkCost * int64(min(len(text), maxRework))) {
 			return nil, err
 		}
 		offset := offsetOfLine(text, failure.Mark.Line) + len(string(line[:column]))
