@@ -64,12 +64,31 @@ func buildSeed(cmd *cobra.Command, o *seedOptions, userData, output string) erro
 	if slices.ContainsFunc(slices.Concat(o.paths[:], o.keyFiles), func(input string) bool { return sameFile(input, output) }) {
 		return fmt.Errorf("%s is one of the documents: name another output", output)
 	}
-	// A seed may hold secrets.
-	if err := os.WriteFile(output, image, 0o600); err != nil {
+	if err := writePrivately(output, image); err != nil {
 		return err
 	}
 	newPrinter(cmd.OutOrStdout()).linef("Wrote %s: %d KiB, instance id %s", output, len(image)>>10, composed.InstanceID)
 	return nil
+}
+
+// writePrivately writes a file that only its owner can read, since a seed holds secrets.
+// A device or a pipe keeps its mode, which is the system's business.
+func writePrivately(path string, content []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	info, err := f.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		// In this order, a file that cannot be made private is left as it was.
+		if err = f.Chmod(0o600); err == nil {
+			err = f.Truncate(0)
+		}
+	}
+	if err == nil {
+		_, err = f.Write(content)
+	}
+	return errors.Join(err, f.Close())
 }
 
 func sameFile(a, b string) bool {
