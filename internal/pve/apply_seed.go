@@ -193,7 +193,7 @@ func (r *run) buildSeed(ctx context.Context, record *SeedRecord) ([]byte, error)
 	settings.Boothook = verdict.Reporter(proofs)
 	settings.InstanceID = cmp.Or(record.InstanceID, "firstboot-"+fingerprint(rand.Text())[:20])
 	rerun := !r.creating || record.Generation > 1
-	settings.ForceInstanceID, settings.Rerun = rerun, rerun
+	settings.ForceInstanceID, settings.Rerun, settings.KeepHostKeys = rerun, rerun, rerun
 
 	composed, err := userdata.Compose(r.spec.CloudInit.Documents, settings)
 	if err != nil {

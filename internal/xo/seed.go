@@ -72,7 +72,7 @@ func (p *payload) build(spec Spec, nonce string) error {
 	}
 	c := spec.CloudInit
 	token := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", nonce, c.Documents)))
-	settings := userdata.Settings{InstanceID: instancePrefix + token, ForceInstanceID: c.Rerun, Rerun: c.Rerun}
+	settings := userdata.Settings{InstanceID: instancePrefix + token, ForceInstanceID: c.Rerun, Rerun: c.Rerun, KeepHostKeys: c.Rerun}
 	if c.wantsVerdict() {
 		settings.Boothook = verdict.Reporter(verdict.Proofs{}) // nobody but root can write to xenstore
 	}

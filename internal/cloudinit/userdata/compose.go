@@ -32,9 +32,11 @@ type Settings struct {
 	// Amends is whether the seed has the instance id of an earlier one that the guest
 	// may have booted with. Only name, keys, password, addresses or DNS differ.
 	Amends bool
-	// Rerun is whether an earlier instance may have booted. The SSH host keys
-	// stay, and no disk is formatted or partitioned again.
+	// Rerun is whether an earlier instance may have booted. No disk is then
+	// formatted or partitioned again, and the keys of earlier seeds go.
 	Rerun bool
+	// KeepHostKeys keeps the SSH host keys that the disk has.
+	KeepHostKeys bool
 	// RetiredKeys has the KeyID of keys that earlier seeds delivered, for a guest
 	// that has no record of them. One that is still in SSHKeys stays.
 	RetiredKeys []string
@@ -82,6 +84,9 @@ func Compose(documents seed.Documents, s Settings) (Composed, error) {
 		}
 	} else {
 		c.noteWhatAnotherAgentMisses()
+	}
+	if err := c.keepUserData(); err != nil {
+		return Composed{}, err
 	}
 	c.result.Documents = seed.Documents{
 		UserData: bytesOf(c.text[UserData]), VendorData: bytesOf(c.text[VendorData]),

@@ -30,7 +30,7 @@ func everySetting() Settings {
 			{Index: 1, MAC: "52:54:00:12:34:00", IPv4: "dhcp", IPv6: "auto"},
 			{Index: 0, MAC: "BC:24:11:00:00:01", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"},
 		},
-		Rerun: true, Boothook: []byte(boothook),
+		KeepHostKeys: true, Rerun: true, Boothook: []byte(boothook),
 	}
 }
 
@@ -208,6 +208,9 @@ func TestComposeKeepsVendorDataInAnyForm(t *testing.T) {
 	} {
 		composed := mustCompose(t, seed.Documents{VendorData: []byte(c.given)}, Settings{Upgrade: true, Boothook: []byte(boothook)})
 		types, contents := readParts(t, composed.VendorData)
+		if settingsLine.MatchString(contents[0]) {
+			types, contents = types[1:], contents[1:]
+		}
 		if !slices.Equal(types, slices.Concat([]string{typeBoothook}, c.types, []string{typeCloudConfig})) ||
 			!slices.Equal(contents, slices.Concat([]string{boothook}, c.contents, []string{"#cloud-config\npackage_upgrade: true\n"})) {
 			t.Errorf("%q gives\n%s", c.given, composed.VendorData)
@@ -383,7 +386,7 @@ func FuzzCompose(f *testing.F) {
 			t.Errorf("meta-data lacks the id %q: %v\n%s", c.InstanceID, fs, c.MetaData)
 		}
 		parts, _ := split(string(c.VendorData))
-		if c.RunsBoothook && (len(parts) < 2 || parts[0].content != boothook || gravest(checkContent(VendorData, parts[len(parts)-1])) == "error") {
+		if c.RunsBoothook && (len(parts) < 3 || parts[1].content != boothook || gravest(checkContent(VendorData, parts[len(parts)-1])) == "error") {
 			t.Errorf("our parts are damaged:\n%s", c.VendorData)
 		}
 	})

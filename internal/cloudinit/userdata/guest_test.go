@@ -48,8 +48,8 @@ func TestRealGuestAppliesTheMerge(t *testing.T) {
 	}, userdata.Settings{
 		Name: "no", User: "ops", Password: "two: words", SSHKeys: []string{"ssh-ed25519 AAAAours ours"},
 		Nameservers: []string{"192.0.2.53"}, SearchDomains: []string{"example.com"},
-		Interfaces: []userdata.Interface{{MAC: "52:54:00:12:34:00", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1"}},
-		Rerun:      true, Boothook: verdict.Reporter(verdict.Proofs{}),
+		Interfaces:   []userdata.Interface{{MAC: "52:54:00:12:34:00", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1"}},
+		KeepHostKeys: true, Rerun: true, Boothook: verdict.Reporter(verdict.Proofs{}),
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -35,7 +35,7 @@ func TestRealGuestsGetNameServers(t *testing.T) {
 			address  string
 		}{
 			"static": {userdata.Settings{
-				Name: "web1", User: "ops", Password: "secret", Rerun: true,
+				Name: "web1", User: "ops", Password: "secret", KeepHostKeys: true, Rerun: true,
 				HostNameservers: servers, HostSearchDomains: domains,
 				Interfaces: []userdata.Interface{{MAC: mac, IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1"}},
 			}, "192.0.2.10/24"},

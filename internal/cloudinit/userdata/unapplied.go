@@ -55,7 +55,7 @@ func (c *composer) noteWhatCloudInitMisses() {
 	off := !c.vendorDataRuns(typeCloudConfig)
 	if off {
 		c.noteVendorSettings(because)
-		c.noteIf(c.Rerun && !c.config.get("ssh_deletekeys").isFalse(), "The SSH host keys are not kept when cloud-init runs again, "+because)
+		c.noteIf(c.KeepHostKeys && !c.config.get("ssh_deletekeys").isFalse(), "The SSH host keys are not kept when cloud-init runs again, "+because)
 	} else {
 		c.noteWhatTheDocumentsOverrule()
 	}

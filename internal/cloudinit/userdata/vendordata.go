@@ -9,15 +9,16 @@ import (
 // yieldToEarlierParts makes cloud-init keep every value that it already has.
 const yieldToEarlierParts = "dict(no_replace,recurse_dict)+list()+str()"
 
-// composeVendorData puts the boothook before the user's own parts, so that it
-// runs first, and our settings after them, where they only fill gaps. User-data
+// composeVendorData puts the boothooks before the user's own parts, so that they
+// run first, and our settings after them, where they only fill gaps. User-data
 // outranks all of vendor-data.
 func (c *composer) composeVendorData() error {
 	settings, err := c.vendorSettings()
 	if err != nil {
 		return err
 	}
-	if len(c.Boothook) == 0 && len(settings.pairs) == 0 {
+	c.noteHook()
+	if len(c.Boothook) == 0 && !c.wantsHook() && len(settings.pairs) == 0 {
 		return nil
 	}
 	if c.vendorFault != nil {
@@ -25,6 +26,10 @@ func (c *composer) composeVendorData() error {
 	}
 
 	var parts []part
+	if c.wantsHook() {
+		// The reporter starts after it, and so never speaks for settings that are yet to be applied.
+		parts = append(parts, part{mediaType: typeBoothook, content: c.hook(settings), fields: []field{attachment("firstboot-hook")}})
+	}
 	if len(c.Boothook) > 0 {
 		parts = append(parts, part{mediaType: typeBoothook, content: string(c.Boothook), fields: []field{attachment("firstboot-reporter")}})
 	}
@@ -37,7 +42,6 @@ func (c *composer) composeVendorData() error {
 	}
 	c.text[VendorData] = joinParts(parts)
 	c.result.RunsBoothook = len(c.Boothook) > 0 && c.vendorDataRuns(typeBoothook)
-	c.result.AppliesSettings = c.result.RunsBoothook
 	return nil
 }
 
@@ -67,7 +71,7 @@ func (c *composer) vendorSettings() (*value, error) {
 	if c.Upgrade {
 		settings.set("package_upgrade", boolValue(true))
 	}
-	if c.Rerun {
+	if c.KeepHostKeys {
 		settings.set("ssh_deletekeys", boolValue(false))
 	}
 	return settings, nil

@@ -89,6 +89,14 @@ func (w *Watch) rule(e evidence) Verdict {
 	ruling := func(status Status, detail string, quotes ...[]string) Verdict {
 		return Verdict{Status: status, Detail: detail, Quotes: slices.Concat(quotes...)}
 	}
+	if detail, rest := unappliedSettings(e); detail != "" {
+		first := w.rule(rest)
+		if first.Status != Failed {
+			return ruling(Failed, detail, e.errors)
+		}
+		first.Detail += " " + detail
+		return first
+	}
 	for _, fatal := range fatalSigns {
 		if e.has(fatal.sign) {
 			others := func(warning string) bool { return signOf(warning) != fatal.sign }
@@ -119,6 +127,35 @@ func (w *Watch) rule(e evidence) Verdict {
 		return ruling(Degraded, "cloud-init applied the seed, with warnings. `cloud-init status --long` in the guest lists them.", e.warnings)
 	}
 	return ruling(Done, "cloud-init applied the seed.")
+}
+
+// settingsSteps says what a failed step of the settings hook has left undone. The reporter lists them as modules.
+var settingsSteps = map[string]string{
+	"settings-hook":     "apply the VM's settings",
+	"settings-disks":    "set up its disks without risk to their data",
+	"settings-keys":     "replace the SSH keys",
+	"settings-password": "change the password",
+	"settings-hosts":    "take the old name out of /etc/hosts",
+	"settings-network":  "apply the new addresses or name servers",
+}
+
+// unappliedSettings describes the failures of the settings hook, and returns the evidence without them.
+func unappliedSettings(e evidence) (detail string, rest evidence) {
+	var undone []string
+	rest = e
+	rest.failed = nil
+	for _, name := range e.failed {
+		if step, ours := settingsSteps[name]; ours {
+			undone = append(undone, step)
+		} else {
+			rest.failed = append(rest.failed, name)
+		}
+	}
+	if undone == nil {
+		return "", e
+	}
+	return "The guest could not " + strings.Join(undone, ", nor ") + ". Its /run/firstboot-settings/failures has the cause. " +
+		"Mend that and restart the VM: each boot tries again.", rest
 }
 
 func (w *Watch) interruptionDetail(e evidence) string {

@@ -10,6 +10,7 @@ run=$root/run/firstboot
 log=$root/var/log/cloud-init.log
 output_log=$root/var/log/cloud-init-output.log
 result=$root/run/cloud-init/result.json
+unapplied=$root/run/firstboot-settings/failures # of the settings hook: a step's name and a sentence on each line
 beat=3       # seconds between repeats; a serial port has no scrollback
 repeats=1200 # of a result that is not a failure
 newline='
@@ -82,6 +83,19 @@ classify() {
 	esac
 }
 
+# Adds this boot's failures of the settings hook to a result. They are never saved, since the next boot tries again.
+add_unapplied() {
+	case $fields in 'report state=running '*) return ;; esac
+	[ -s "$unapplied" ] || return
+	while read -r step sentence; do
+		sentence="error $sentence" count=${rest#* lines=} names=${fields#* failed=}
+		report="${report}firstboot/2 ${#sentence} $sentence$newline"
+		rest=" lines=$((${count%% *} + 1)) ${count#* }"
+		case $names in ' '*) ;; *) step=$step, ;; esac
+		fields="${fields%% failed=*} failed=$step$names"
+	done <"$unapplied"
+}
+
 # Makes a report, of either format, the present one: in report, summary and the file in /run.
 present() {
 	report=
@@ -92,6 +106,7 @@ present() {
 			fields=${payload%% lines=*}
 			rest=${payload#"$fields"}
 			case $line in firstboot/1*) fields="$fields stopped= doubted= steps= proof=" ;; esac
+			add_unapplied
 			classify "$fields"
 			payload=$fields$proof$rest
 			summary="firstboot/2 ${#payload} $payload"

@@ -198,7 +198,8 @@ runcmd:
 		"log_util.py[WARNING]: Running module scripts-user (<module 'cloudinit.config.cc_scripts_user' from ")
 	v.read("/var/lib/cloud/instance/boot-finished")
 	v.awaitPrinted("FAILED\x1b[0m] Failed to start ")
-	v.awaitReport("report state=finished module= failed=package-update-upgrade-install,scripts-user signs=warning,script,error lines=",
+	v.awaitReport("report state=finished module= failed=package-update-upgrade-install,scripts-user signs=warning,error "+
+		"stopped=runcmd:3::127,runcmd:4:sh:7 doubted= steps=runcmd:2:echo,runcmd:3:,runcmd:4:sh proof= lines=",
 		"output /var/lib/cloud/instance/scripts/runcmd: 3: foo: not found", "error ('scripts-user', RuntimeError(")
 }
 

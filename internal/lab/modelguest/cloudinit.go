@@ -14,15 +14,17 @@ const (
 	cloudInitVersion = "25.1.4"
 	bannerTime       = "Mon, 02 Jan 2006 15:04:05 -0700"
 
-	runDir          = "/run/cloud-init"
-	instanceDir     = "/var/lib/cloud/instance"
-	instanceIDFile  = "/var/lib/cloud/data/instance-id"
-	bootcmdScript   = "/var/tmp/cloud-init/tmpbootcmd.sh"
-	userScriptDir   = instanceDir + "/scripts"
-	vendorScriptDir = userScriptDir + "/vendor"
-	manualCleanFile = instanceDir + "/manual-clean"
-	debugLog        = "/var/log/cloud-init.log"
-	outputLog       = "/var/log/cloud-init-output.log"
+	runDir           = "/run/cloud-init"
+	instanceDir      = "/var/lib/cloud/instance"
+	instanceIDFile   = "/var/lib/cloud/data/instance-id"
+	bootcmdScript    = "/var/tmp/cloud-init/tmpbootcmd.sh"
+	userScriptDir    = instanceDir + "/scripts"
+	vendorScriptDir  = userScriptDir + "/vendor"
+	manualCleanFile  = instanceDir + "/manual-clean"
+	userConfigName   = "cloud-config.txt"
+	vendorConfigName = "vendor-cloud-config.txt"
+	debugLog         = "/var/log/cloud-init.log"
+	outputLog        = "/var/log/cloud-init-output.log"
 )
 
 // cloudInit is one run of cloud-init, from its first stage to its last.
@@ -36,9 +38,10 @@ type cloudInit struct {
 	stage  *stage
 	// interrupted is set once a shutdown has cut the run short.
 	interrupted bool
-	module      string    // the last one that started
-	reporter    *reporter // nil unless the seed holds firstboot's
-	outputStart int       // where this run begins in the output log
+	module      string      // the last one that started
+	reporter    *reporter   // nil unless the seed holds firstboot's
+	unapplied   [][2]string // the steps of firstboot's settings hook that failed, and why
+	outputStart int         // where this run begins in the output log
 
 	outputMu sync.Mutex // commands in a pipeline write at the same time
 }
@@ -166,7 +169,6 @@ func (c *cloudInit) adoptDatasource() {
 	c.system.write(instanceIDFile, c.source.instanceID+"\n")
 	c.system.write(runDir+"/.instance-id", c.source.instanceID+"\n")
 	c.system.remove(instanceDir + "/boot-finished")
-	c.system.write(instanceDir+"/user-data.txt", c.source.userData)
 	c.system.write(instanceDir+"/vendor-data.txt", c.source.vendorData)
 	c.debug("stages.py", "Loaded datasource "+c.source.name)
 	c.debug("main.py", fmt.Sprintf("[local] init will now be targeting instance id: %s. new=%s",
@@ -184,9 +186,13 @@ func (c *cloudInit) adoptDatasource() {
 
 // loadConfig consumes the documents. User-data wins over vendor-data, key by key.
 func (c *cloudInit) loadConfig() {
-	c.config = c.consume(c.source.userData, userScriptDir)
+	c.config = c.consume(c.storeUserData(), userScriptDir)
+	c.saveConfig(userConfigName, c.config)
+	own := c.config
 	if enabled(fields(c.config["vendor_data"])["enabled"], true) {
-		c.config = merger{}.mappings(c.config, c.consume(c.source.vendorData, vendorScriptDir))
+		vendor := c.consume(split(c.source.vendorData), vendorScriptDir)
+		c.saveConfig(vendorConfigName, vendor)
+		c.config = merger{}.mappings(own, vendor)
 	}
 	if enabled(c.config["manual_cache_clean"], false) {
 		c.system.write(manualCleanFile, "")
@@ -198,6 +204,11 @@ func (c *cloudInit) loadConfig() {
 			break
 		}
 	}
+}
+
+func (c *cloudInit) saveConfig(name string, config mapping) {
+	encoded, _ := json.Marshal(config) // what JSON cannot hold is of no use to a later boot
+	c.system.write(instanceDir+"/"+name, string(encoded))
 }
 
 // schemaKeys are the top-level keys that cloud-init's schema allows.

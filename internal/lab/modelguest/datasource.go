@@ -86,13 +86,12 @@ func readFilesystem(content fs.File, size int64) filesystem.FileSystem {
 // probeOrder is the order in which the image's kernel names drives.
 var probeOrder = []guest.Bus{guest.Virtio, guest.SCSI, guest.IDE, guest.SATA}
 
-// seedMedia returns the seeds that the kernel sees, in the order in which
-// cloud-init tries them: the last device name first.
-func seedMedia(drives []guest.Drive, traits guest.Traits) []medium {
+// devices returns the drives that the kernel sees, by their names.
+func devices(drives []guest.Drive, traits guest.Traits) map[string]guest.Drive {
 	drives = slices.SortedFunc(slices.Values(drives), func(a, b guest.Drive) int {
 		return cmp.Or(slices.Index(probeOrder, a.Bus)-slices.Index(probeOrder, b.Bus), a.Index-b.Index)
 	})
-	var media []medium
+	named := map[string]guest.Drive{}
 	next := map[string]rune{"sr": '0', "sd": 'a', "vd": 'a'}
 	for _, drive := range drives {
 		driver := "sd"
@@ -104,10 +103,19 @@ func seedMedia(drives []guest.Drive, traits guest.Traits) []medium {
 		case drive.CDROM:
 			driver = "sr"
 		}
-		device := fmt.Sprintf("/dev/%s%c", driver, next[driver])
+		named[fmt.Sprintf("/dev/%s%c", driver, next[driver])] = drive
 		next[driver]++
+	}
+	return named
+}
+
+// seedMedia returns the seeds that the kernel sees, in the order in which
+// cloud-init tries them: the last device name first.
+func seedMedia(drives []guest.Drive, traits guest.Traits) []medium {
+	var media []medium
+	for device, drive := range devices(drives, traits) {
 		if v, loaded := drive.Volume.(*volume); loaded && v.system == nil {
-			if seed, ok := mount(v.data, v.Size()); ok {
+			if seed, ok := mount(v.bytes(), v.Size()); ok {
 				seed.device = device + seed.partition
 				media = append(media, seed)
 			}

@@ -23,6 +23,7 @@ var (
 	initModules = []module{
 		{"bootcmd", true, (*cloudInit).bootcmd},
 		{"write-files", false, func(c *cloudInit) string { return c.writeFiles(false) }},
+		{"disk_setup", false, (*cloudInit).setUpDisks},
 		{"update_hostname", true, (*cloudInit).updateHostname},
 		{"users-groups", false, (*cloudInit).createUsers},
 		{"ssh", false, (*cloudInit).configureSSH},
@@ -49,6 +50,9 @@ func (c *cloudInit) runModules(modules []module) {
 	for _, m := range modules {
 		if c.interrupted || c.ctx.Err() != nil {
 			return
+		}
+		if m.name == "disk_setup" && c.config["disk_setup"] == nil && c.config["fs_setup"] == nil {
+			continue // and leaves no marker, so that it runs once its keys appear
 		}
 		event := strings.Replace(c.stage.name, "init", "init-network", 1) + "/config-" + m.name
 		python := strings.ReplaceAll(m.name, "-", "_")
@@ -207,7 +211,9 @@ func (c *cloudInit) updateHostname() string {
 	fqdn = cmp.Or(fqdn, c.source.hostname, hostname, c.currentHostname())
 	short, _, _ := strings.Cut(fqdn, ".")
 	hostname = cmp.Or(hostname, short)
-	if enabled(c.config["manage_etc_hosts"], false) {
+	if c.config["manage_etc_hosts"] == "localhost" {
+		c.system.addLine("/etc/hosts", "127.0.1.1\t"+fqdn+" "+hostname)
+	} else if enabled(c.config["manage_etc_hosts"], false) {
 		c.system.write("/etc/hosts", fmt.Sprintf("127.0.1.1 %s %s\n127.0.0.1 localhost\n", fqdn, hostname))
 	}
 	if enabled(c.config["prefer_fqdn_over_hostname"], false) {

@@ -126,9 +126,9 @@ func archived(archive string) []part {
 
 // consume handles each part of a document, and returns the merged cloud-config.
 // Scripts are kept in scriptDir for the final stage.
-func (c *cloudInit) consume(document, scriptDir string) mapping {
+func (c *cloudInit) consume(parts []part, scriptDir string) mapping {
 	var config mapping
-	for _, p := range split(document) {
+	for _, p := range parts {
 		if p.kind == "text/jinja2" {
 			if p.content = c.render(p.content); !jinjaMarkup.MatchString(p.content) {
 				p.kind = kindOf(p.content, p.kind)
@@ -209,7 +209,9 @@ func (c *cloudInit) render(template string) string {
 func (c *cloudInit) boothook(name, content string) {
 	script := strings.TrimSpace(strings.TrimPrefix(strings.ReplaceAll(content, "\r\n", "\n"), "#cloud-boothook"))
 	c.system.write(name, script+"\n")
-	if reportFormat(script) > 0 {
+	if isSettingsHook(script) {
+		c.runSettingsHook(script)
+	} else if reportFormat(script) > 0 {
 		c.startReporter(script)
 	} else if c.runScript(name) != 0 {
 		c.warn("log_util.py", "Boothooks script "+name+" execution error")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -130,14 +131,20 @@ func (r *reporter) finish(errs []string) {
 
 // publish saves the report, and sends it through every channel that the machine has.
 func (r *reporter) publish() {
-	kind, lasting := r.report.kind(), r.report
+	told, lasting := r.report, r.report
+	for _, step := range r.unapplied {
+		if told.State != "running" {
+			told.Failed, told.Texts = append([]string{step[0]}, told.Failed...), append(slices.Clone(told.Texts), "error "+step[1])
+		}
+	}
+	kind := told.kind()
 	if kind == running {
 		lasting.State = "interrupted" // this stands if the power goes before the end
 	}
 	encoded, _ := json.Marshal(saved{r.machine.hardware.UUID, r.boots, lasting}) // holds only text and numbers
 	r.system.write(savedFile, string(encoded))
 
-	lines := r.report.lines(r.format, r.proofs[kind], r.source.instanceID)
+	lines := told.lines(r.format, r.proofs[kind], r.source.instanceID)
 	text := strings.Join(lines, "\n") + "\n"
 	r.system.write(reportFile, text)
 	r.show("\n"+text, kind)

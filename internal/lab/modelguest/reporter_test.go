@@ -185,6 +185,7 @@ func TestLaterBoots(t *testing.T) {
 			r.expect(r.listen("", time.Minute), "not firstboot")
 		}
 		r.boot("", secondReporter)
+		r.expect(r.listen("", time.Minute), "proof=DONE ")
 		r.expect(r.listen("", time.Minute), "not firstboot")
 		r.expect(r.report(), "proof=DONE ")
 	})

@@ -89,7 +89,12 @@ func (c *cloudInit) configureSSH() string {
 		c.say("Generating public/private ed25519 key pair.\nYour identification has been saved in " + hostKey)
 	}
 
-	keys := slices.Concat(c.source.publicKeys, texts(c.config["ssh_authorized_keys"]))
+	c.authorizeAll(slices.Concat(c.source.publicKeys, texts(c.config["ssh_authorized_keys"])))
+	return ""
+}
+
+// authorizeAll gives keys to the default user and to root.
+func (c *cloudInit) authorizeAll(keys []string) {
 	_, name := c.users()
 	c.system.authorize(name, "", keys)
 	refusal := ""
@@ -98,7 +103,6 @@ func (c *cloudInit) configureSSH() string {
 			`the user \"%s\" rather than the user \"root\".';echo;sleep 10;exit 142" `, cmp.Or(name, "NONE"))
 	}
 	c.system.authorize("root", refusal, keys)
-	return ""
 }
 
 // keysToConsole prints on the console itself, so nothing of it is in the output log.
@@ -166,14 +170,19 @@ func (s *system) addUser(name string, settings mapping) {
 
 // setPassword stores a hash as it is. Plain text gets a stand-in for yescrypt.
 func (s *system) setPassword(name, password string) {
+	if !strings.HasPrefix(password, "$") {
+		password = fmt.Sprintf("$y$model$%x", sha256.Sum256([]byte(password)))
+	}
+	s.setHash(name, password)
+}
+
+func (s *system) setHash(name, hash string) {
 	record := s.record("/etc/shadow", name)
 	if len(record) < 2 {
 		return
 	}
 	old := strings.Join(record, ":")
-	if record[1] = password; !strings.HasPrefix(password, "$") {
-		record[1] = fmt.Sprintf("$y$model$%x", sha256.Sum256([]byte(password)))
-	}
+	record[1] = hash
 	s.write("/etc/shadow", strings.Replace(s.text("/etc/shadow"), old, strings.Join(record, ":"), 1))
 }
 

@@ -12,7 +12,7 @@ import (
 
 // volume is a disk of any size, of which only the leading bytes are stored.
 type volume struct {
-	data   []byte  // never changed, so clones share it; zeros follow it
+	data   []byte  // replaced under mu and never edited, so clones share it; zeros follow it
 	system *system // nil unless an operating system is installed
 
 	mu      sync.Mutex
