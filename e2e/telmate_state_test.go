@@ -241,5 +241,12 @@ func TestStateOfTheSmallResourcesSwitchesWithoutAWrite(t *testing.T) {
 	lab.WritesNothing(func() { w.Apply().Says("0 added, 1 changed, 0 destroyed") })
 
 	w.Resources(append(others, disk.With(`user_data = "#cloud-config\nhostname: b\n"`))...).Apply().Says("0 added, 2 changed, 0 destroyed")
-	assertConfig(t, lab.Only("web1"), map[string]string{"ide2": seed + ",serial=*", "scsi0": "size=10G"})
+	assertConfig(t, lab.Only("web1"), map[string]string{"ide2": w.Resource("proxmox_cloud_init_disk.s").Text("id"), "scsi0": "size=10G"})
+	if content, err := lab.ReadVolume("n1", seed); string(content) != "ISO" {
+		t.Errorf("the file that another state may share holds %q (%v)", content, err)
+	}
+	w.Destroy()
+	if _, err := lab.ReadVolume("n1", seed); err == nil {
+		t.Error("the former file outlived the last VM that had it")
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"firstboot/internal/lab/guest"
 	"firstboot/internal/lab/modelguest"
@@ -67,9 +68,14 @@ func (l *Lab) start(ctx context.Context, options Options) (err error) {
 // GuestsVariable is the environment variable that names the kind of guest.
 const GuestsVariable = "FIRSTBOOT_LAB_GUESTS"
 
+// addressesVariable holds firstboot's clients to the lab, whatever address they are given.
+const addressesVariable = "FIRSTBOOT_LAB"
+
 // Env returns the variables that point every client at the lab, with every right.
 func (l *Lab) Env() []string {
-	return slices.Concat(l.Proxmox.Env(), l.XenOrchestra.Env(), []string{GuestsVariable + "=" + string(l.guests.Kind())})
+	addresses := append(l.Proxmox.Addresses(), strings.TrimPrefix(l.XenOrchestra.URL(), "ws://"))
+	return slices.Concat(l.Proxmox.Env(), l.XenOrchestra.Env(),
+		[]string{addressesVariable + "=" + strings.Join(addresses, " "), GuestsVariable + "=" + string(l.guests.Kind())})
 }
 
 // Close stops both APIs and every guest, and discards all that they stored.

@@ -91,7 +91,11 @@ func (r *run) allocate(ctx context.Context, o origin, record Record, interrupted
 			r.vm = nil
 			return err
 		}
-		err = r.request(ctx, o)
+		if o.restores() {
+			err = r.restore(ctx, o)
+		} else {
+			err = r.request(ctx, o)
+		}
 		if err == nil {
 			if o.restores() {
 				r.vm.Record.Marker = ""
@@ -102,7 +106,10 @@ func (r *run) allocate(ctx context.Context, o origin, record Record, interrupted
 			return fmt.Errorf("VM %d is not ready: %w", id, err)
 		}
 
-		if inDoubt = inDoubt || pveapi.Unanswered(err); inDoubt {
+		// The id is checked before its owner, or a late request could land in between and pass for another run's.
+		free, freeErr := r.isFree(ctx, id)
+		lost := freeErr == nil && !free || pveapi.Says(err, "already exists")
+		if inDoubt = inDoubt || pveapi.Unanswered(err); inDoubt && (lost || !free) {
 			vm, lookErr := r.claimed(ctx, r.vm.Ref)
 			if lookErr != nil {
 				return errors.Join(err, lookErr)
@@ -113,8 +120,6 @@ func (r *run) allocate(ctx context.Context, o origin, record Record, interrupted
 			}
 		}
 		r.vm = nil
-		free, freeErr := r.isFree(ctx, id)
-		lost := freeErr == nil && !free || pveapi.Says(err, "already exists")
 		switch {
 		case lost && r.spec.VMID != 0:
 			return fmt.Errorf("the id %d is taken: choose another, or import the VM that has it (%w)", id, err)
@@ -149,6 +154,29 @@ func (r *run) request(ctx context.Context, o origin) error {
 	}
 	params[idParam] = r.vm.id()
 	_, err := r.task(ctx, http.MethodPost, path, params)
+	return err
+}
+
+// restore follows a request whose reply is lost by its task, since a restored VM bears no marker.
+func (r *run) restore(ctx context.Context, o origin) error {
+	lastTask := func() (pveapi.UPID, error) { return r.api.LastTask(ctx, o.vm.Node, r.vm.VMID, "qmrestore") }
+	earlier, err := lastTask()
+	for retry := (retrier{}); err == nil; {
+		if err = r.request(ctx, o); !pveapi.Unanswered(err) {
+			break
+		}
+		giveUp := retry.after(ctx, r.Engine, err)
+		switch latest, lookErr := lastTask(); {
+		case lookErr != nil:
+			return errors.Join(err, lookErr)
+		case latest != earlier && latest.User() == r.api.Identity():
+			ctx, cancel := r.bounded(ctx)
+			defer cancel()
+			_, err = r.api.Wait(ctx, latest)
+			return err
+		}
+		err = giveUp
+	}
 	return err
 }
 

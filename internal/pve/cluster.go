@@ -23,6 +23,8 @@ type Cluster struct {
 	Missing map[string]bool
 	// Identity is the token or the user that asks.
 	Identity string
+	// Unused has the sizes of the VM's detached volumes.
+	Unused map[string]int64
 }
 
 // Release is a version of Proxmox VE, such as 8.4.
@@ -184,6 +186,7 @@ func (e *Engine) SurveyRoutes(ctx context.Context, cluster *Cluster, node string
 
 // surveyFor adds what planning this Spec on this node needs to know.
 func (e *Engine) surveyFor(ctx context.Context, cluster *Cluster, spec Spec, vm *VM, node string) error {
+	cluster.Unused = e.unusedSizes(ctx, vm)
 	needsRoute := spec.CloudInit != nil
 	for slot, drive := range spec.Drives {
 		needsRoute = needsRoute || isURL(drive.Image)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"time"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
@@ -28,6 +29,36 @@ func (e *Engine) upload(ctx context.Context, node, volume string, data []byte) e
 		return fmt.Errorf("uploading %s to node %s: %w", volume, node, err)
 	}
 	return nil
+}
+
+// fileMark tells one writing of a file from another, as far as the API shows: by its size and time.
+// It is "" for a file that is not there, and ErrUnreachable where that cannot be known.
+func (e *Engine) fileMark(ctx context.Context, node, volume string) (string, error) {
+	resources, err := e.lists.resources(ctx, recently())
+	if online, known := nodesOf(resources)[node]; err == nil && known && !online {
+		return "", fmt.Errorf("%s: %w while node %s is offline", volume, ErrUnreachable, node)
+	}
+	// A miss is confirmed afresh, since the same run may just have put it there.
+	for _, since := range []time.Time{e.lists.sinceChange(), time.Now()} {
+		var files []storedFile
+		if err == nil {
+			files, err = e.lists.content(ctx, since, node, storageOf(volume), pveapi.Params{"content": contentOf(volume)})
+		}
+		for _, file := range files {
+			if file.VolID == volume {
+				return fmt.Sprintf("%d@%d", file.Size, file.CTime), nil
+			}
+		}
+	}
+	return "", e.unreachable(volume, err)
+}
+
+// unreachable marks a failure to read a thing that may well exist.
+func (e *Engine) unreachable(what string, err error) error {
+	if _, _, forbidden := pveapi.Forbidden(err); forbidden || pveapi.Unanswered(err) || pveapi.Says(err, "is not online", "unable to activate", "hostname lookup") {
+		return fmt.Errorf("%s: %w: %w", what, ErrUnreachable, e.Explain(err))
+	}
+	return err
 }
 
 func filePath(node, volume string) string {

@@ -70,11 +70,8 @@ func (i ISO) checksum() (crypto.Hash, string, error) {
 
 // ISOExists reports whether the file is on its storage.
 func (e *Engine) ISOExists(ctx context.Context, i ISO) (bool, error) {
-	exists, err := e.lists.hasFile(ctx, i.Node, i.Volume())
-	if _, _, forbidden := pveapi.Forbidden(err); forbidden || pveapi.Unanswered(err) {
-		return false, fmt.Errorf("%w: %w", ErrUnreachable, e.Explain(err))
-	}
-	return exists, err
+	mark, err := e.fileMark(ctx, i.Node, i.Volume())
+	return mark != "", err
 }
 
 // PutISO downloads the file, checks it and uploads it. It never overwrites a file.

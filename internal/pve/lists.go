@@ -123,8 +123,18 @@ func (l *lists) hasVolume(ctx context.Context, since time.Time, node, volume str
 	return slices.Contains(volumes, volume), err
 }
 
+// storedFile is an entry in the list of a storage's content.
+type storedFile struct {
+	VolID       string
+	Size, CTime pveapi.Int
+}
+
+func (l *lists) content(ctx context.Context, since time.Time, node, storage string, filter pveapi.Params) ([]storedFile, error) {
+	return shared[[]storedFile](ctx, l, since, pveapi.Path("nodes", node, "storage", storage, "content"), filter)
+}
+
 func (l *lists) volumes(ctx context.Context, since time.Time, node, storage string, filter pveapi.Params) ([]string, error) {
-	entries, err := shared[[]struct{ VolID string }](ctx, l, since, pveapi.Path("nodes", node, "storage", storage, "content"), filter)
+	entries, err := l.content(ctx, since, node, storage, filter)
 	volumes := make([]string, len(entries))
 	for i, entry := range entries {
 		volumes[i] = entry.VolID

@@ -190,7 +190,7 @@ func identify(vm *VM) error {
 		if record.Verdict.Status != "" && record.Verdict.Seed == "" {
 			record.Verdict.Seed = vm.seedName()
 		}
-		return nil
+		return vm.CheckNotes()
 	}
 	return fmt.Errorf("VM %d: %w: its id now belongs to %s, which has another SMBIOS UUID", vm.VMID, ErrGone, vm)
 }

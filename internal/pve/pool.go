@@ -12,24 +12,27 @@ import (
 func (e *Engine) PoolComment(ctx context.Context, name string) (comment string, exists bool, err error) {
 	var pools []struct{ Comment pveapi.Text }
 	err = e.api.Get(ctx, "/pools", pveapi.Params{"poolid": name}, &pools)
-	switch _, _, forbidden := pveapi.Forbidden(err); {
-	case forbidden:
-		return "", false, fmt.Errorf("%w: %w", ErrUnreachable, e.Explain(err))
+	switch {
 	case pveapi.Says(err, "does not exist"):
 		return "", false, nil
 	case err != nil || len(pools) == 0:
-		return "", false, err
+		return "", false, e.unreachable("pool "+name, err)
 	}
 	return string(pools[0].Comment), true, nil
 }
 
 // CreatePool makes a pool. It never takes over one that was there before.
 func (e *Engine) CreatePool(ctx context.Context, name, comment string) error {
+	// After a lost reply only this look tells the pool that was there from the new one.
+	_, existed, lookErr := e.PoolComment(ctx, name)
+	if _, _, forbidden := pveapi.Forbidden(lookErr); lookErr != nil && !forbidden {
+		return lookErr
+	}
 	wasRepeated, err := e.changePool(ctx, http.MethodPost, pveapi.Params{"poolid": name, "comment": comment})
 	switch {
 	case !pveapi.Says(err, "already exists"):
 		return err
-	case wasRepeated:
+	case wasRepeated && !existed:
 		return nil
 	}
 	return fmt.Errorf("%w\nTo manage that pool, import it as pools/%s", err, name)

@@ -17,6 +17,8 @@ type retrier struct {
 	backoff poll.Backoff
 	since   time.Time
 	lost    int
+	// outage is when a proxy first failed in Proxmox's place.
+	outage time.Time
 }
 
 // after returns nil, following a pause, when the caller should look and try again.
@@ -29,6 +31,12 @@ func (t *retrier) after(ctx context.Context, e *Engine, err error) error {
 		return err
 	case errors.Is(err, errLookAgain):
 		return nil
+	case pveapi.Outage(err):
+		if t.outage.IsZero() {
+			t.outage = time.Now()
+		} else if time.Since(t.outage) > pveapi.OutageLimit {
+			return err
+		}
 	case pveapi.Unanswered(err) || pveapi.NoSuchVM(err):
 		if t.lost++; t.lost > maxLostReplies {
 			return err

@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"crypto/rand"
 	"fmt"
 	"regexp"
 	"strings"
@@ -9,6 +10,7 @@ import (
 // seedID is the id of a seed disk. On file storage it is a value that Proxmox
 // accepts for a drive, "local:iso/tf-ci-NAME.iso,serial=STAMP"; Telmate's ids
 // lack the stamp. On block storage it is "rbd:seed/NODE/local:import/tf-ci-NAME-STAMP.raw".
+// NAME ends in a tag, drawn by chance, which keeps the files of two states apart. Older ids have none.
 type seedID struct {
 	// file is the ISO, or the staged image.
 	file  string
@@ -20,6 +22,7 @@ type seedID struct {
 var (
 	isoSeedID    = regexp.MustCompile(`^([^:/]+:iso/tf-ci-[^,]*\.iso)(?:,serial=(` + diskStamps + `))?$`)
 	stagedSeedID = regexp.MustCompile(`^([^:/]+):seed/([^/]+)/([^:/]+:import/tf-ci-.*-(` + diskStamps + `)\.raw)$`)
+	tagInName    = regexp.MustCompile(`(-own[0-9a-f]{10})(?:\.iso|-(?:` + diskStamps + `)\.raw)$`)
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 	// Proxmox overwrites, at every start, a volume whose name holds this.
 	nativeInName = regexp.MustCompile(`(vm-\d+-)cloudinit`)
@@ -33,6 +36,25 @@ func parseSeedID(id string) (seedID, bool) {
 		return seedID{target: match[1], node: match[2], file: match[3], stamp: stamp(match[4])}, true
 	}
 	return seedID{}, false
+}
+
+func newTag() string {
+	var random [5]byte
+	rand.Read(random[:])
+	return fmt.Sprintf("-own%x", random)
+}
+
+func (id seedID) tag() string {
+	if match := tagInName.FindStringSubmatch(id.file); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// SharesSeedFile reports the id of a seed disk whose file another state may use too.
+func SharesSeedFile(id string) bool {
+	parsed, ok := parseSeedID(id)
+	return ok && parsed.tag() == ""
 }
 
 func (id seedID) staged() bool { return id.target != "" }
@@ -60,4 +82,12 @@ func (d Drive) seedID() (seedID, bool) {
 		id.stamp = d.stamp()
 	}
 	return id, ok && d.Kind == CDROM
+}
+
+var seedIDShape = regexp.MustCompile(`^[^:/]+:(seed/|iso/tf-ci-.*,serial=fb)`)
+
+// isNewerSeedID reports what is meant as a seed disk's id, and cannot be read as one.
+func isNewerSeedID(id string) bool {
+	_, ok := parseSeedID(id)
+	return !ok && seedIDShape.MatchString(id)
 }

@@ -40,9 +40,13 @@ func (r *vmResource) Import(ctx context.Context, id string) (_ tfresource.State,
 	values := tfresource.Object{"id": id}
 	err := r.cluster.check()
 	var m memory
+	var record pve.Record
 	var vm *pve.VM
 	if err == nil {
-		m, vm, err = r.find(ctx, tfresource.State{Values: values})
+		record.Cluster, err = r.cluster.engine.ClusterID(ctx)
+	}
+	if err == nil {
+		m, vm, err = r.find(ctx, tfresource.State{Values: values, Private: memory{Record: record.Bytes()}.bytes()})
 	}
 	if err != nil {
 		diags.Error(nil, "Cannot import "+id, describe(err))

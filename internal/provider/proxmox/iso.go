@@ -66,7 +66,16 @@ func (*isoResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *re
 	}
 }
 
-func (*isoResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *isoResource) thing(i iso) thing {
+	return thing{"ISO " + i.ID.ValueString(), func(ctx context.Context) (bool, error) { return r.engine.ISOExists(ctx, i.spec()) }}
+}
+
+func (r *isoResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if !req.State.Raw.IsNull() {
+		var prior iso
+		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+	}
 	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() || !req.Config.Raw.IsFullyKnown() {
 		return
 	}
@@ -77,7 +86,9 @@ func (*isoResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReque
 
 func (r *isoResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var planned iso
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...); resp.Diagnostics.HasError() || !r.isReady(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
+	k, ok := r.begin(ctx, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	ctx, cancel := within(ctx, planned.Timeouts, "create")
@@ -86,18 +97,18 @@ func (r *isoResource) Create(ctx context.Context, req resource.CreateRequest, re
 	if !failed(&resp.Diagnostics, "Cannot store ISO "+file.Filename, explainTimeout(ctx, r.engine.PutISO(ctx, file), "create")) {
 		planned.ID = types.StringValue(file.Volume())
 		resp.Diagnostics.Append(resp.State.Set(ctx, planned)...)
+		k.store(ctx, resp.Private, &resp.Diagnostics)
 	}
 }
 
 func (r *isoResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var current iso
-	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() || r.engine == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() {
 		return
 	}
 	ctx, cancel := within(ctx, current.Timeouts, "read")
 	defer cancel()
-	exists, err := r.engine.ISOExists(ctx, current.spec())
-	refreshExistence(ctx, resp, "ISO "+current.ID.ValueString(), exists, err)
+	r.refresh(ctx, r.thing(current), resp)
 }
 
 // Update records new timeouts, or the origin of an imported file.
@@ -107,7 +118,8 @@ func (*isoResource) Update(_ context.Context, req resource.UpdateRequest, resp *
 
 func (r *isoResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var current iso
-	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() || !r.isReady(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.State.Get(ctx, &current)...)
+	if _, ok := r.mayChange(ctx, r.thing(current), req.Private, &resp.Diagnostics); !ok {
 		return
 	}
 	ctx, cancel := within(ctx, current.Timeouts, "delete")
@@ -117,7 +129,7 @@ func (r *isoResource) Delete(ctx context.Context, req resource.DeleteRequest, re
 
 var isoImportID = regexp.MustCompile(`^([^/:]+)/(([^/:]+):iso/([^/]+))$`)
 
-func (*isoResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *isoResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	match := isoImportID.FindStringSubmatch(req.ID)
 	if match == nil {
 		resp.Diagnostics.AddError("Cannot import the ISO", fmt.Sprintf("%q names no file on a node: write NODE/STORAGE:iso/FILENAME, such as pve1/local:iso/debian.iso.", req.ID))
@@ -125,5 +137,8 @@ func (*isoResource) ImportState(ctx context.Context, req resource.ImportStateReq
 	}
 	for i, name := range []string{"pve_node", "id", "storage", "filename"} {
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root(name), match[i+1])...)
+	}
+	if k, ok := r.begin(ctx, &resp.Diagnostics); ok {
+		k.store(ctx, resp.Private, &resp.Diagnostics)
 	}
 }

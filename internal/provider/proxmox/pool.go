@@ -51,9 +51,26 @@ func (*poolResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *r
 	}
 }
 
+func (r *poolResource) thing(p pool) thing {
+	return thing{"pool " + p.Name.ValueString(), func(ctx context.Context) (bool, error) {
+		_, exists, err := r.engine.PoolComment(ctx, p.Name.ValueString())
+		return exists, err
+	}}
+}
+
+func (r *poolResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if !req.State.Raw.IsNull() {
+		var prior pool
+		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+	}
+}
+
 func (r *poolResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var planned pool
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...); resp.Diagnostics.HasError() || !r.isReady(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
+	k, ok := r.begin(ctx, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	ctx, cancel := within(ctx, planned.Timeouts, "create")
@@ -65,26 +82,33 @@ func (r *poolResource) Create(ctx context.Context, req resource.CreateRequest, r
 	}
 	if !failed(&resp.Diagnostics, "Cannot create pool "+name, r.engine.CreatePool(ctx, name, planned.Comment.ValueString())) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, planned)...)
+		k.store(ctx, resp.Private, &resp.Diagnostics)
 	}
 }
 
 func (r *poolResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var current pool
-	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() || r.engine == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() {
 		return
 	}
 	ctx, cancel := within(ctx, current.Timeouts, "read")
 	defer cancel()
-	comment, exists, err := r.engine.PoolComment(ctx, current.Name.ValueString())
+	var comment string
+	t := r.thing(current)
+	t.exists = func(ctx context.Context) (exists bool, err error) {
+		comment, exists, err = r.engine.PoolComment(ctx, current.Name.ValueString())
+		return exists, err
+	}
+	_, exists := r.refresh(ctx, t, resp)
 	if exists && (current.Comment.IsNull() || strings.TrimSpace(comment) != strings.TrimSpace(current.Comment.ValueString())) {
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("comment"), comment)...)
 	}
-	refreshExistence(ctx, resp, "pool "+current.Name.ValueString(), exists, err)
 }
 
 func (r *poolResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	var planned pool
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...); resp.Diagnostics.HasError() || !r.isReady(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
+	if _, ok := r.mayChange(ctx, r.thing(planned), req.Private, &resp.Diagnostics); !ok {
 		return
 	}
 	ctx, cancel := within(ctx, planned.Timeouts, "update")
@@ -97,7 +121,8 @@ func (r *poolResource) Update(ctx context.Context, req resource.UpdateRequest, r
 
 func (r *poolResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var current pool
-	if resp.Diagnostics.Append(req.State.Get(ctx, &current)...); resp.Diagnostics.HasError() || !r.isReady(&resp.Diagnostics) {
+	resp.Diagnostics.Append(req.State.Get(ctx, &current)...)
+	if _, ok := r.mayChange(ctx, r.thing(current), req.Private, &resp.Diagnostics); !ok {
 		return
 	}
 	ctx, cancel := within(ctx, current.Timeouts, "delete")
@@ -106,8 +131,11 @@ func (r *poolResource) Delete(ctx context.Context, req resource.DeleteRequest, r
 	failed(&resp.Diagnostics, "Cannot delete pool "+name, r.engine.DeletePool(ctx, name))
 }
 
-func (*poolResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+func (r *poolResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	name := strings.TrimPrefix(req.ID, poolIDPrefix)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("poolid"), name)...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), poolIDPrefix+name)...)
+	if k, ok := r.begin(ctx, &resp.Diagnostics); ok {
+		k.store(ctx, resp.Private, &resp.Diagnostics)
+	}
 }

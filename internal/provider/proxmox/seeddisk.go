@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -15,9 +14,7 @@ import (
 	"firstboot/internal/pve"
 )
 
-// seedDiskResource is proxmox_cloud_init_disk. Every change is an update: the
-// old and the new file can have one name, so under create_before_destroy a
-// replacement would delete the file that it had just made.
+// seedDiskResource is proxmox_cloud_init_disk. Every change is an update, so that a VM is never without its file.
 type seedDiskResource struct{ *cluster }
 
 type seedDisk struct {
@@ -33,6 +30,22 @@ type seedDisk struct {
 	SHA256        types.String `tfsdk:"sha256"`
 	Size          types.String `tfsdk:"size"`
 }
+
+// seedFile is the file of a seed disk, with its mark as this state knows it.
+type seedFile struct {
+	ID   string `json:"id"`
+	Node string `json:"node"`
+	Mark string `json:"mark,omitempty"`
+}
+
+func (d seedDisk) file(k kept) seedFile {
+	return seedFile{d.ID.ValueString(), d.Node.ValueString(), k.Mark}
+}
+
+func (d seedDisk) label() string { return "cloud-init disk " + d.Name.ValueString() }
+
+// overwritten stands in state for the checksum of a file that something else has written.
+const overwritten = "overwritten"
 
 // inputs are the arguments that decide the file.
 func (d seedDisk) inputs() map[string]types.String {
@@ -72,16 +85,29 @@ func (*seedDiskResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 	}
 }
 
+func (r *seedDiskResource) thing(d seedDisk) thing {
+	return thing{d.label(), func(ctx context.Context) (bool, error) {
+		mark, err := r.engine.SeedDiskMark(ctx, d.Node.ValueString(), d.ID.ValueString())
+		return mark != "", err
+	}}
+}
+
 func (r *seedDiskResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if req.Plan.Raw.IsNull() {
-		return
-	}
 	var planned, prior seedDisk
-	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
 	if !req.State.Raw.IsNull() {
 		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
 	}
-	isChanged := false
+	if req.Plan.Raw.IsNull() || resp.Diagnostics.HasError() {
+		return
+	}
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
+	isChanged := prior.SHA256.ValueString() == overwritten
+	if isChanged {
+		planned.ID, planned.SHA256, planned.Size = types.StringUnknown(), types.StringUnknown(), types.StringUnknown()
+		resp.Diagnostics.Append(resp.Plan.Set(ctx, planned)...)
+		resp.Diagnostics.AddWarning("The file of "+prior.label()+" was changed", "Something else has written "+prior.ID.ValueString()+". The disk will be stored again.")
+	}
 	for name, value := range planned.inputs() {
 		isChanged = isChanged || value.IsUnknown() || value.ValueString() != prior.inputs()[name].ValueString()
 	}
@@ -105,8 +131,9 @@ func (r *seedDiskResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 func (r *seedDiskResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var planned seedDisk
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
-	if r.put(ctx, &planned, "", &resp.Diagnostics) {
+	if k, ok := r.begin(ctx, &resp.Diagnostics); ok && r.put(ctx, &planned, &k, seedFile{}, &resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, planned)...)
+		k.store(ctx, resp.Private, &resp.Diagnostics)
 	}
 }
 
@@ -114,62 +141,90 @@ func (r *seedDiskResource) Update(ctx context.Context, req resource.UpdateReques
 	var planned, prior seedDisk
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &planned)...)
 	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
-	previousID := prior.ID.ValueString()
-	if !planned.Node.Equal(prior.Node) {
-		r.remove(ctx, prior, &resp.Diagnostics)
-		previousID = ""
-	}
-	if !planned.ID.IsUnknown() || r.put(ctx, &planned, previousID, &resp.Diagnostics) {
+	k, ok := r.mayChange(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+	if ok && (!planned.ID.IsUnknown() || r.put(ctx, &planned, &k, prior.file(k), &resp.Diagnostics)) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, planned)...)
+		k.store(ctx, resp.Private, &resp.Diagnostics)
 	}
 }
 
-// put stores the disk, unless there is an error already, and fills in its outputs.
-func (r *seedDiskResource) put(ctx context.Context, disk *seedDisk, previousID string, diags *diag.Diagnostics) bool {
-	if diags.HasError() || !r.isReady(diags) {
-		return false
-	}
+// put stores the disk in the place of the previous file, and fills in its outputs.
+func (r *seedDiskResource) put(ctx context.Context, disk *seedDisk, k *kept, previous seedFile, diags *diag.Diagnostics) bool {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
+	moves, previousID := previous.ID != "" && previous.Node != disk.Node.ValueString(), previous.ID
+	if moves || r.isAnothers(ctx, previous) {
+		previousID = ""
+	}
 	stored, notes, err := r.engine.PutSeedDisk(ctx, disk.spec(), previousID)
 	tfkit.Report(diags, spelling, notes...)
+	if failed(diags, "Cannot store "+disk.label(), err) {
+		return false
+	}
 	disk.ID, disk.SHA256 = types.StringValue(stored.ID), types.StringValue(stored.SHA256)
 	disk.Size = types.StringValue(fmt.Sprintf("%.1f KiB", float64(stored.Size)/1024))
-	return !failed(diags, "Cannot store cloud-init disk "+disk.Name.ValueString(), err)
+	if k.Mark = stored.Mark; stored.KeptPrevious {
+		k.Former = &previous
+	}
+	if moves {
+		r.removeOld(ctx, previous, diags)
+	}
+	return true
+}
+
+// isAnothers reports a file with a shared name that is no longer as this state knew it.
+func (r *seedDiskResource) isAnothers(ctx context.Context, file seedFile) bool {
+	if !pve.SharesSeedFile(file.ID) || file.Mark == "" {
+		return false
+	}
+	mark, err := r.engine.SeedDiskMark(ctx, file.Node, file.ID)
+	return err == nil && mark != file.Mark
 }
 
 func (r *seedDiskResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var disk seedDisk
-	if resp.Diagnostics.Append(req.State.Get(ctx, &disk)...); resp.Diagnostics.HasError() || r.engine == nil {
-		return
+	resp.Diagnostics.Append(req.State.Get(ctx, &disk)...)
+	var mark string
+	k, exists := r.refresh(ctx, thing{disk.label(), func(ctx context.Context) (_ bool, err error) {
+		mark, err = r.engine.SeedDiskMark(ctx, disk.Node.ValueString(), disk.ID.ValueString())
+		return mark != "", err
+	}}, resp)
+	switch {
+	case !exists:
+	case k.Mark == "":
+		k.Mark = mark
+		k.store(ctx, resp.Private, &resp.Diagnostics)
+	case k.Mark != mark:
+		disk.SHA256 = types.StringValue(overwritten)
+		resp.Diagnostics.Append(resp.State.Set(ctx, disk)...)
 	}
-	exists, err := r.engine.SeedDiskExists(ctx, disk.Node.ValueString(), disk.ID.ValueString())
-	refreshExistence(ctx, resp, "cloud-init disk "+disk.Name.ValueString(), exists, err)
 }
 
 func (r *seedDiskResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var disk seedDisk
 	resp.Diagnostics.Append(req.State.Get(ctx, &disk)...)
-	r.remove(ctx, disk, &resp.Diagnostics)
-}
-
-func (r *seedDiskResource) remove(ctx context.Context, disk seedDisk, diags *diag.Diagnostics) {
-	if diags.HasError() || !r.isReady(diags) {
+	k, ok := r.mayChange(ctx, r.thing(disk), req.Private, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	notes, err := r.engine.DeleteSeedDisk(ctx, disk.Node.ValueString(), disk.ID.ValueString())
-	tfkit.Report(diags, spelling, notes...)
-	failed(diags, "Cannot delete cloud-init disk "+disk.Name.ValueString(), err)
+	if !failed(&resp.Diagnostics, "Cannot delete "+disk.label(), r.remove(ctx, disk.file(k), &resp.Diagnostics)) && k.Former != nil {
+		r.removeOld(ctx, *k.Former, &resp.Diagnostics)
+	}
 }
 
-// refreshExistence drops from state what is gone, and keeps what cannot be reached.
-func refreshExistence(ctx context.Context, resp *resource.ReadResponse, what string, exists bool, err error) {
-	switch {
-	case errors.Is(err, pve.ErrUnreachable):
-		resp.Diagnostics.AddWarning("Cannot reach "+what, describe(err)+". Its state is kept as it was.")
-	case !failed(&resp.Diagnostics, "Cannot read "+what, err) && !exists:
-		resp.State.RemoveResource(ctx)
+func (r *seedDiskResource) remove(ctx context.Context, file seedFile, diags *diag.Diagnostics) error {
+	if r.isAnothers(ctx, file) {
+		return nil
+	}
+	notes, err := r.engine.DeleteSeedDisk(ctx, file.Node, file.ID)
+	tfkit.Report(diags, spelling, notes...)
+	return err
+}
+
+func (r *seedDiskResource) removeOld(ctx context.Context, file seedFile, diags *diag.Diagnostics) {
+	if err := r.remove(ctx, file, diags); err != nil {
+		diags.AddWarning("An old seed was left behind", "Delete it by hand: "+describe(err))
 	}
 }

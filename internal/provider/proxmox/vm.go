@@ -52,16 +52,28 @@ func (r *vmResource) Read(ctx context.Context, current tfresource.State) (_ tfre
 	return tfresource.State{Values: values, Private: m.bytes()}, nil
 }
 
-func (r *vmResource) find(ctx context.Context, state tfresource.State) (memory, *pve.VM, error) {
+func refOf(state tfresource.State) (memory, pve.Ref, error) {
 	m, err := recall(state.Private, state.Values)
 	if err != nil {
-		return m, nil, err
+		return m, pve.Ref{}, err
 	}
 	ref, err := m.ref(state.Values)
+	return m, ref, err
+}
+
+func (r *vmResource) find(ctx context.Context, state tfresource.State) (memory, *pve.VM, error) {
+	m, ref, err := refOf(state)
 	if err != nil {
 		return m, nil, err
 	}
-	vm, err := r.cluster.engine.Observe(ctx, ref)
+	vm, err := r.vouch(ctx, &ref, state.Values)
+	if err == nil && vm == nil {
+		vm, err = r.cluster.engine.Observe(ctx, ref)
+	}
+	if err == nil {
+		vm.Record.Cluster = ref.Record.Cluster
+		r.cluster.engine.Track(vm)
+	}
 	return m, vm, err
 }
 
@@ -86,7 +98,12 @@ func (r *vmResource) Apply(ctx context.Context, change *tfresource.Change) (_ tf
 	if err == nil && change.Prior != nil {
 		ref, err = m.ref(change.Prior)
 	}
-	if err = cmp.Or(err, r.cluster.check()); err != nil {
+	if err = cmp.Or(err, r.cluster.check()); err == nil && change.Prior != nil {
+		_, err = r.vouch(ctx, &ref, change.Prior)
+	} else if err == nil {
+		ref.Record.Cluster, err = r.cluster.engine.ClusterID(ctx)
+	}
+	if err != nil {
 		diags.Error(nil, "Cannot change the VM", describe(err))
 		return unchanged, diags
 	}
@@ -108,6 +125,7 @@ func (r *vmResource) Apply(ctx context.Context, change *tfresource.Change) (_ tf
 	if result.VM == nil {
 		return unchanged, diags
 	}
+	result.VM.Record.Cluster = ref.Record.Cluster
 	if err == nil {
 		diags = append(diags, forbiddenRestart(req, result)...)
 	}

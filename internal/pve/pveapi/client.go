@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"firstboot/internal/labguard"
 	"firstboot/internal/poll"
 )
 
@@ -40,7 +41,7 @@ type Client struct {
 	timeout time.Duration
 	log     *slog.Logger
 	session *session
-	// answered is set once the server has been reached: before that, a failure
+	// answered is set once Proxmox has been reached: before that, a failure
 	// to connect is a wrong address rather than a passing fault.
 	answered      atomic.Bool
 	writes, polls *Gates
@@ -66,7 +67,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		base: base,
 		http: &http.Client{
-			Transport: transport,
+			Transport: labguard.Wrap(transport, base),
 			// A redirect could carry the credentials to another server.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
@@ -97,14 +98,19 @@ func Path(elements ...any) string {
 // Get reads path into out, trying again after a passing fault.
 func (c *Client) Get(ctx context.Context, path string, params Params, out any) error {
 	backoff := poll.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
-	for attempt := 1; ; attempt++ {
+	for attempt, start := 0, time.Now(); ; {
 		err := c.Do(ctx, http.MethodGet, path, params, out)
+		if !Outage(err) {
+			attempt++
+		} else if time.Since(start) > OutageLimit {
+			return err
+		}
 		// Each try at a dead node, or at one that hangs, costs many seconds.
 		costly := HasStatus(err, StatusNoConnection) || errors.Is(err, context.DeadlineExceeded)
 		if !Unanswered(err) || attempt == readAttempts || (costly && attempt >= 3) || backoff.Pause(ctx) != nil {
 			return err
 		}
-		backoff.Min *= 2
+		backoff.Min = min(2*backoff.Min, backoff.Max)
 	}
 }
 
@@ -169,7 +175,6 @@ func (c *Client) send(ctx context.Context, req request, credentials http.Header,
 		return c.connectionError(err)
 	}
 	c.log.DebugContext(ctx, "reply from Proxmox", append(attrs, "status", reply.StatusCode)...)
-	c.answered.Store(true)
 	return c.decode(req, reply, body, out)
 }
 
@@ -197,8 +202,8 @@ func (c *Client) build(ctx context.Context, req request) (*http.Request, error) 
 }
 
 type replyHead struct {
-	StatusCode       int
-	Reason, Location string
+	StatusCode               int
+	Reason, Location, Server string
 }
 
 func (c *Client) exchange(req *http.Request) (replyHead, []byte, error) {
@@ -209,7 +214,7 @@ func (c *Client) exchange(req *http.Request) (replyHead, []byte, error) {
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
 	_, reason, _ := strings.Cut(reply.Status, " ")
-	return replyHead{reply.StatusCode, reason, reply.Header.Get("Location")}, body, err
+	return replyHead{reply.StatusCode, reason, reply.Header.Get("Location"), reply.Header.Get("Server")}, body, err
 }
 
 func (c *Client) decode(req request, reply replyHead, body []byte, out any) error {
@@ -218,19 +223,19 @@ func (c *Client) decode(req request, reply replyHead, body []byte, out any) erro
 		Message string          `json:"message"`
 		Errors  map[string]Text `json:"errors"`
 	}
-	notJSON := json.Unmarshal(body, &envelope) != nil
+	// Every JSON reply of Proxmox has data, if only null.
+	isEnvelope := json.Unmarshal(body, &envelope) == nil && envelope.Data != nil
+	if reply.Location != "" || reply.StatusCode == http.StatusNotFound || !isEnvelope && (isWrongPath(reply) || !isBareRefusal(req, reply, body)) {
+		return c.foreign(req, reply, body)
+	}
+	c.answered.Store(true)
 	switch {
-	case reply.Location != "":
-		return fmt.Errorf("%s redirects to %s: set the API URL to where Proxmox itself answers", c.base, reply.Location)
-	case reply.StatusCode == http.StatusNotFound, reply.StatusCode == http.StatusOK && notJSON,
-		notJSON && strings.HasPrefix(reply.Reason, "no such file"):
-		return fmt.Errorf("%s is not a Proxmox API (it answered %d %s): the URL is usually https://NODE:8006/api2/json", c.base, reply.StatusCode, reply.Reason)
 	case reply.StatusCode != http.StatusOK:
 		return &Error{
 			Method: req.method, Path: req.path, Status: reply.StatusCode, Reason: reply.Reason,
 			Message: strings.TrimSpace(envelope.Message), Fields: envelope.Errors,
 		}
-	case out == nil || len(envelope.Data) == 0 || bytes.Equal(envelope.Data, []byte("null")):
+	case out == nil || bytes.Equal(envelope.Data, []byte("null")):
 		return nil
 	}
 	if err := json.Unmarshal(envelope.Data, out); err != nil {

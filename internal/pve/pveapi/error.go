@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"firstboot/internal/diag"
+	"firstboot/internal/labguard"
 )
 
 // StatusNoConnection is the lowest of the statuses that Proxmox's proxy gives when another node does not answer.
@@ -62,6 +63,9 @@ func (c *Client) connectionError(err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
+	if refusal, ok := errors.AsType[*labguard.Error](err); ok {
+		return refusal
+	}
 	failure := &ConnectionError{URL: c.base, Err: err, Lasting: errors.Is(err, context.Canceled)}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	opErr, _ := errors.AsType[*net.OpError](err)
@@ -99,6 +103,9 @@ func Says(err error, phrases ...string) bool {
 func Unanswered(err error) bool {
 	if failure, ok := errors.AsType[*ConnectionError](err); ok {
 		return !failure.Lasting
+	}
+	if reply, ok := errors.AsType[*ForeignError](err); ok {
+		return !reply.Lasting
 	}
 	refusal, ok := errors.AsType[*Error](err)
 	if !ok || strings.Contains(refusal.Reason, "certificate verify failed") {

@@ -14,6 +14,8 @@ import (
 // A ticket lasts two hours; it is renewed at half of that.
 const ticketRenewal = time.Hour
 
+const ticketPath = "/access/ticket"
+
 // session holds what proves who the client is.
 type session struct {
 	tokenID, user, password, otp string
@@ -72,7 +74,7 @@ func (s *session) signIn(ctx context.Context, c *Client, password string) error 
 	}
 	post := func(params Params) error {
 		params["username"] = s.user
-		return c.send(ctx, request{method: http.MethodPost, path: "/access/ticket", params: params}, nil, &reply)
+		return c.send(ctx, request{method: http.MethodPost, path: ticketPath, params: params}, nil, &reply)
 	}
 	if err := post(Params{"password": password}); err != nil {
 		return err

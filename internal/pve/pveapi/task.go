@@ -23,6 +23,9 @@ func (u UPID) Node() string { return u.field(1) }
 // Type is what the task does, such as "qmclone".
 func (u UPID) Type() string { return u.field(5) }
 
+// User is the user or the token that started the task.
+func (u UPID) User() string { return u.field(7) }
+
 func (u UPID) field(index int) string {
 	if fields := strings.Split(string(u), ":"); index < len(fields) {
 		return fields[index]

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"firstboot/internal/labguard"
 )
 
 // Settings are what a user gives of a Config. The XOA_* variables give the rest.
@@ -43,5 +45,9 @@ func (s Settings) Client() (*Client, error) {
 	case config.Token == "" && (config.Username == "" || config.Password == ""):
 		return nil, errors.New("set token (XOA_TOKEN), or both username (XOA_USER) and password (XOA_PASSWORD)")
 	}
-	return New(config)
+	client, err := New(config)
+	if err == nil {
+		client.http.Transport = labguard.Wrap(client.http.Transport, client.base.String()+"/api")
+	}
+	return client, err
 }
