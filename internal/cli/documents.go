@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -94,16 +96,36 @@ func (o *seedOptions) compose(cmd *cobra.Command, userData string) (userdata.Com
 		if strings.Contains(string(keys), "PRIVATE KEY") {
 			return userdata.Composed{}, errors.New(path + " is a private key: name the .pub file")
 		}
-		o.settings.SSHKeys = append(o.settings.SSHKeys, strings.TrimPrefix(string(keys), "\uFEFF"))
+		if !utf8.Valid(keys) {
+			return userdata.Composed{}, errors.New(path + " is not UTF-8 (UTF-16, perhaps): save it as UTF-8")
+		}
+		o.settings.SSHKeys = append(o.settings.SSHKeys, strings.Split(strings.TrimPrefix(string(keys), "\uFEFF"), "\r")...)
 	}
 
 	o.documents = documents
+	if o.settings.InstanceID == "" {
+		// The default id is a hash, and a checkout with CRLF must not make a new instance.
+		plain, err := userdata.Compose(withLineFeeds(documents), o.settings)
+		if err != nil {
+			return userdata.Composed{}, err
+		}
+		o.settings.InstanceID = plain.InstanceID
+	}
 	composed, err := userdata.Compose(documents, o.settings)
 	out := newPrinter(cmd.ErrOrStderr())
 	for _, sentence := range composed.Unapplied {
 		out.linef("%s: %s", out.paint(yellow, "warning"), sentence)
 	}
 	return composed, err
+}
+
+func withLineFeeds(d seed.Documents) seed.Documents {
+	for _, kind := range userdata.Kinds {
+		if content := kind.In(&d); utf8.Valid(*content) {
+			*content = bytes.ReplaceAll(*content, []byte("\r\n"), []byte("\n"))
+		}
+	}
+	return d
 }
 
 func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {
