@@ -36,6 +36,7 @@ linters:
             - { pkg: firstboot/internal/provider, desc: the lab shares no code with the product }
             - { pkg: firstboot/internal/ansible, desc: the lab shares no code with the product }
             - { pkg: firstboot/internal/cli, desc: the lab shares no code with the product }
+            - { pkg: firstboot/internal/diag, desc: the lab shares no code with the product }
         product:
           files: ["**/internal/**", "!**/internal/lab/**", "!$test"]
           deny:
@@ -48,10 +49,29 @@ linters:
             - { pkg: firstboot/internal/ansible, desc: engines know no front door }
             - { pkg: firstboot/internal/cli, desc: engines know no front door }
         hypervisor-neutral:
-          files: ["**/internal/cloudinit/**", "**/internal/provider/tfresource/**", "!$test"]
+          files: ["**/internal/cloudinit/**", "**/internal/provider/tfresource/**", "**/internal/provider/tfkit/**", "!$test"]
           deny:
             - { pkg: firstboot/internal/pve, desc: this package knows no hypervisor }
             - { pkg: firstboot/internal/xo, desc: this package knows no hypervisor }
+        # What the providers share lies below them: tfkit, and below that tfresource.
+        provider-kit:
+          files: ["**/internal/provider/tfkit/**", "**/internal/provider/tfresource/**", "!$test"]
+          deny:
+            - { pkg: firstboot/internal/provider/proxmox, desc: shared provider code knows no front door }
+            - { pkg: firstboot/internal/provider/xenorchestra, desc: shared provider code knows no front door }
+            - { pkg: firstboot/internal/provider/binding, desc: binding lies above this package }
+            - { pkg: firstboot/internal/ansible, desc: shared provider code knows no front door }
+            - { pkg: firstboot/internal/cli, desc: shared provider code knows no front door }
+            - { pkg: firstboot/internal/migrate, desc: shared provider code knows no front door }
+        protocol:
+          files: ["**/internal/provider/tfresource/**", "!$test"]
+          deny:
+            - { pkg: firstboot/internal/provider/tfkit, desc: tfkit lies above tfresource }
+        # Every layer speaks in diag, so it imports none.
+        diag:
+          files: ["**/internal/diag/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
         clients:
           files: ["**/internal/pve/pveapi/**", "**/internal/xo/xoapi/**", "!$test"]
           deny:
