@@ -145,15 +145,19 @@ func TestApplyingAThenBIsApplyingB(t *testing.T) {
 
 // lostOnTheWay names a MAC address that changed, or says that there are fewer disks than there were.
 func lostOnTheWay(before, after pvelab.VMState) string {
-	disks := func(vm pvelab.VMState) (count int) {
+	// A disk may change its slot, so one in a new slot is blank only where none was given up for it.
+	disks := func(vm pvelab.VMState) (attached, unused int) {
 		for key, value := range vm.Config {
-			if _, wasInUse := before.Config[key]; strings.Contains(value, "-disk-") && (wasInUse || strings.HasPrefix(key, "unused")) {
-				count++
+			if strings.HasPrefix(key, "unused") {
+				unused++
+			} else if strings.Contains(value, "-disk-") {
+				attached++
 			}
 		}
-		return count
+		return attached, unused
 	}
-	if disks(after) != disks(before) {
+	had, _ := disks(before)
+	if attached, unused := disks(after); unused != max(had-attached, 0) {
 		return "a disk"
 	}
 	for key, value := range after.Config {

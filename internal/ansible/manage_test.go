@@ -15,7 +15,7 @@ func TestWithoutUpdateDifferencesAreListed(t *testing.T) {
 	l := newLab(t, withWeb1)
 	l.becomeRoot()
 	l.leaves("name: web1, node: n2, memory: 2048, scsi: {scsi0: 'rbd:8'}, net: {net0: 'virtio,bridge=vmbr0'}, template: true, lock: backup").
-		warns("memory: 1024 -> 2048", "A disk cannot shrink", "template: false -> true", "lock: (unset) -> backup")
+		warns("memory: 1024 -> 2048", "A disk is larger than declared", "template: false -> true", "lock: (unset) -> backup")
 	l.converges("name: web1, cores: 4, state: stopped").warns("cores: (unset) -> 4")
 	l.has("web1", "cores", "")
 }
@@ -28,11 +28,12 @@ func TestUpdateKeepsVolumes(t *testing.T) {
 	equal(t, "the pool", l.Only("web1").Pool, "team")
 	l.converges(update + "scsi: {scsi0: 'rbd:vm-120-disk-0,size=30G'}")
 	l.has("web1", "scsi0", "rbd:vm-120-disk-0,size=30G")
-	l.refuses(update+"scsi: {scsi0: 'rbd:20'}", "A disk cannot shrink")
+	l.leaves(update + "scsi: {scsi0: 'rbd:20'}").warns("A disk is larger than declared")
 	l.refuses(update+"scsi: {scsi0: 'lvm:vm-120-disk-0'}", "The slot holds another disk")
 	l.refuses(update+"ipconfig: {ipconfig0: ip=192.0.2.10}", "prefix length")
 
 	l.converges("vmid: 120, delete: scsi1")
+	l.refuses(update+"scsi: {scsi1: 'lvm:1'}", "A detached disk may be the one that is meant", "lvm:vm-120-disk-0")
 	l.converges(update + "scsi: {scsi2: 'lvm:vm-120-disk-0'}")
 	l.has("web1", "scsi1", "", "scsi2", "lvm:vm-120-disk-0,size=1G", "unused0", "")
 }

@@ -227,6 +227,8 @@ func isoProblem(volume string) string {
 	storage, name, _ := strings.Cut(volume, ":")
 	switch {
 	case slices.Contains([]string{"", "none", "cdrom"}, volume) || strings.HasPrefix(volume, "/"):
+	case isNewerSeedID(volume):
+		return fmt.Sprintf("%q is no id of a seed disk that this release knows. If a newer firstboot made it, upgrade this one.", volume)
 	case !volumeID.MatchString(volume):
 		return fmt.Sprintf("%q is not a volume id. Write it like \"local:iso/%s\".", volume, path.Base(volume))
 	case !strings.Contains(name, "/") && slices.Contains([]string{".iso", ".img"}, strings.ToLower(path.Ext(name))):

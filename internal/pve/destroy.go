@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"firstboot/internal/diag"
@@ -21,7 +22,7 @@ type Removal struct {
 	SkipLock bool
 }
 
-// Destroy stops a VM hard, and deletes it with the volumes that it owns. A VM that is gone is no error.
+// Destroy stops a VM hard, and deletes it with its own volumes. Those that others added stay. A VM that is gone is no error.
 func (e *Engine) Destroy(ctx context.Context, ref Ref) ([]diag.Message, error) {
 	return e.DestroyWith(ctx, ref, Removal{})
 }
@@ -34,10 +35,23 @@ func (e *Engine) DestroyWith(ctx context.Context, ref Ref, removal Removal) ([]d
 	}
 	defer done()
 	vm, err := e.lookAfterClone(ctx, ref)
+	if err == nil && e.Resumed(vm) {
+		return []diag.Message{diag.Warningf("The VM was not replaced", "%s is the one whose interrupted creation this run has just finished, so it stays. Replace it again if you want a new one.", vm)}, nil
+	}
 	r := &run{Engine: e, vm: vm, spec: Spec{SkipLock: removal.SkipLock}}
+	repeats := map[string]int{}
 	for retry := (retrier{}); err == nil; {
-		step := r.nextRemoval(&removal)
-		if err = r.take(ctx, step); err == nil {
+		var step Step
+		step, err = r.nextRemoval(ctx, &removal)
+		signature := fmt.Sprint(step.Summary, step.Changes)
+		if len(step.Changes) > 0 && repeats[signature] == maxRepeats {
+			return r.result.Notes, fmt.Errorf("%s: Proxmox accepted the step %q, but the VM does not show it", r.vm, step)
+		}
+		if err == nil {
+			err = r.take(ctx, step)
+		}
+		if err == nil {
+			repeats[signature]++
 			if _, deleted := step.action.(deleteVM); deleted {
 				break
 			}
@@ -66,16 +80,43 @@ func (e *Engine) lookAfterClone(ctx context.Context, ref Ref) (*VM, error) {
 	return vm, err
 }
 
-func (r *run) nextRemoval(removal *Removal) Step {
-	switch {
-	case r.vm.config["protection"] == "1" && (r.vm.Unfinished || r.vm.Record.Marker != ""):
-		// The flag came with the template, and the creation ended before it could be settled.
-		lift := edit{key: "protection", to: "0"}
-		return Step{Summary: "lift the protection", Needs: []Need{vmNeed(r.vm.VMID, configOptions)}, action: configure{edits: []edit{lift}}}
-	case r.vm.Power == Running && r.vm.config["protection"] != "1":
-		return Step{Summary: "stop", Needs: []Need{vmNeed(r.vm.VMID, "VM.PowerMgmt")}, action: stop{}}
+// PreviewDestroy plans a destroy without writing. A VM that is gone has an empty plan.
+func (e *Engine) PreviewDestroy(ctx context.Context, ref Ref) (Plan, error) {
+	vm, err := e.look(ctx, ref, e.lists.sinceChange())
+	if errors.Is(err, ErrGone) {
+		return Plan{}, nil
+	} else if err != nil {
+		return Plan{}, err
 	}
-	return Step{Summary: "delete", Needs: []Need{vmNeed(r.vm.VMID, "VM.Allocate")}, action: deleteVM{removal}}
+	return e.PlanDestroy(ctx, vm), nil
+}
+
+// PlanDestroy is PreviewDestroy for a VM that has been read.
+func (e *Engine) PlanDestroy(ctx context.Context, vm *VM) Plan {
+	return planRemoval(doomed{VM: vm, disks: vm.volumes(e.unusedSizes(ctx, vm))}, &Removal{})
+}
+
+func (r *run) nextRemoval(ctx context.Context, removal *Removal) (Step, error) {
+	d := doomed{VM: r.vm, disks: r.vm.volumes(r.unusedSizes(ctx, r.vm))}
+	if slices.ContainsFunc(d.disks, func(v Volume) bool { return v.Foreign }) {
+		var snapshots []struct{ Name string }
+		if err := r.api.Get(ctx, r.vm.path("snapshot"), nil, &snapshots); err != nil {
+			return Step{Summary: "list the snapshots"}, err
+		}
+		for _, snapshot := range snapshots {
+			if snapshot.Name != "current" {
+				d.snapshots = append(d.snapshots, snapshot.Name)
+			}
+		}
+	}
+	return planRemoval(d, removal).Steps[0], nil
+}
+
+type deleteSnapshot struct{ name string }
+
+func (d deleteSnapshot) do(ctx context.Context, r *run) error {
+	_, err := r.task(ctx, http.MethodDelete, r.vm.path("snapshot", d.name), nil)
+	return err
 }
 
 type stop struct{}

@@ -32,12 +32,13 @@ func (vm *VM) noteDisks() {
 			disks[slot] = disk
 		}
 	}
+	isBeingMade := vm.Record.Marker != "" && !vm.Record.Managed && !vm.Record.TakenOver
 	for _, slot := range sortedKeys(vm.drives) {
 		drive := vm.drives[slot]
 		was, known := before[slot]
 		_, stays := disks[slot]
 		// Of a VM that was made before there was a record, only the system disk is sure to have come with it.
-		cameWithIt := before == nil && (vm.Record.Marker != "" || slot == bootDiskOf(vm.config, vm.drives))
+		cameWithIt := isBeingMade || before == nil && slot == bootDiskOf(vm.config, vm.drives)
 		if drive.holdsData() && (cameWithIt || vm.Record.declared(slot) || known && (!stays || was.volume() == drive.Volume)) {
 			maps.DeleteFunc(disks, func(_ string, disk DiskRecord) bool { return disk.volume() == drive.Volume })
 			disks[slot] = DiskRecord{vm.config[slot], was.Size}

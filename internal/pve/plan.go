@@ -39,6 +39,10 @@ type planner struct {
 	edits []edit
 	// diskSteps move and grow disks, which a running guest does not notice.
 	diskSteps []Step
+	// slotSteps give disks other slots. lateDiskSteps move and grow a disk once it is in its slot.
+	slotSteps, lateDiskSteps []Step
+	// returning are the slots that get their detached disks back.
+	returning []string
 	seedStep  *Step
 	// restartFor names the changes that need a restart.
 	restartFor []string
@@ -77,8 +81,10 @@ func (p *planner) plan() Plan {
 	if p.restarts() {
 		add(p.shutdown(true))
 	}
+	add(p.slotSteps...)
 	add(p.configure(waveFirst)...)
 	add(p.configure(waveReuse)...)
+	add(p.lateDiskSteps...)
 	if p.seedStep != nil {
 		add(*p.seedStep)
 	}
@@ -143,7 +149,10 @@ func (p *planner) leavesOut(key string) bool {
 	if !p.spec.Exclusive || p.spec.undecided(UndecidedHardware) {
 		return false
 	}
-	return p.Creating || p.onceDeclared(key)
+	isNIC := func(key string) bool { return family(key) == "netN" }
+	keptFromTemplate := p.VM.drives[key].isNative() ||
+		isNIC(key) && !slices.ContainsFunc(sortedKeys(p.spec.Options), isNIC) && !slices.ContainsFunc(p.spec.Undecided, isNIC)
+	return p.Creating && !keptFromTemplate || p.onceDeclared(key)
 }
 
 func (p *planner) onceDeclared(key string) bool {
@@ -179,10 +188,11 @@ func (p *planner) planRestart() {
 			p.warn(key, "The VM may restart", "The new %s of %s is not known yet, and a change of it can need a restart.", key, p.VM)
 		}
 	}
+	waiting := slices.DeleteFunc(p.VM.Pending(), func(key string) bool { return p.edited(key) && p.config[key] == p.VM.live[key] })
 	if p.VM.Record.Managed && p.spec.Exclusive {
-		p.restartFor = append(p.restartFor, p.VM.Pending()...)
+		p.restartFor = append(p.restartFor, waiting...)
 	} else if p.spec.Stateless {
-		p.restartFor = append(p.restartFor, slices.DeleteFunc(p.VM.Pending(), func(key string) bool { return !p.spec.declares(key) })...)
+		p.restartFor = append(p.restartFor, slices.DeleteFunc(waiting, func(key string) bool { return !p.spec.declares(key) })...)
 	}
 	p.restartFor = append(p.restartFor, p.rerunFor...)
 	slices.Sort(p.restartFor)

@@ -18,12 +18,42 @@ func (p *planner) planBootOrder() {
 	case p.Creating && !p.bootsFromDrive() && !p.spec.inheritsBootOrder():
 		claim = formatBootOrder(p.defaultBootOrder())
 	default:
+		p.bootFromReturningDisk()
 		return
 	}
 	before := len(p.edits)
 	p.planOption("boot", claim)
 	if len(p.edits) > before && slices.ContainsFunc(p.edits, func(e edit) bool { return IsDriveKey(e.key) || family(e.key) == "netN" }) {
 		p.edits[before].wave = waveLast
+	}
+}
+
+// claimedBootDrive returns what a declared boot order boots from instead of a slot, if it leaves that out.
+func (p *planner) claimedBootDrive(wanted map[string]Drive, instead string) string {
+	order := bootOrder(p.spec.Options["boot"])
+	if len(order) == 0 || slices.Contains(order, instead) {
+		return ""
+	}
+	if i := slices.IndexFunc(order, func(slot string) bool { return wanted[slot].Kind == Disk }); i >= 0 {
+		return order[i]
+	}
+	return order[0]
+}
+
+// bootFromReturningDisk puts back what Proxmox took out of the order when it detached the disk.
+// It shares the disk's write, since no later plan could tell that it is owed.
+func (p *planner) bootFromReturningDisk() {
+	order, live := bootOrder(p.config["boot"]), p.VM.live["boot"]
+	for _, slot := range p.returning {
+		switch {
+		case slices.Contains(order, slot):
+		case slices.Contains(bootOrder(live), slot):
+			p.planOption("boot", withoutMissing(live, p.config))
+			return
+		case slot == p.bootDisk() && (len(order) > 0 || p.config["boot"] == ""):
+			p.planOption("boot", formatBootOrder(slices.Insert(order, 0, slot)))
+			return
+		}
 	}
 }
 

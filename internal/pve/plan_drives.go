@@ -31,6 +31,7 @@ func (p *planner) planDrives() {
 		}
 	}
 	seed := p.wantedSeed(wanted)
+	p.planSlotChanges(wanted)
 	p.removeUndeclared(wanted, seed)
 	for _, slot := range sortedKeys(wanted) {
 		if !wanted[slot].isNative() {
@@ -49,7 +50,7 @@ func (p *planner) removeUndeclared(wanted map[string]Drive, seed seedPlan) {
 		switch {
 		case have.isNative() && seed.evicts && want.Kind == Ignored && !p.spec.undecided(slot):
 			p.refuse(slot, "Two cloud-init seeds", "%s of %s is ignored, but holds Proxmox's cloud-init drive, which the guest would prefer to the custom seed. Stop ignoring that slot.", slot, p.VM)
-		case declared || have.isNative():
+		case declared || have.isNative() || p.drives[slot].Kind == "":
 		case have.isOwnSeed():
 			if seed.dropsOwn {
 				p.removeDrive(slot)
@@ -58,6 +59,8 @@ func (p *planner) removeUndeclared(wanted map[string]Drive, seed seedPlan) {
 			if p.leavesOut(slot) || (have.isSeedDisk() && (seed.evicts || p.Creating)) {
 				p.removeDrive(slot)
 			}
+		case p.onceDeclared(slot) && slot == p.bootDisk() && p.claimedBootDrive(wanted, slot) == "":
+			p.warn(slot, "The system disk stays", "%s no longer declares %s, but boots from it, so it stays attached. To detach it, give a boot order without it.", p.VM, slot)
 		case p.onceDeclared(slot):
 			p.removeDrive(slot)
 		}
@@ -68,7 +71,7 @@ func (p *planner) removeDrive(slot string) {
 	have := p.drives[slot]
 	e := edit{key: slot, needs: p.driveNeeds(have), discard: have.isOwnSeed() && have.Kind == Disk}
 	if have.Kind == Disk && !have.isOwnSeed() {
-		p.warn(slot, "A disk will be detached", "%s leaves %s of %s. It is not deleted: it stays with the VM as an unused disk.", have.Volume, slot, p.VM)
+		p.warn(slot, "A disk will be detached", "%s leaves %s of %s. It is not deleted: it stays with the VM as an unused disk, and comes back if that slot is declared again.", have.Volume, slot, p.VM)
 	}
 	p.edit(e)
 }
@@ -108,12 +111,17 @@ func (p *planner) planDrive(slot string, want Drive) {
 // needsNewFirmwareState reports options that are built into an EFI or TPM volume.
 func (p *planner) needsNewFirmwareState(slot string, want Drive) bool {
 	_, changed := applyDriveClaim(p.config[slot], want, false)
-	return isFirmwareState(slot) && slices.ContainsFunc(changed, func(field string) bool {
-		return field == "efitype" || field == "pre-enrolled-keys" || field == "version"
-	})
+	return isFirmwareState(slot) && slices.ContainsFunc(changed, isBuiltIn)
+}
+
+func isBuiltIn(field string) bool {
+	return field == "efitype" || field == "pre-enrolled-keys" || field == "version"
 }
 
 func (p *planner) addDrive(slot string, want Drive) {
+	if want.Kind == Disk && p.bringBack(slot, want) {
+		return
+	}
 	e := edit{key: slot, needs: p.driveNeeds(want)}
 	if p.edited(slot) || (want.isNative() && p.VM.findDrive(Drive.isNative) != "") {
 		e.wave = waveReuse
@@ -129,6 +137,7 @@ func (p *planner) addDrive(slot string, want Drive) {
 	case Passthrough:
 		fields["file"] = want.Volume
 	default:
+		p.checkNotInPlaceOfData(slot, want)
 		e.allocates, e.image = true, p.allocate(slot, fields, want)
 	}
 	e.to = driveFormat.format(fields)
@@ -233,21 +242,31 @@ func (p *planner) changeDrive(slot string, have, want Drive) {
 		}
 		p.edit(edit{key: slot, to: value, needs: needs})
 	}
-	if want.Kind != Disk {
-		return
+	if want.Kind == Disk {
+		p.placeDisk(slot, have, want)
 	}
+}
+
+// placeDisk gives a disk its storage and its size.
+func (p *planner) placeDisk(slot string, have, want Drive) {
 	if have.needsMove(want) {
 		p.moveDisk(slot, want)
 	}
-	switch order := have.compareSize(slot, want); {
-	case order < 0:
-		from, to := pveapi.FormatSize(have.Size), pveapi.FormatSize(want.Size)
-		p.diskSteps = append(p.diskSteps, Step{
-			Summary: "grow a disk", Changes: []Change{{slot, from, to}}, Needs: p.driveNeeds(p.drives[slot]), action: grow{slot, to},
-		})
-	case order > 0:
-		p.refuse(slot, "A disk cannot shrink", "%s of %s has %s, and is declared with %s. Declare %[3]s or more.",
-			slot, p.VM, pveapi.FormatSize(have.Size), pveapi.FormatSize(want.Size))
+	switch from, to := pveapi.FormatSize(have.Size), pveapi.FormatSize(want.Size); {
+	case have.compareSize(slot, want) < 0:
+		p.addDiskStep(slot, Step{Summary: "grow a disk", Changes: []Change{{slot, from, to}}, Needs: p.driveNeeds(p.drives[slot]), action: grow{slot, to}})
+	case !p.lowersSize(slot, have, want):
+		p.notes = append(p.notes, Outgrown(p.VM.String(), slot, have.Size, want)...)
+	case p.VM.drives[slot].Kind == Disk || slices.Contains(p.returning, slot): // a change of slot has said it
+		p.refuse(slot, "A disk cannot shrink", "%s of %s has %s, and is declared with %s. Declare %[3]s or more.", slot, p.VM, from, to)
+	}
+}
+
+func (p *planner) addDiskStep(slot string, step Step) {
+	if p.VM.drives[slot].Kind == Disk {
+		p.diskSteps = append(p.diskSteps, step)
+	} else {
+		p.lateDiskSteps = append(p.lateDiskSteps, step)
 	}
 }
 
@@ -263,7 +282,7 @@ func (p *planner) moveDisk(slot string, want Drive) {
 	moved := have
 	moved.Storage = want.Storage
 	p.drives[slot] = moved
-	p.diskSteps = append(p.diskSteps, Step{
+	p.addDiskStep(slot, Step{
 		Summary: "move a disk", Changes: []Change{{slot, have.Volume, want.Storage}}, Needs: p.driveNeeds(moved),
 		action: move{slot: slot, storage: want.Storage, format: fields["format"]},
 	})

@@ -39,11 +39,26 @@ func (p *planner) edit(e edit) {
 		e.wave = waveFirst
 	}
 	e.from = p.config[e.key]
+	// Proxmox drops a pending change only when it is given the very text that the guest runs with.
+	if live, pending := p.VM.live[e.key]; pending && !e.allocates && meansTheSame(e.key, live, e.to) {
+		e.to = live
+	}
 	p.edits = append(p.edits, e)
 	if p.config[e.key] = e.to; e.to == "" {
 		delete(p.config, e.key)
 		delete(p.drives, e.key)
 	}
+}
+
+func meansTheSame(key, a, b string) bool {
+	switch o := options[family(key)]; {
+	case IsDriveKey(key):
+		return len(driveFormat.changedFields(driveFormat.parse(a), driveFormat.parse(b))) == 0
+	case o.props != nil:
+		return len(o.props.changedFields(o.props.parse(a), o.props.parse(b))) == 0
+	}
+	_, differs := applyClaim(key, a, b, false)
+	return !differs && key != "cipassword"
 }
 
 func (p *planner) edited(key string) bool {

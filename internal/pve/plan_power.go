@@ -38,7 +38,7 @@ func (p *planner) finalPower() []Step {
 // It never does so for a disk that holds data.
 func (p *planner) liftProtection() []Step {
 	replacesSeed := p.seedStep != nil && p.VM.findDrive(Drive.isOwnSeed) != ""
-	if !replacesSeed && !slices.ContainsFunc(p.edits, edit.removesDrive) {
+	if !replacesSeed && len(p.slotSteps) == 0 && !slices.ContainsFunc(p.edits, edit.removesDrive) {
 		return nil
 	}
 	isProtection := func(e edit) bool { return e.key == "protection" }

@@ -125,6 +125,10 @@ func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec
 	if node != "" {
 		spec.Nodes = []string{node}
 	}
+	if plan, takes, err := e.planTakeOver(ctx, cluster, spec); takes || err != nil {
+		c.plan = plan
+		return c, err
+	}
 	c.vm.Record.BlankDisk = hasBlankDisk(c.vm, spec)
 	observed := Observed{VM: c.vm, Cluster: cluster, Creating: true}
 	unplaced := *c.vm

@@ -187,7 +187,10 @@ const nativeDriveKey = "@cloudinit"
 
 // declared lists what the Spec puts on the VM.
 func (s Spec) declared() []string {
-	keys := slices.DeleteFunc(sortedKeys(s.Options), func(key string) bool { return s.Options[key] == "" })
+	keys := slices.DeleteFunc(sortedKeys(s.Options), func(key string) bool {
+		// Protection that is declared off leaves nothing to take off later.
+		return s.Options[key] == "" || key == "protection" && cleanBool(s.Options[key]) == "0"
+	})
 	for _, slot := range sortedKeys(s.Drives) {
 		if s.Drives[slot].Kind != Ignored {
 			keys = append(keys, slot)

@@ -142,7 +142,7 @@ func (vm *VM) Drives() map[string]Drive {
 	return drives
 }
 
-// DriveMatches reports whether the slot already is what want claims.
+// DriveMatches reports whether the slot already is what want claims. A disk may be larger.
 func (vm *VM) DriveMatches(slot string, want Drive) bool {
 	have, attached := vm.drives[slot]
 	switch {
@@ -155,7 +155,7 @@ func (vm *VM) DriveMatches(slot string, want Drive) bool {
 		return false
 	case want.Kind == Native:
 		return !have.needsMove(want)
-	case want.Kind == Disk && (have.needsMove(want) || have.compareSize(slot, want) != 0):
+	case want.Kind == Disk && (have.needsMove(want) || have.compareSize(slot, want) < 0):
 		return false
 	}
 	_, changed := applyDriveClaim(vm.config[slot], want, false)

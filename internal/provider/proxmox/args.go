@@ -75,7 +75,7 @@ func optionArgs() []*arg {
 		text("args", "Arguments for QEMU. Only root@pam may set them.").sets("args").as(trimmed),
 		flag("kvm", "Use hardware virtualisation.").sets("kvm").as(onKey).or("true"),
 		flag("tablet", "Give the VM a tablet pointer.").sets("tablet").as(onKey).or("true"),
-		flag("protection", "Refuse to delete the VM or its disks.").sets("protection").as(offKey).or("false"),
+		flag("protection", "Refuse to delete the VM or its disks. Unset keeps what the template or an administrator set.").sets("protection").as(offKey).keptUnlessOnceSet("false"),
 		flag("start_at_node_boot", "Start the VM when its node boots.").sets("onboot").as(offKey).or("false"),
 		flag("onboot", "Older name of `start_at_node_boot`.").sets("onboot").as(offKey).showingDefault(),
 		text("startup", "Older form of `startup_shutdown`, such as `order=1,up=30`.").sets("startup").claiming(claimStartup).notInherited(),
@@ -154,6 +154,7 @@ func inertArgs() []*arg {
 
 func outputs() []*arg {
 	unusedDisk := tftypes.Object{AttributeTypes: map[string]tftypes.Type{"slot": tftypes.Number, "storage": tftypes.String, "file": tftypes.String}}
+	volume := tftypes.Object{AttributeTypes: map[string]tftypes.Type{"slot": tftypes.String, "id": tftypes.String, "size": tftypes.String}}
 	return []*arg{
 		text("id", "`NODE/qemu/VMID`.").computed(),
 		text("uuid", "The SMBIOS UUID, by which the VM is told from another with the same id.").computed(),
@@ -165,6 +166,7 @@ func outputs() []*arg {
 		text("ssh_port", "`22`.").computed(),
 		flag("reboot_required", "Changes are waiting for a restart.").computed(),
 		attribute(tftypes.List{ElementType: unusedDisk}, "unused_disk", "Detached disks, each with `slot`, `storage` and `file`.").computed(),
+		attribute(tftypes.List{ElementType: volume}, "volumes", "The disks that a destroy or a replacement deletes, each with `slot`, `id` and `size`.").computed(),
 		text("first_boot_status", "`done`, `degraded`, `pending`, `failed` or `unverified`.").computed(),
 		text("first_boot_detail", "The reason for `first_boot_status`.").computed(),
 		text(memoryCopy, "The provider's notes on the VM, for the run after a crash. They are not for use in a configuration.").computed().secret(),

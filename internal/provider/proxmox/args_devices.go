@@ -46,9 +46,9 @@ func at(key string) func(*device, int) { return func(d *device, _ int) { d.key =
 func networkSection() *section {
 	return numbered("network", "net", 32, "A network interface.",
 		text("model", "The model, such as `virtio` or `e1000`.").is("model").checked(isNICModel).required(),
-		bridgeArg("The bridge or VNet; `nat` is QEMU's own NAT.").or("nat"),
+		bridgeArg("The bridge or VNet; `nat` is QEMU's own NAT. Unset keeps what the NIC has, and is `nat` for a new one.").kept(),
 		macArg("macaddr", "The MAC address. Unset keeps what the NIC has; `repeatable` derives one from `vmid`."),
-		number("tag", "The VLAN; 0 or -1 is none.").is("tag").as(positive).checked(isBetween(-1, 4094)),
+		number("tag", "The VLAN; 0 or -1 is none. Unset is none, but keeps the NIC's while `bridge` is unset too.").is("tag").as(positive).checked(isBetween(-1, 4094)).orElse(defaultVLAN),
 		flag("firewall", "Apply Proxmox's firewall.").is("firewall").as(offField).or("false"),
 		flag("link_down", "Unplug the cable.").is("link_down").as(offField).or("false"),
 		number("mtu", "The MTU of a virtio NIC; 1 takes the bridge's.").is("mtu").as(positive).checked(isBetween(-1, 65520)),
@@ -64,12 +64,23 @@ func topLevelNIC() *section {
 		text("nic", "Older way to give `net0` a model.").is("model").checked(isNICModel).kept(),
 		bridgeArg("Older way to give `net0` a bridge.").kept(),
 		macArg("mac", "Older way to give `net0` a MAC address."),
-		number("vlan", "Older way to give `net0` a VLAN.").is("tag").as(positive).checked(isBetween(-1, 4094)),
+		number("vlan", "Older way to give `net0` a VLAN.").is("tag").as(positive).checked(isBetween(-1, 4094)).orElse(defaultVLAN),
 	)
 }
 
 func bridgeArg(description string) *arg {
 	return text("bridge", description).is("bridge").as(unless("nat"))
+}
+
+// defaultVLAN keeps the VLAN together with the bridge that it belongs to.
+func defaultVLAN(d *device) any {
+	switch {
+	case d.given.IsUnknown("bridge"):
+		return tfresource.Unknown
+	case d.given.Text("bridge") == "":
+		return fromVM
+	}
+	return nil
 }
 
 const repeatableMAC = "repeatable"

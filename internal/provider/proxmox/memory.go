@@ -3,6 +3,7 @@ package proxmox
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,18 @@ type memory struct {
 	NeedsRepair bool `json:"needs_repair,omitempty"`
 	// AwaitsVerdict asks for one too: the guest has booted, and no run has judged that.
 	AwaitsVerdict bool `json:"awaits_verdict,omitempty"`
+
+	// Replaces is the id in the prior state, for the plan of a creation that follows.
+	Replaces string `json:"replaces,omitempty"`
+	// Successor is in the plan of a creation, which Terraform also gives to the deletion of a VM that it replaces.
+	Successor *successor `json:"successor,omitempty"`
+}
+
+type successor struct {
+	// Tainted says that the creation was planned with no prior state.
+	Tainted bool `json:"tainted,omitempty"`
+	// Obstacle says why the creation cannot succeed.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // reason says why a setting is left as the VM has it.
@@ -59,7 +72,9 @@ func recall(private []byte, vm tfresource.Object) (m memory, err error) {
 }
 
 func (m memory) bytes() []byte {
-	m.Version = memoryVersion
+	if m.Version = memoryVersion; m.Applied {
+		m.Successor = nil
+	}
 	encoded, err := json.Marshal(m)
 	if err != nil {
 		panic(err) // Record came from json.Unmarshal or pve.Record.Bytes
@@ -77,14 +92,22 @@ func identityOf(record pve.Record) string {
 	return record.UUID
 }
 
-// ref identifies the VM in state. The attribute uuid backs up the record, which
+// ref identifies the VM in state. The attributes back up the record, which
 // Terraform withholds when it replaces a tainted VM.
 func (m memory) ref(vm tfresource.Object) (pve.Ref, error) {
 	ref, err := parseID(vm.Text("id"))
 	if err != nil {
 		return ref, err
 	}
+	if len(m.Record) == 0 {
+		if m, err = recall(nil, vm); err != nil {
+			return ref, err
+		}
+	}
 	ref.Record, err = pve.ParseRecord(m.Record)
+	if ref.Record.Disks == nil && ref.Record.Managed {
+		upgradeRecord(&ref.Record, vm)
+	}
 	// A record of version 1 left the verdict to the attributes, and knew only whether another was due.
 	if record, status := &ref.Record.Verdict, verdict.Status(vm.Text("first_boot_status")); record.Seed == "" && (record.Status == "" || status == verdict.Failed) {
 		record.Status, record.Detail = status, vm.Text("first_boot_detail")
@@ -97,6 +120,20 @@ func (m memory) ref(vm tfresource.Object) (pve.Ref, error) {
 		ref.Record.UUID = vm.Text("uuid")
 	}
 	return ref, err
+}
+
+// upgradeRecord adds from state what a record of version 1 left unsaid.
+func upgradeRecord(record *pve.Record, vm tfresource.Object) {
+	record.TakenOver = vm.Bool("force_create")
+	if !vm.Bool("protection") {
+		record.Declared = slices.DeleteFunc(record.Declared, func(key string) bool { return key == "protection" })
+	}
+}
+
+// declared reports whether the last applied configuration gave a key.
+func (m memory) declared(key string) bool {
+	record, _ := pve.ParseRecord(m.Record) // ref reports the error
+	return slices.Contains(record.Declared, key)
 }
 
 func formatID(ref pve.Ref) string { return fmt.Sprintf("%s/qemu/%d", ref.Node, ref.VMID) }

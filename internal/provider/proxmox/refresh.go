@@ -118,7 +118,7 @@ func (o observation) refresh(l *layout, m memory) {
 			if first.isKept() || (first.claimsAbsence() || first.fallback != nil) && o.hasAnyDrifted(s.spellings, fields) {
 				s.take(fields)
 			}
-		case o.hasAnyDrifted(holders, fields):
+		case o.hasAnyDrifted(holders, fields), first.field == fieldSize && m.leaves(s.name) && o.hasOutgrown(holders[0]):
 			// Every spelling shows the drift, so that ignore_changes works whichever it names.
 			for _, b := range s.spellings {
 				b.take(fields)
@@ -129,6 +129,11 @@ func (o observation) refresh(l *layout, m memory) {
 	}
 	o.dropMissing(l, m)
 	o.refreshNodes(l.root)
+}
+
+// hasOutgrown is no drift from a size that is declared, since no plan could mend it.
+func (o observation) hasOutgrown(b binding) bool {
+	return len(pve.Outgrown("", b.key(), o.drives[b.key()].Size, driveOf(b.kind, b.claims(b.value())))) > 0
 }
 
 func (o observation) hasAnyDrifted(bindings []binding, fields pveapi.Props) bool {
@@ -213,8 +218,20 @@ func (o observation) facts() tfresource.Object {
 		"linked_vmid":     linkedVMID,
 		"reboot_required": strconv.FormatBool(len(o.Pending()) > 0),
 		"unused_disk":     o.unusedDisks(),
+		"volumes":         o.volumes(),
 		"ssh_port":        "22",
 	}
+}
+
+// volumes makes every plan that deletes the VM show its disks, even after -replace, where Terraform drops the warnings.
+func (o observation) volumes() tfresource.List {
+	volumes := tfresource.List{}
+	for _, v := range o.Volumes() {
+		if !v.Foreign {
+			volumes = append(volumes, tfresource.Object{"slot": v.Key, "id": v.ID, "size": pveapi.FormatSize(v.Size)})
+		}
+	}
+	return volumes
 }
 
 func (o observation) unusedDisks() tfresource.List {

@@ -1,10 +1,42 @@
 package proxmox
 
 import (
+	"context"
 	"maps"
+	"slices"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfresource"
+	"firstboot/internal/pve"
 )
+
+// previewReplacement checks the creation while the old VM is still there.
+//
+// A destroy begins with an ordinary plan, in which a tainted VM is to be replaced
+// although nobody edited it. So what would stop even the configuration in state is
+// no error here, but an obstacle, which fails the replacement before it deletes anything.
+func (r *vmResource) previewReplacement(ctx context.Context, req request, old *knownVM) (notes, obstacles []diag.Message) {
+	ctx, cancel := context.WithTimeout(ctx, timeoutOf(req.root, "read"))
+	defer cancel()
+	preview := func(spec pve.Spec) []diag.Message {
+		plan, err := r.cluster.engine.PreviewReplacement(ctx, spec, pve.Replaced{Ref: r.withDeclaredDisks(old.ref, old.values), Tainted: !old.isPlanned})
+		if err != nil {
+			return []diag.Message{diag.Errorf("Cannot check the replacement of "+label(old.values), "%v", err)}
+		}
+		return plan.Notes
+	}
+	if notes = preview(req.spec()); old.isPlanned || diag.Refusal(notes) == nil {
+		return notes, nil
+	}
+	drift := preview(request{r.layOut(old.values), r.layOut(nil), req.config, old.memory}.spec())
+	for i, note := range notes {
+		if note.Severity == diag.Error && slices.Contains(drift, note) {
+			obstacles = append(obstacles, note)
+			notes[i].Severity, notes[i].Detail = diag.Warning, note.Detail+"\nUntil then, the replacement of "+label(old.values)+" fails before it deletes anything."
+		}
+	}
+	return notes, obstacles
+}
 
 // replacements returns the arguments whose change cannot be made to the VM that exists.
 func (r request) replacements() (paths []tfresource.Path) {

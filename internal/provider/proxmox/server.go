@@ -23,7 +23,7 @@ const Address = "localhost/firstboot/proxmox"
 // NewServer returns the whole provider.
 func NewServer(ctx context.Context) (tfprotov6.ProviderServer, error) {
 	shared := &cluster{}
-	vm := &vmResource{section: vmSection(), cluster: shared}
+	vm := &lifecycle{vmResource: &vmResource{section: vmSection(), cluster: shared}, known: map[string]*knownVM{}}
 	return tf6muxserver.NewMuxServer(ctx,
 		providerserver.NewProtocol6(&proxmoxProvider{shared}),
 		func() tfprotov6.ProviderServer {

@@ -48,6 +48,9 @@ func (s settler) settleOther(b binding) {
 func (s settler) settleSetting(now, was *setting) {
 	holder := now.holder(s.prior.root)
 	fallback := now.first().whenUnset()
+	if holder.undoneBy != "" && was != nil && was.holder(nil).value() != holder.undoneBy && s.before.declared(holder.key()) {
+		fallback = holder.undoneBy
+	}
 	switch {
 	case holder.value() == "" && fallback == fromVM:
 		s.leave(now, was, unspecified)

@@ -31,6 +31,8 @@ type arg struct {
 	isEnforced bool
 	// isNotInherited makes that claim on a new clone only.
 	isNotInherited bool
+	// undoneBy is what a kept arg becomes when the configuration had set it, and no longer does.
+	undoneBy string
 	// zeroWasUnsent marks an arg whose 0 Telmate 2.x accepted, and never sent to Proxmox.
 	zeroWasUnsent bool
 	// showsDefault marks an older spelling that reads as the default, as it did, while no spelling is set.
@@ -101,6 +103,11 @@ func (a *arg) orElse(fallback func(*device) any) *arg {
 }
 
 func (a *arg) kept() *arg { return a.orElse(func(*device) any { return fromVM }) }
+
+func (a *arg) keptUnlessOnceSet(undone string) *arg {
+	a.undoneBy = undone
+	return a.kept()
+}
 
 func (a *arg) enforced() *arg {
 	a.isEnforced = true

@@ -21,7 +21,7 @@ type Resource interface {
 	Read(ctx context.Context, current State) (State, Diagnostics)
 	// Plan completes change.Planned, which starts as the configuration, spelt
 	// as in state where the meaning is the same. It returns the paths whose
-	// change forces a replacement. It is not called to plan a deletion.
+	// change forces a replacement. For a deletion only its diagnostics count.
 	Plan(ctx context.Context, change *Change) ([]Path, Diagnostics)
 	// Apply returns what now exists, with an error too. Values that are still
 	// unknown become null.

@@ -119,7 +119,11 @@ func (s *Server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 		return nil, err
 	}
 	if config == nil {
-		return &tfprotov6.PlanResourceChangeResponse{PlannedState: req.ProposedNewState, PlannedPrivate: req.PriorPrivate}, nil
+		var diags Diagnostics
+		if prior != nil {
+			_, diags = s.Resource.Plan(ctx, &Change{Prior: prior, Private: req.PriorPrivate})
+		}
+		return &tfprotov6.PlanResourceChangeResponse{PlannedState: req.ProposedNewState, PlannedPrivate: req.PriorPrivate, Diagnostics: diags.protocol()}, nil
 	}
 	change := &Change{Prior: prior, Planned: config.Clone(), Config: config, Private: req.PriorPrivate}
 	s.Block.keepSpelling(change.Planned, prior)
