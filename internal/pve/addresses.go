@@ -72,6 +72,9 @@ func planAddresses(vm *VM, want AddressWait) addressPlan {
 		return plan
 	}
 	settings := vm.Fields("ipconfig0")
+	if seed := vm.Record.Seed; !native && vm.Record.Withheld && seed.FirstNIC != "" {
+		settings = fieldsOf("ipconfig0", seed.FirstNIC)
+	}
 	for _, field := range []string{"ip", "ip6"} {
 		if prefix, err := netip.ParsePrefix(settings[field]); err == nil {
 			plan.static.add(prefix.Addr(), want)

@@ -19,6 +19,8 @@ import (
 // placeSeed attaches a seed that belongs to the VM, instead of any that it has.
 type placeSeed struct {
 	record SeedRecord
+	// restores is set when the seed is the same as one that was removed.
+	restores bool
 	// staged is the seed disk to import; without it, the seed is built and sent by route.
 	staged *seedID
 	route  Route
@@ -43,7 +45,7 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	}
 	// A seed that is only put back has been judged.
 	record := &r.vm.Record
-	if old := record.Seed; old != nil && s.record.InstanceID != "" && old.InstanceID == s.record.InstanceID && record.Verdict.Seed == string(old.stamp()) {
+	if old := record.Seed; old != nil && s.restores && record.Verdict.Seed == string(old.stamp()) {
 		record.Verdict.Seed = string(s.record.Stamp)
 	}
 	record.Seed = &s.record
@@ -185,22 +187,22 @@ func (r *run) buildSeed(ctx context.Context, record *SeedRecord) ([]byte, error)
 	// The options may be written after the seed, and a new NIC gets its MAC before.
 	planner := newPlanner(Observed{VM: r.vm, Creating: r.creating}, r.spec)
 	planner.planOptions()
-	settings := seedSettings(r.spec, planner.config)
+	isFirst := r.creating && record.Generation == 1
+	if record.InstanceID == "" {
+		record.InstanceID = r.vm.nextInstance(isFirst)
+	}
+	settings := record.settings(r.spec, planner.config)
 	if err := r.addNodeResolver(ctx, &settings); err != nil {
 		return nil, err
 	}
 	proofs, seal := verdict.NewProofs(rand.Text())
 	settings.Boothook = verdict.Reporter(proofs)
-	settings.InstanceID = cmp.Or(record.InstanceID, "firstboot-"+fingerprint(rand.Text())[:20])
-	rerun := !r.creating || record.Generation > 1
-	settings.ForceInstanceID, settings.Rerun, settings.KeepHostKeys = rerun, rerun, rerun
+	settings.ForceInstanceID = !isFirst
 
 	composed, err := userdata.Compose(r.spec.CloudInit.Documents, settings)
 	if err != nil {
 		return nil, err
 	}
-	content, labels := seedFingerprints(r.spec, planner.config)
-	record.InstanceID, record.Stamp = composed.InstanceID, newBuiltStamp(composed, content, labels, seal)
-	record.Content, record.Labels = "", ""
+	record.InstanceID, record.Stamp = composed.InstanceID, newBuiltStamp(composed, seedFingerprints(r.spec, planner.config), seal)
 	return seed.Build(composed.Documents), nil
 }

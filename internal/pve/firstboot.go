@@ -42,6 +42,9 @@ func (e *Engine) Glance(ctx context.Context, policy verdict.Policy, vm *VM) (awa
 	return subject.Awaits()
 }
 
+// leastPatience is for an agent that starts only after cloud-init has ended.
+const leastPatience = 10 * time.Second
+
 // awaitGuest judges a first boot that is due, and finds the guest's addresses.
 func (r *run) awaitGuest(ctx context.Context) error {
 	agent := r.agentOf(r.vm)
@@ -53,7 +56,7 @@ func (r *run) awaitGuest(ctx context.Context) error {
 	}
 	// An agent that has had its time and kept silent does not get it twice.
 	if !agent.answered.Load() {
-		patience -= time.Since(began)
+		patience = max(patience-time.Since(began), min(patience, leastPatience))
 	}
 	if err != nil || (!r.booted && !r.changedNetwork()) || r.bootsNothing() {
 		patience = 0
@@ -105,7 +108,7 @@ func (r *run) noteDelivery() {
 	default:
 		before := *record
 		*record = verdict.Delivered(seed, !r.creating)
-		// Only other documents or settings can mend a failure. Until the guest says otherwise, it stands.
+		// Only other documents can mend a failure. Until the guest says otherwise, it stands.
 		if before.Status == verdict.Failed && !r.delivery.mends && !r.started {
 			record.Status, record.Detail = before.Status, before.Detail
 		}

@@ -2,74 +2,67 @@ package pve
 
 import (
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 )
 
-// Outputs are the values that an apply computes from the guest.
-type Outputs struct{ Addresses, Verdict bool }
+// Outputs says which of the values that an apply computes from the guest it can change.
+type Outputs struct {
+	Verdict, Addresses bool
+	// Static are the addresses that the apply reports whatever the guest says. With OnlyStatic, it reports no other.
+	Static     Addresses
+	OnlyStatic bool
+}
 
-// MayChange says which outputs can differ after going from one Spec to another.
-// It looks at nothing else, so that a saved plan gives the same answer at apply.
+// MayChange reads the outputs off the plan from one Spec to another. That plan starts from
+// the VM which the first Spec makes, so that a saved plan gives the same answer at apply.
 func MayChange(before, after Spec) Outputs {
+	vm := imagine(before)
+	p := newPlanner(Observed{VM: vm}, after)
+	plan := p.plan()
+
 	changed := slices.Clone(after.Undecided)
-	for _, key := range sortedKeys(before.Options, after.Options) {
-		if _, differs := applyClaim(key, before.Options[key], after.Options[key], false); differs {
-			changed = append(changed, key)
-		}
+	for _, e := range p.edits {
+		changed = append(changed, e.key)
 	}
-	for _, slot := range sortedKeys(before.Drives, after.Drives) {
-		if a, b := before.Drives[slot], after.Drives[slot]; a.isNative() != b.isNative() {
-			changed = append(changed, UndecidedCloudInit)
-		}
-	}
-	edited := !sameSeed(before, after)
-	ignores := func(s Spec) bool { return s.CloudInit != nil && s.CloudInit.IgnoreChanges }
-	if !ignores(after) && (edited || ignores(before)) {
-		changed = append(changed, UndecidedCloudInit)
-	}
-
-	reruns := slices.ContainsFunc(changed, func(key string) bool {
-		return key == UndecidedCloudInit || key == UndecidedHardware || (isCloudInitOption(key) && key != "sshkeys") ||
-			(family(key) == "netN" && macMayChange(before, after, key))
+	changes := func(test func(key string) bool) bool { return slices.ContainsFunc(changed, test) }
+	// A VM can have inherited settings and drives that the imagined one lacks.
+	mayReseed := changes(func(key string) bool {
+		return key == UndecidedCloudInit || key == UndecidedHardware || key == "name" || isCloudInitOption(key) ||
+			IsDriveKey(key) && (after.undecided(key) || vm.drives[key].isNative() || after.Drives[key].isNative())
 	})
-	rewired := slices.ContainsFunc(changed, func(key string) bool { return family(key) == "netN" || key == "agent" })
+	rewired := changes(func(key string) bool { return family(key) == "netN" || key == "agent" })
 	starts := (after.wantedPower() == Running || after.undecided(UndecidedPower)) && before.wantedPower() != Running
-	// Whatever gives the VM another seed makes the verdict pending, whether or not the guest boots.
-	reseeds := reruns || edited || !maps.Equal(seedDisksOf(before), seedDisksOf(after)) || slices.ContainsFunc(changed, func(key string) bool {
-		_, lostNIC := before.Options[key]
-		return key == "name" || key == "sshkeys" || IsDriveKey(key) || family(key) == "netN" && lostNIC && after.Options[key] == ""
-	})
-	return Outputs{Addresses: reruns || rewired || starts || before.Addresses != after.Addresses, Verdict: reseeds}
+	// What was withheld is in neither Spec.
+	releases := before.withholdsEdits() && !after.withholdsEdits()
+
+	planned := p.planned()
+	outputs := Outputs{Verdict: p.deliversSeed() || plan.withheld || planned.seedName() != vm.seedName() || mayReseed || releases}
+	outputs.Addresses = rewired || starts || releases || before.Addresses != after.Addresses || len(p.rerunFor) > 0 || len(p.settingsThatRestart()) > 0 || after.undecided(UndecidedHardware)
+	if !slices.ContainsFunc(after.Undecided, decidesAddresses) {
+		planned.Record.Withheld = after.withholdsEdits()
+		addresses := planAddresses(planned, after.Addresses)
+		outputs.Static, outputs.OnlyStatic = addresses.static, !addresses.needsGuest()
+	}
+	return outputs
 }
 
-func seedDisksOf(spec Spec) map[string]bool {
-	ids := map[string]bool{}
-	for _, drive := range spec.Drives {
-		if id, ok := drive.seedID(); ok {
-			ids[id.String()] = true
-		}
-	}
-	return ids
+func (s Spec) withholdsEdits() bool { return s.CloudInit != nil && s.CloudInit.IgnoreChanges }
+
+func decidesAddresses(key string) bool {
+	return key == "ipconfig0" || key == "cicustom" || key == UndecidedNetworkConfig || key == UndecidedHardware || IsDriveKey(key)
 }
 
-func sameSeed(before, after Spec) bool {
-	if before.PasswordVersion != after.PasswordVersion || (before.NativeDrive == nil) != (after.NativeDrive == nil) {
-		return false
+// imagine returns the VM that a Spec makes of an empty one.
+func imagine(spec Spec) *VM {
+	spec.Undecided = nil
+	p := newPlanner(Observed{VM: newVM(Ref{}, nil, nil), Creating: true}, spec)
+	plan := p.plan()
+	r := &run{spec: spec, vm: p.planned()}
+	r.vm.config, r.vm.Template = maps.Clone(r.vm.config), false
+	r.remember(plan, spec.declared())
+	if spec.CloudInit != nil {
+		seed := p.nextSeed(SeedRecord{}, false).holding(seedFingerprints(spec, r.vm.config))
+		r.vm.Record.Seed = &seed
 	}
-	a, b := before.CloudInit, after.CloudInit
-	if a == nil || b == nil {
-		return a == b
-	}
-	x, y := a.Documents, b.Documents
-	if b.UserDataVersion != "" {
-		x.UserData, y.UserData = []byte(a.UserDataVersion), []byte(b.UserDataVersion)
-	}
-	return reflect.DeepEqual(x, y)
-}
-
-func macMayChange(before, after Spec, key string) bool {
-	mac := nicFormat.parse(after.Options[key])["macaddr"]
-	return before.Options[key] == "" || after.undecided(key) || (mac != "" && !strings.EqualFold(mac, nicFormat.parse(before.Options[key])["macaddr"]))
+	return r.vm
 }

@@ -18,13 +18,15 @@ type seedChange struct {
 	swapsSeedDisk, keepsInstance bool
 	// rerunFor and nextBootFor name the changes that rerun cloud-init: at once, and whenever the guest next boots.
 	rerunFor, nextBootFor []string
+	// amends is set when the guest gets other settings as the same instance; restores, when a seed is put back as it was.
+	amends, restores bool
 }
 
 // delivery is what a plan does to the guest's cloud-init data.
 type delivery struct {
 	seed     *SeedRecord
 	withheld bool
-	// mends is set when the VM gets other documents or settings, and not only another name or keys.
+	// mends is set when the VM gets other documents, and not only other settings.
 	mends bool
 	// keepsInstance is set when it gets a seed disk that cloud-init will take for the old one.
 	keepsInstance bool
@@ -34,17 +36,33 @@ func (c seedChange) delivery() delivery {
 	return delivery{seed: c.seed, withheld: c.withheld, mends: len(c.rerunFor) > 0 || c.swapsSeedDisk && !c.keepsInstance, keepsInstance: c.keepsInstance}
 }
 
-// announceDelivery says when cloud-init runs again.
+// announceDelivery says when the guest applies its new data, and what it then runs again.
 func (p *planner) announceDelivery() {
-	hostKeys := ""
-	if p.spec.CloudInit == nil {
-		hostKeys = " By default that replaces its SSH host keys."
-	}
 	boots := p.restarts() || (p.VM.Power == Stopped && p.spec.wantedPower() == Running)
+	owed := p.VM.verdict()
+	isOwed := owed.Status == verdict.Pending && owed.AwaitsRestart && (!p.spec.Stateless || owed.Delivered != 0)
 	switch reasons := strings.Join(slices.Concat(p.rerunFor, p.nextBootFor), ", "); {
-	case boots && (reasons != "" || p.VM.verdict().Status == verdict.Pending && p.VM.verdict().AwaitsRestart && (!p.spec.Stateless || p.VM.verdict().Delivered != 0)):
-		p.warn("", "cloud-init will run again", "%s boots as a new instance, for: %s.%s", p.VM, cmp.Or(reasons, "an earlier change"), hostKeys)
+	case boots && (reasons != "" || isOwed && !p.VM.seed().Amends):
+		p.warn("", "cloud-init will run again", "%s boots as a new instance, for: %s. %s", p.VM, cmp.Or(reasons, "an earlier change"), p.whatReruns())
 	case reasons != "":
-		p.warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s.%s", p.VM, reasons, hostKeys)
+		p.warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s. %s", p.VM, reasons, p.whatReruns())
+	case p.amends && !boots:
+		p.warn("", "The settings wait for the next boot", "%s applies them at its next boot, and keeps its present name, keys, password and addresses until then. "+
+			"That boot runs nothing of user-data again.", p.VM)
 	}
+}
+
+func (p *planner) whatReruns() string {
+	if p.spec.CloudInit != nil {
+		return "All of its user-data runs again, but formats no disk that is in use. Its SSH host keys stay."
+	}
+	again := "All of its user-data runs again, and by default replaces its SSH host keys."
+	switch snippets := fieldsOf("cicustom", p.config["cicustom"]); {
+	case findSlot(p.drives, Drive.isNative) == "":
+	case snippets["user"]+snippets["vendor"] != "":
+		again = "Proxmox chooses the instance id, so all of its snippets run again, an fs_setup with overwrite too. By default that replaces its SSH host keys."
+	default:
+		again = "Proxmox chooses the instance id, so cloud-init sets up the account and the network again, upgrades packages if ciupgrade is on, and replaces the SSH host keys."
+	}
+	return again + " SSH keys that it was given before stay in authorized_keys."
 }

@@ -167,7 +167,7 @@ func (p *planner) keepsBuiltSeed() bool {
 func (p *planner) checkSettingsWithoutDocuments() {
 	var keys []string
 	for _, e := range p.edits {
-		if isCloudInitSetting(e.key) {
+		if isCloudInitSetting(e.key) || p.changesConfiguredMAC(e) {
 			keys = append(keys, e.key)
 		}
 	}

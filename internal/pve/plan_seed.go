@@ -32,10 +32,13 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 	adopts := p.VM.drives[own].stamp() == plainStamp && recorded == nil && !p.Creating && !p.VM.Record.Managed
 	slot := findSlot(wanted, Drive.isSeedDisk)
 	id, _ := wanted[slot].seedID()
+	if newer := p.VM.findDrive(Drive.isNewerSeed); newer != "" && (p.spec.CloudInit != nil || slot != "") {
+		p.refuse("cloud_init", "The seed is from a newer firstboot", "%s has a seed in %s that this release cannot read: upgrade it.", p.VM, newer)
+	}
 
 	switch {
 	case p.spec.undecided(UndecidedCloudInit):
-		if !p.Creating && (p.spec.CloudInit == nil || !p.spec.CloudInit.IgnoreChanges) {
+		if !p.Creating && !p.spec.withholdsEdits() {
 			p.rerunFor = append(p.rerunFor, "cloud_init")
 		}
 		return seedPlan{custom: true, evicts: p.Creating}
@@ -87,46 +90,6 @@ func (p *planner) announceSwap(slot string, id seedID) {
 	}
 }
 
-func (p *planner) builtSeed(attached, adopts bool) seedPlan {
-	before := p.VM.seed()
-	if recorded := p.VM.Record.Seed; p.Creating && (recorded == nil || *recorded != before) {
-		before = SeedRecord{} // it is the template's
-	}
-	content, labels := seedFingerprints(p.spec, p.config)
-	changed, differs := before.differs(content, labels)
-	plan := seedPlan{custom: true, record: before}
-	plan.record.Source, plan.record.Addresses = "", len(p.spec.CloudInit.NetworkConfig) == 0
-
-	switch {
-	case adopts && p.spec.Stateless:
-		p.refuse("cloud_init", "The seed is not known", "The notes of %s have lost the line that says which documents its seed holds. "+
-			"Put that line back; or, to have cloud-init run these documents anew, remove %s first.", p.VM, p.VM.findDrive(Drive.isOwnSeed))
-		return plan
-	case adopts:
-		plan.record.Content, plan.record.Labels = content, labels
-		return plan
-	case p.spec.CloudInit.IgnoreChanges && !p.Creating && differs:
-		p.withheld = true
-		p.warn("cloud_init", "The change does not reach the guest", "With %s, %s keeps the cloud-init data that it has. A replacement would get the new data.", diag.IgnoreEdits, p.VM)
-		return seedPlan{custom: attached, undecided: !attached, record: before}
-	case differs:
-		plan.record = SeedRecord{Addresses: plan.record.Addresses, Generation: 1}
-		plan.record.Edited = p.spec.Stateless && p.staysUp() && (changed || p.VM.OwesRestart())
-		if recorded := p.VM.Record.Seed; recorded != nil {
-			plan.record.Generation = recorded.Generation + 1
-		}
-		if (changed && !p.Creating) || p.bootedUnfinished() {
-			p.rerunFor = append(p.rerunFor, "cloud_init")
-		} else if !p.Creating {
-			p.nextBootFor = append(p.nextBootFor, "cloud_init")
-		}
-	case attached:
-		return plan
-	}
-	plan.place, plan.evicts = true, true
-	return plan
-}
-
 // planSeed adds the step that attaches a seed as the VM's own.
 func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	old := findSlot(p.drives, Drive.isOwnSeed)
@@ -143,7 +106,12 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 		}
 		return
 	}
-	action := placeSeed{record: seed.record, staged: seed.staged, old: old}
+	if displaced && !seed.place && seed.staged == nil {
+		before := seed.record
+		seed.record, p.restores = p.nextSeed(before, true), true
+		p.checkSuccessor(before, &seed.record)
+	}
+	action := placeSeed{record: seed.record, restores: p.restores, staged: seed.staged, old: old}
 	delete(p.drives, old)
 	if seed.staged != nil {
 		action.storage = seed.staged.target
@@ -152,7 +120,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 		action.storage = cmp.Or(p.spec.CloudInit.Storage, p.bootStorage())
 		action.route = p.chooseRoute()
 		if p.Cluster != nil {
-			p.warnOfUnapplied()
+			p.warnOfUnapplied(seed.record)
 		}
 	}
 

@@ -26,14 +26,22 @@ func (r *run) needsOnlyForSerialPort(step Step, privileges []string) bool {
 		slices.ContainsFunc(step.Changes, func(c Change) bool { return c.Key == "serial0" && c.To != "" })
 }
 
-func (p *planner) deliversSeed() bool { return p.Creating || len(p.rerunFor)+len(p.nextBootFor) > 0 }
+func (p *planner) deliversSeed() bool {
+	return p.Creating || len(p.rerunFor)+len(p.nextBootFor) > 0 || p.amends
+}
 
-// subject describes the VM as it will be.
-func (p *planner) subject() verdict.Subject {
+// planned is the VM as it will be.
+func (p *planner) planned() *VM {
 	planned := &VM{Ref: p.VM.Ref, config: p.config, drives: p.drives, Template: p.VM.Template || p.spec.Template, Power: Stopped}
 	if planned.Record.Seed = p.seed; p.staysUp() || p.spec.wantedPower() == Running {
 		planned.Power = Running
 	}
+	return planned
+}
+
+// subject describes that VM to the first-boot policy.
+func (p *planner) subject() verdict.Subject {
+	planned := p.planned()
 	s := planned.describe()
 	if p.spec.CloudInit != nil {
 		s.OtherAgent = s.OtherAgent || userdata.ForAnotherAgent(p.spec.CloudInit.UserData)
@@ -67,12 +75,8 @@ func (p *planner) foreseeVerdict() {
 }
 
 // warnOfUnapplied names the settings that the documents leave without effect.
-func (p *planner) warnOfUnapplied() {
-	settings := seedSettings(p.spec, p.config)
-	if p.spec.FirstBoot.Verify != verdict.Off {
-		settings.Boothook = verdict.Reporter(verdict.Proofs{})
-	}
-	composed, err := userdata.Compose(p.spec.CloudInit.Documents, settings)
+func (p *planner) warnOfUnapplied(record SeedRecord) {
+	composed, err := p.compose(record)
 	if err != nil {
 		p.refuse("cloud_init", "The seed cannot be built", "For %s: %v.", p.VM, strings.TrimSuffix(err.Error(), "."))
 	}

@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"firstboot/internal/cloudinit/seed"
@@ -17,9 +18,14 @@ type CloudInit struct {
 	UserDataVersion string
 	// Storage holds the seed; "" means the boot disk's.
 	Storage string
-	// IgnoreChanges leaves an attached seed as it is. Otherwise a change reruns cloud-init.
+	// IgnoreChanges leaves an attached seed as it is. Otherwise an edited document reruns cloud-init.
 	IgnoreChanges bool
+	// Former is what the last applied Spec had, where a front door knows. A record of version 1 does not say.
+	Former struct{ Password, UserDataVersion string }
 }
+
+// UndecidedNetworkConfig goes with UndecidedCloudInit when it is not known whether there is such a document.
+const UndecidedNetworkConfig = "@network_config"
 
 // seedSettings are the options that Proxmox's own drive would carry.
 func seedSettings(spec Spec, config map[string]string) userdata.Settings {
@@ -37,22 +43,46 @@ func seedSettings(spec Spec, config map[string]string) userdata.Settings {
 	return settings
 }
 
-// seedFingerprints hashes what a built seed is made of: the content, whose change reruns
-// cloud-init at once, and the name and the keys, whose change waits for the next boot.
-func seedFingerprints(spec Spec, config map[string]string) (content, labels string) {
+// settings are all that goes into the seed which this record begins, apart from the documents and the reporter.
+func (s SeedRecord) settings(spec Spec, config map[string]string) userdata.Settings {
 	settings := seedSettings(spec, config)
-	documents := spec.CloudInit
-	parts := []string{
-		cmp.Or(documents.UserDataVersion, string(documents.UserData)), string(documents.VendorData), string(documents.MetaData), string(documents.NetworkConfig),
-		settings.User, cmp.Or(spec.PasswordVersion, settings.Password), spaced(config["nameserver"]), spaced(config["searchdomain"]),
+	settings.InstanceID, settings.Amends = s.InstanceID, s.Amends
+	settings.RetiredKeys, settings.KeptUserData = strings.Fields(s.RetiredKeys), s.UserDataOf
+	settings.Rerun, settings.KeepHostKeys = !s.Unbooted, !s.Unbooted
+	return settings
+}
+
+// seedDigest hashes what a built seed is made of. None of it is salted, so it is never stored.
+type seedDigest struct {
+	// documents covers whatever reruns cloud-init. content adds the password and the network, and labels is the rest.
+	documents, content, labels string
+}
+
+// hashes has one half for the documents, and one for the whole.
+func (d seedDigest) hashes(salt string) string {
+	return shortHash(salt+d.documents, 4) + shortHash(salt+d.content+d.labels, 4)
+}
+
+// password is cipassword, or what stands in for it.
+func (s Spec) password() string { return cmp.Or(s.PasswordVersion, s.Options["cipassword"]) }
+
+func seedFingerprints(spec Spec, config map[string]string) seedDigest {
+	return digestOf(spec, config, spec.password())
+}
+
+func digestOf(spec Spec, config map[string]string, password string) seedDigest {
+	settings, given := seedSettings(spec, config), spec.CloudInit
+	documents := []string{
+		cmp.Or(given.UserDataVersion, string(given.UserData)), string(given.VendorData), string(given.MetaData), string(given.NetworkConfig), settings.User,
 	}
+	content := append(slices.Clone(documents), password, spaced(config["nameserver"]), spaced(config["searchdomain"]))
 	if settings.Upgrade {
-		parts = append(parts, "upgrade")
+		documents, content = append(documents, "upgrade"), append(content, "upgrade")
 	}
 	for _, nic := range settings.Interfaces {
 		if nic.IPv4+nic.IPv6 != "" {
-			parts = append(parts, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
+			content = append(content, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
 		}
 	}
-	return fingerprint(parts...), fingerprint(settings.Name, strings.Join(settings.SSHKeys, "\n"))
+	return seedDigest{fingerprint(documents...), fingerprint(content...), fingerprint(settings.Name, strings.Join(settings.SSHKeys, "\n"))}
 }

@@ -16,8 +16,8 @@ import (
 //	fb K IIIIIIIIII SSSSSSS
 //
 // K is the seedKind, in upper case for a seed disk. S is the seal of the guest's
-// reports. Between them are hashes: of the instance id (2), the content (4) and
-// the content with the labels (4); in a seed disk, of the instance id (4) and the image (6).
+// reports. Between them are hashes: of the instance id (2), the documents (4) and
+// the documents with the settings (4); in a seed disk, of the instance id (4) and the image (6).
 //
 // Seeds with a reporter of format 1 have plainStamp, or as a seed disk "fb", then
 // "c" for cloud-init or "x" for another agent, then 8 and 9 hexadecimal digits.
@@ -43,6 +43,7 @@ const (
 
 var (
 	builtStamp        = regexp.MustCompile(`^fb[rsno][\w-]{17}$`)
+	anyStamp          = regexp.MustCompile(`^fb[a-zA-Z][\w-]{17}$`)
 	diskStamp         = regexp.MustCompile(`^(?:` + diskStamps + `)$`)
 	unsealedDiskStamp = regexp.MustCompile(`^` + unsealedDiskStamps + `$`)
 )
@@ -64,13 +65,11 @@ func shortHash(text string, length int) string {
 	return base64.RawURLEncoding.EncodeToString(sum)[:length]
 }
 
-// contentHashes are salted with the seal, since the content holds the password.
-func contentHashes(seal, content, labels string) string {
-	return shortHash(seal+content, 4) + shortHash(seal+content+labels, 4)
-}
+func instanceHash(id string) string { return shortHash(id, 2) }
 
-func newBuiltStamp(composed userdata.Composed, content, labels, seal string) stamp {
-	return stamp("fb" + string(kindOf(composed)) + shortHash(composed.InstanceID, 2) + contentHashes(seal, content, labels) + seal)
+// newBuiltStamp salts the hashes with the seal, since they cover the password.
+func newBuiltStamp(composed userdata.Composed, digest seedDigest, seal string) stamp {
+	return stamp("fb" + string(kindOf(composed)) + instanceHash(composed.InstanceID) + digest.hashes(seal) + seal)
 }
 
 func newDiskStamp(composed userdata.Composed, image []byte, seal string) stamp {
@@ -127,11 +126,8 @@ func (s stamp) sameInstance(other stamp) bool {
 	return s.isDisk() && other.isDisk() && s.instance() == other.instance()
 }
 
-// differs compares a built seed with the fingerprints of another.
-func (s stamp) differs(content, labels string) (inContent, atAll bool) {
-	hashes := contentHashes(s.seal(), content, labels)
-	return hashes[:4] != string(s[5:9]), hashes != string(s[5:13])
-}
+// hashes are those of a built seed's seedDigest.
+func (s stamp) hashes() string { return string(s[5:13]) }
 
 func (d Drive) stamp() stamp { return stamp(d.Fields["serial"]) }
 
@@ -142,4 +138,9 @@ const largestSeed = 8 * userdata.MaxSize
 func (d Drive) isOwnSeed() bool {
 	s := d.stamp()
 	return s == plainStamp || d.Size <= largestSeed && (s.isBuilt() || s.isDisk() && d.Kind != CDROM)
+}
+
+// isNewerSeed reports what looks like a seed of a kind that this release does not know.
+func (d Drive) isNewerSeed() bool {
+	return d.Size <= largestSeed && anyStamp.MatchString(string(d.stamp())) && !d.stamp().isValid()
 }

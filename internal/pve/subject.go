@@ -133,6 +133,7 @@ func (r *run) watch(ctx context.Context, agent *guestAgent) (verdict.Watch, erro
 		return watch, err
 	}
 	kind := stamp.kind()
+	watch.Amends = record.Amends
 	watch.Reporter, watch.Seal, watch.AnyAgent = kind == reportingSeed || kind == settingsSeed, stamp.seal(), kind == settingsSeed || stamp == ""
 	if record.InstanceID != "" && r.vm.findDrive(Drive.isOwnSeed) != "" {
 		watch.IsInstance = func(got string) bool { return got == record.InstanceID }
@@ -152,7 +153,7 @@ func (r *run) heldDocuments() *seed.Documents {
 	case r.vm.findDrive(Drive.isNative) != "" && r.vm.config["cicustom"] == "":
 		return &seed.Documents{}
 	case r.spec.CloudInit != nil && r.vm.findDrive(Drive.isOwnSeed) != "":
-		if _, differs := r.vm.seed().differs(seedFingerprints(r.spec, r.vm.config)); !differs {
+		if _, differs := r.vm.seed().differs(seedFingerprints(r.spec, r.vm.config)); !differs && r.vm.seed().UserDataOf == "" {
 			return &r.spec.CloudInit.Documents
 		}
 	}

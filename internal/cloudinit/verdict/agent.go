@@ -62,6 +62,9 @@ type inquiry struct {
 	idleSince, endedSince time.Time
 	// rereads slows the reading of the logs, while they say that more is to come.
 	rereads poll.Backoff
+	proofs  proofCache
+	// vouched is set while the guest's report is that of this very seed.
+	vouched bool
 }
 
 func (s *session) askAgent(ctx context.Context, link *link) (Verdict, error) {
@@ -100,8 +103,15 @@ func (s *session) askAgent(ctx context.Context, link *link) (Verdict, error) {
 // conclude judges the evidence, unless it is of a boot from before the seed came.
 func (q *inquiry) conclude(ctx context.Context, e evidence) (Verdict, error) {
 	isOurs := q.IsInstance != nil && e.instanceID != "" && q.IsInstance(e.instanceID)
-	if isOurs || q.hasBooted() {
-		return q.judge(e), nil
+	isEarlier := isOurs && q.Amends && !q.vouched
+	verdict := func() Verdict {
+		if isEarlier && q.Reporter {
+			return missedSettings
+		}
+		return q.judge(e)
+	}
+	if isOurs && !isEarlier || q.hasBooted() {
+		return verdict(), nil
 	}
 	f, err := q.read(ctx, uptimeFile, manualCleanFile)
 	var uptime float64
@@ -111,10 +121,10 @@ func (q *inquiry) conclude(ctx context.Context, e evidence) (Verdict, error) {
 		return Verdict{}, err
 	case unknown == nil && !q.Delivered.IsZero() && uptime < time.Since(q.Delivered).Seconds():
 	// Unless it was told to keep its instance, cloud-init takes up a new seed at any boot.
-	case q.Boot == NotRestarted, q.ranAnother(e) && !f.has(manualCleanFile):
+	case q.Boot == NotRestarted, (isEarlier || q.ranAnother(e)) && !f.has(manualCleanFile):
 		return awaitingRestart, nil
 	}
-	return q.judge(e), nil
+	return verdict(), nil
 }
 
 // look makes one call while there is nothing new. A call to an absent agent
@@ -164,11 +174,24 @@ func (q *inquiry) look(ctx context.Context) (evidence, error) {
 // report reads the reporter's file, and finds nothing in that of another instance.
 func (q *inquiry) report(ctx context.Context) (e evidence, found bool, err error) {
 	f, err := q.read(ctx, reportFile)
-	e, found = parseReport(f[reportFile])
+	e, found = q.parseReport(f[reportFile])
 	if found = found && !q.ranAnother(e); found && e.state == running {
 		q.atWork(e)
 	}
 	return e, found, err
+}
+
+// parseReport also notes whose report it is.
+func (q *inquiry) parseReport(content string) (evidence, bool) {
+	var reader reportReader
+	for line := range strings.Lines(content) {
+		if r, ended := reader.read(line); ended {
+			q.vouched = q.Amends && q.proofs.holds(r, q.Seal)
+			return r.evidence, true
+		}
+	}
+	q.vouched = false
+	return evidence{}, false
 }
 
 // noteErrors keeps the verdict for the case that cloud-init, having shown an error, never ends.
@@ -283,7 +306,7 @@ func (q *inquiry) ended(ctx context.Context, status status) (evidence, error) {
 		e.addSign(noSeed)
 	}
 	// The reporter alone knows of each command, and keeps what a later boot has wiped.
-	if report, found := parseReport(f[reportFile]); found && report.instanceID == e.instanceID {
+	if report, found := q.parseReport(f[reportFile]); found && report.instanceID == e.instanceID {
 		if q.endedSince = cmp.Or(q.endedSince, time.Now()); report.state != running || time.Since(q.endedSince) < reporterLag {
 			return report, nil
 		}

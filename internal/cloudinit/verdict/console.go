@@ -21,8 +21,7 @@ type listener struct {
 	*session
 	reports   reportReader
 	narration narration
-	// proven remembers the last proof that held, since checking one is slow.
-	proven [kindsOfNews]string
+	proofs    proofCache
 	// reported is set once this seed's reporter has spoken; cameUp, once the guest has booted without.
 	reported, cameUp bool
 	// outdated is set once the reporter of an earlier seed has spoken.
@@ -99,11 +98,11 @@ func (l *listener) hear(line string) *Verdict {
 }
 
 func (l *listener) hearReport(r report) *Verdict {
-	proven := l.Reporter && l.isProven(r)
+	proven := l.Reporter && l.proofs.holds(r, l.Seal)
 	if proven && l.Seal != "" {
 		r.instanceID = "" // the proof vouches for the seed, and not for this field
 	}
-	if l.ranAnother(r.evidence) && r.state != reused && !l.hasBooted() {
+	if (l.ranAnother(r.evidence) && r.state != reused || l.Amends && !proven) && !l.hasBooted() {
 		if !l.reported && !l.outdated {
 			l.outdated = true
 			l.hold(awaitingRestart, glance)
@@ -126,17 +125,6 @@ func (l *listener) hearReport(r report) *Verdict {
 	}
 	l.hold(verdict, glance)
 	return nil
-}
-
-func (l *listener) isProven(r report) bool {
-	if l.Seal == "" {
-		return r.proof == ""
-	}
-	kind := newsOf(r.evidence)
-	if r.proof != l.proven[kind] && proves(r.proof, kind, l.Seal) {
-		l.proven[kind] = r.proof
-	}
-	return r.proof != "" && r.proof == l.proven[kind]
 }
 
 func (l *listener) hearNarration(line string) {
@@ -168,6 +156,8 @@ func (l *listener) ruleOnNarration() (Verdict, time.Duration) {
 	}
 	switch {
 	case verdict.Status == Failed:
+	case l.Reporter && l.Amends:
+		verdict = missedSettings
 	case l.Reporter && l.Seal != "":
 		verdict = Verdict{Status: Failed, Detail: "cloud-init ended without reading this VM's seed: the template was not cleaned, or has a seed of its own. " + cleanImage}
 	case l.Reporter || !n.isWhole():

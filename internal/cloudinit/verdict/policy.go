@@ -118,8 +118,12 @@ func (p Policy) Judge(ctx context.Context, s Subject) (Record, []diag.Message) {
 // Glance returns the record after a short look, which does not wait for cloud-init, and the verdict that it holds.
 func (p Policy) Glance(ctx context.Context, s Subject) (Record, Verdict) {
 	v := p.ask(ctx, s, true)
-	if s.Record.Status == Pending && v.Status == Unverified {
+	switch {
+	case s.Record.Status != Pending:
+	case v.Status == Unverified:
 		return s.Record, v // a run that waits may yet learn more
+	case v.Status == Degraded:
+		return s.Record.Booting(), v // a run that judges must show the warnings, once
 	}
 	return s.Record.with(v), v
 }

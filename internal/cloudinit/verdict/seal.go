@@ -86,3 +86,22 @@ func newsOf(e evidence) news {
 	}
 	return otherNews
 }
+
+// proofCache remembers the last proof of each kind that held, since checking one is slow.
+type proofCache [kindsOfNews]string
+
+// holds reports whether a report comes from the reporter with this seal. One of format 1 has none.
+func (c *proofCache) holds(r report, seal string) bool {
+	if seal == "" {
+		return r.proof == ""
+	}
+	kind := newsOf(r.evidence)
+	if r.proof != c[kind] && proves(r.proof, kind, seal) {
+		c[kind] = r.proof
+	}
+	return r.proof != "" && r.proof == c[kind]
+}
+
+// missedSettings is for a guest that has booted, and reports on nothing but an earlier seed of the same instance.
+var missedSettings = Verdict{Status: Failed, Detail: "The guest has booted without reading its new seed, so it has its former settings. " +
+	"cloud-init is turned off in it, or manual_cache_clean keeps the first seed. Undo that in the guest, and restart it."}

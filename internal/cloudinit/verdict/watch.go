@@ -69,6 +69,8 @@ type Watch struct {
 	Reporter bool
 	// Seal is that of the reporter's proofs. A reporter of format 1 has none.
 	Seal string
+	// Amends says that an earlier seed may have had the same instance id, so that only the Seal tells them apart.
+	Amends bool
 	// AnyAgent says that the seed holds nothing that only cloud-init reads.
 	AnyAgent bool
 

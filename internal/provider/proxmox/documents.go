@@ -28,6 +28,8 @@ func (r request) cloudInit() *pve.CloudInit {
 	if cloudInit.UserDataVersion != "" {
 		cloudInit.UserData = []byte(r.config.Block("cloud_init").Text("user_data_wo"))
 	}
+	cloudInit.Former.Password = cmp.Or(r.prior.root.Text("cipassword_wo_version"), r.prior.root.Text("cipassword"))
+	cloudInit.Former.UserDataVersion = r.prior.root.Block("cloud_init").Text("user_data_wo_version")
 	return cloudInit
 }
 

@@ -34,11 +34,11 @@ func (r *vmResource) planUpdate(ctx context.Context, req request) tfresource.Dia
 	if !m.Applied {
 		before = adopted(before, after)
 	}
-	req.forgetWhatMayChange(before, after, restarts)
+	outputs := req.forgetWhatMayChange(before, after, restarts)
 	if judges || shown.Status == verdict.Pending {
 		planned["first_boot_status"], planned["first_boot_detail"] = tfresource.Unknown, tfresource.Unknown
 	}
-	if !pve.MayChange(before, after).Verdict {
+	if !outputs.Verdict {
 		diags = append(diags, reminder...)
 	}
 
@@ -76,7 +76,7 @@ func adopted(before, after pve.Spec) pve.Spec {
 }
 
 // forgetWhatMayChange makes unknown each computed value that the update can change.
-func (r request) forgetWhatMayChange(before, after pve.Spec, restarts bool) {
+func (r request) forgetWhatMayChange(before, after pve.Spec, restarts bool) pve.Outputs {
 	forget := func(mayChange bool, names ...string) {
 		for _, name := range names {
 			if mayChange {
@@ -84,9 +84,15 @@ func (r request) forgetWhatMayChange(before, after pve.Spec, restarts bool) {
 			}
 		}
 	}
+	if r.root.IsUnknown("cloud_init") || r.root.Block("cloud_init").IsUnknown("network_config", "on_change") {
+		after.Undecided = append(slices.Clone(after.Undecided), pve.UndecidedNetworkConfig)
+	}
 	outputs, repairs := pve.MayChange(before, after), r.memory.NeedsRepair
 	r.root[memoryCopy] = tfresource.Unknown
-	forget(outputs.Addresses || before.Addresses != after.Addresses || restarts || repairs, "default_ipv4_address", "default_ipv6_address", "ssh_host")
+	for name, static := range addressFacts(outputs.Static) {
+		isSettled := outputs.OnlyStatic || static != "" && (name != "ssh_host" || outputs.Static.IPv4 != "")
+		forget((outputs.Addresses || restarts || repairs) && (!isSettled || r.prior.root[name] != static), name)
+	}
 	forget(outputs.Verdict || repairs || !r.memory.Applied, "first_boot_status", "first_boot_detail")
 	forget(slices.Contains(after.Undecided, pve.UndecidedNodes) || !slices.Contains(after.Nodes, r.prior.root.Text("current_node")), "id", "current_node")
 	forget(restarts || repairs || after.NoRestart || !r.memory.Applied || r.root.IsUnknown("automatic_reboot"), "reboot_required")
@@ -110,6 +116,7 @@ func (r request) forgetWhatMayChange(before, after pve.Spec, restarts bool) {
 			b.set(tfresource.Unknown)
 		}
 	}
+	return outputs
 }
 
 func (l *layout) declaredKeys() (keys []string) {

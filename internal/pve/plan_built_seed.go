@@ -1,0 +1,175 @@
+package pve
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
+)
+
+// builtSeed plans a seed from Spec.CloudInit. Only other documents make it a new instance.
+func (p *planner) builtSeed(attached, adopts bool) seedPlan {
+	before, documents := p.VM.seed(), p.spec.CloudInit
+	if recorded := p.VM.Record.Seed; p.Creating && (recorded == nil || *recorded != before) {
+		before = SeedRecord{} // it is the template's
+	}
+	wanted := seedFingerprints(p.spec, p.config)
+	differs, inDocuments := before.differs(wanted)
+	plan := seedPlan{custom: true, record: before}
+	plan.record.Source, plan.record.Addresses = "", len(documents.NetworkConfig) == 0
+
+	switch {
+	case adopts && p.spec.Stateless:
+		p.refuse("cloud_init", "The seed is not known", "The notes of %s have lost the line that says which documents its seed holds. "+
+			"Put that line back; or, to have cloud-init run these documents anew, remove %s first.", p.VM, p.VM.findDrive(Drive.isOwnSeed))
+		return plan
+	case adopts, attached && !differs:
+		plan.record = plan.record.holding(wanted)
+		plan.record.UserDataVersion, plan.record.FirstNIC = documents.UserDataVersion, p.config["ipconfig0"]
+		return plan
+	case documents.IgnoreChanges && !p.Creating && differs:
+		p.withheld = true
+		p.warn("cloud_init", "The change does not reach the guest", "With %s, %s keeps the cloud-init data that it has. A replacement would get the new data.", diag.IgnoreEdits, p.VM)
+		return seedPlan{custom: attached, undecided: !attached, record: before}
+	}
+
+	// A creation that is taken up again starts over, since its first boot did not end well.
+	amends := !differs || !p.Creating && (!inDocuments || p.hasSameDocuments(before))
+	plan.place, plan.evicts, plan.record = true, true, p.nextSeed(before, amends)
+	reasons := p.settingsThatRestart()
+	switch {
+	case !differs:
+		p.restores = true
+	case amends:
+		if p.amends = true; p.staysUp() {
+			p.restartFor = append(p.restartFor, reasons...)
+		}
+	case !p.Creating || p.bootedUnfinished():
+		p.rerunFor = append(p.rerunFor, "cloud_init")
+	}
+	plan.record.Edited = p.spec.Stateless && p.staysUp() && (!amends || len(reasons) > 0 || p.VM.OwesRestart())
+	if !p.Creating {
+		p.checkSuccessor(before, &plan.record)
+	}
+	return plan
+}
+
+// hasSameDocuments asks a record of version 1, by trying the settings that the seed may have been built with.
+func (p *planner) hasSameDocuments(before SeedRecord) bool {
+	if before.Content == "" {
+		return false
+	}
+	for _, password := range []string{p.spec.password(), p.spec.CloudInit.Former.Password} {
+		for _, config := range []map[string]string{p.VM.config, p.config} {
+			if config["ciuser"] == p.config["ciuser"] && digestOf(p.spec, config, password).content == before.Content {
+				return true
+			}
+		}
+	}
+	if p.spec.Stateless && p.edited("cipassword") && p.VM.config["cipassword"] != "" {
+		p.refuse("cipassword", "The documents cannot be compared", "The notes of %s hold one hash over its documents and its present password. "+
+			"Run the task once with that password and another change, such as a tag; or, to have cloud-init run the documents anew, remove %s first.", p.VM, p.VM.findDrive(Drive.isOwnSeed))
+	}
+	return false
+}
+
+// settingsThatRestart names the changes that are not left to the guest's next boot, as a name and keys are.
+func (p *planner) settingsThatRestart() (keys []string) {
+	for _, e := range p.edits {
+		if isCloudInitSetting(e.key) && e.key != "sshkeys" || p.changesConfiguredMAC(e) {
+			keys = append(keys, e.key)
+		}
+	}
+	return append(keys, slices.DeleteFunc(slices.Clone(p.spec.Undecided), func(key string) bool { return !isCloudInitSetting(key) || key == "sshkeys" })...)
+}
+
+// nextSeed begins the record of the seed that follows another. Building that gives it its stamp.
+func (p *planner) nextSeed(before SeedRecord, amends bool) SeedRecord {
+	documents, status := p.spec.CloudInit, p.VM.verdict().Status
+	next := SeedRecord{Addresses: len(documents.NetworkConfig) == 0, Generation: 1, Amends: amends, UserDataVersion: documents.UserDataVersion}
+	next.FirstNIC = p.config["ipconfig0"]
+	if recorded := p.VM.Record.Seed; recorded != nil {
+		next.Generation = recorded.Generation + 1
+	}
+	if amends {
+		next.InstanceID = p.VM.presentInstance(documents)
+	}
+	next.Unbooted = p.VM.Power == Stopped && (before.Unbooted && status == verdict.Pending || p.Creating && before == SeedRecord{})
+	if p.Creating {
+		return next
+	}
+
+	var retired []string
+	if !status.Applied() {
+		retired = strings.Fields(before.RetiredKeys)
+	}
+	retired = append(retired, keyIDs(p.VM.config)...)
+	retired = slices.DeleteFunc(retired, func(id string) bool { return slices.Contains(keyIDs(p.config), id) })
+	slices.Sort(retired)
+	next.RetiredKeys = strings.Join(slices.Compact(retired), " ")
+	return next
+}
+
+func keyIDs(config map[string]string) (ids []string) {
+	for _, key := range lines(config["sshkeys"]) {
+		ids = append(ids, userdata.KeyID(key))
+	}
+	return ids
+}
+
+// checkSuccessor refuses a seed that would do more to an existing guest than was asked for, or less.
+func (p *planner) checkSuccessor(before SeedRecord, next *SeedRecord) {
+	documents := p.spec.CloudInit
+	if p.spec.Stateless && p.config["cipassword"] != "" && !p.spec.declares("cipassword") {
+		p.refuse("cipassword", "The password is not known", "The seed of %s must be built again, and the VM's cipassword cannot be read back. Give it here too, or delete it.", p.VM)
+	}
+	if next.Amends && next.InstanceID == "" {
+		p.refuse("cloud_init", "The instance id is not known", "No record tells the instance id of %s, and under another one all of its user-data would run again. "+
+			"If that is what you want, edit a document too.", p.VM)
+	}
+	composed, err := p.compose(*next)
+	if err != nil {
+		return // warnOfUnapplied says why
+	}
+	switch settings := append(p.settingsThatRestart(), p.editedKeys("sshkeys")...); {
+	case next.Amends && len(settings) > 0 && !composed.AppliesSettings && (isWindows(p.config) || !composed.ForAnotherAgent):
+		p.refuse(settings[0], "The settings cannot reach the guest", "The guest of %s applies %s only as a new instance, which runs all of its user-data again: "+
+			"it has no cloud-init, or its user-data turns vendor-data off. If that is what you want, edit a document too.", p.VM, strings.Join(settings, ", "))
+	case !next.Amends && composed.MayReformat:
+		p.refuse("cloud_init", "A rerun could format a disk", "The user-data of %s overwrites a file system or a partition table, and turns off the vendor-data that would prevent that. "+
+			"Remove overwrite and replace_fs from it, or replace the VM.", p.VM)
+	}
+
+	if version := documents.UserDataVersion; version != "" && (next.Amends || version == cmp.Or(before.UserDataVersion, documents.Former.UserDataVersion) && before.stamp() == p.VM.seedStamp()) {
+		if next.UserDataOf = before.UserDataOf; next.UserDataOf == "" && p.hasBootedWithSeed() && !composed.ForAnotherAgent {
+			next.UserDataOf = p.VM.presentInstance(documents)
+		}
+		if next.UserDataOf == "" {
+			p.refuse("cloud_init", "The write-only user-data cannot be kept", "The seed of %s must be built again, and its guest is not known to hold the user-data of version %s. "+
+				"Let it boot and be judged first; or raise user_data_wo_version, which delivers the present value.", p.VM, version)
+		}
+	}
+}
+
+func (p *planner) editedKeys(keys ...string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool { return !p.edited(key) && !p.spec.undecided(key) })
+}
+
+// hasBootedWithSeed counts a seed that has since been removed.
+func (p *planner) hasBootedWithSeed() bool {
+	record := p.VM.verdict()
+	if p.VM.findDrive(Drive.isOwnSeed) == "" {
+		record = p.VM.Record.Verdict
+	}
+	return record.Status.Applied() || !record.AwaitsRestart && (record.Status == verdict.Failed || p.VM.Power == Running)
+}
+
+// compose is the seed as far as a plan knows it.
+func (p *planner) compose(record SeedRecord) (userdata.Composed, error) {
+	settings := record.settings(p.spec, p.config)
+	settings.Boothook = verdict.Reporter(verdict.Proofs{})
+	return userdata.Compose(p.spec.CloudInit.Documents, settings)
+}
