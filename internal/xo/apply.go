@@ -3,11 +3,9 @@ package xo
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"firstboot/internal/diag"
@@ -25,7 +23,9 @@ type Result struct {
 	Spec Spec
 	// Delivered is set once the VM has the Spec's documents. Spec.CloudInit has the verdict.
 	Delivered bool
-	Warnings  []diag.Message
+	// Cloned are the disks that a new VM came with.
+	Cloned   []DiskRef
+	Warnings []diag.Message
 }
 
 // Update makes a VM match a spec.
@@ -36,9 +36,6 @@ func (e *Engine) Update(ctx context.Context, ref Ref, spec Spec) (Result, error)
 	}
 	r := &run{engine: e, hadAddress: preview.VM.hasUsableAddress(), Result: Result{ID: preview.VM.ID, VM: preview.VM, Spec: preview.spec}}
 	r.Spec.CloudInit.Verdict = r.VM.About(r.Spec.CloudInit.Verdict)
-	if err := r.Spec.seed.build(r.Spec, rand.Text()); err != nil {
-		return r.Result, err
-	}
 	work, cancel := r.working(ctx)
 	defer cancel()
 	if err = r.apply(ctx, work); err != nil {
@@ -48,10 +45,10 @@ func (e *Engine) Update(ctx context.Context, ref Ref, spec Spec) (Result, error)
 }
 
 func (p Preview) refusal() error {
-	if len(p.Missing) == 0 {
-		return diag.Refusal(p.Notes)
+	if len(p.Missing) > 0 {
+		return fmt.Errorf("%w. Nothing was changed", notListed(p.Missing))
 	}
-	return fmt.Errorf("there is no %s: check the id, and that its pool is connected. Nothing was changed", strings.Join(p.Missing, ", and no "))
+	return errors.Join(append(p.Obstacles, diag.Refusal(p.Notes))...)
 }
 
 // run is one creation or update.
@@ -98,21 +95,38 @@ func (r *run) apply(ctx, work context.Context) error {
 
 func (r *run) converge(ctx context.Context, from, to phase) error {
 	for current := from; current <= to; current++ {
-		steps := slices.DeleteFunc(Plan(r.VM, r.Spec), func(s Step) bool { return s.phase != current })
-		for _, step := range steps {
-			r.owesStart = step.Restarts || r.owesStart && current != phaseStart
-			r.booted = r.booted || current == phaseStart
-			r.started = r.started || r.booted
-			// A call whose reply was lost is not repeated. Whether it worked shows below.
-			if err := step.run(ctx, r.engine); err != nil && (!errors.Is(err, xoapi.ErrReplyLost) || ctx.Err() != nil) {
-				return step.failure(err)
-			}
+		err := r.runPhase(ctx, current)
+		if errors.Is(err, errNeverArrived) {
+			err = r.runPhase(ctx, current)
 		}
-		if err := r.settle(ctx, steps); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+var errNeverArrived = errors.New("the connection broke under the call")
+
+func (r *run) runPhase(ctx context.Context, current phase) error {
+	steps := slices.DeleteFunc(Plan(r.VM, r.Spec), func(s Step) bool { return s.phase != current })
+	lost := false
+	for _, step := range steps {
+		r.owesStart = step.Restarts || r.owesStart && current != phaseStart
+		r.booted = r.booted || current == phaseStart
+		r.started = r.started || r.booted
+		// A call whose reply was lost is not repeated blindly. Whether it worked shows below.
+		err := step.run(ctx, r.engine)
+		if err != nil && (!errors.Is(err, xoapi.ErrReplyLost) || ctx.Err() != nil) {
+			return step.failure(err)
+		}
+		lost = lost || err != nil
+	}
+	err := r.settle(ctx, steps)
+	if lost && errors.Is(err, errUnsettled) && len(r.VM.Operations) == 0 && !slices.ContainsFunc(Plan(r.VM, r.Spec), func(s Step) bool { return s.slow }) {
+		return fmt.Errorf("%w; %w", err, errNeverArrived)
+	}
+	return err
 }
 
 // settle waits until none of the steps is planned any more. A write that Xen

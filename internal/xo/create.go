@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"firstboot/internal/cloudinit/verdict"
-	"firstboot/internal/diag"
 	"firstboot/internal/journal"
 	"firstboot/internal/xo/xoapi"
 )
@@ -27,11 +26,7 @@ const (
 // ErrStillCloning means that a placeholder's VM has not appeared, and may yet.
 var ErrStillCloning = errors.New("the VM that an earlier run began to clone has not appeared")
 
-// creation is the journal's note.
-type creation struct {
-	Version int    `json:"version"`
-	Seed    string `json:"seed"` // its label
-}
+const rightToClone = "the admin role on the pool, or a resource_set that has this user, the template, the SRs and the networks"
 
 // Create makes a VM. If the Result has an ID, the VM is the caller's to track, error or not.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
@@ -39,28 +34,30 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	if err = cmp.Or(err, preview.refusal()); err != nil {
 		return Result{}, err
 	}
-	var earlier creation
-	entry, err := e.journal.Begin(fmt.Sprintf("xo %q", []string{e.API.Server(), spec.Template, spec.Name}), &earlier)
-	if err != nil {
-		return Result{}, err
-	}
-	defer entry.Close()
 	r := &run{engine: e, creating: true, blankBootDisk: len(preview.VM.Disks) == 0, Result: Result{Spec: preview.spec}}
 	r.Spec.CloudInit.Verdict = verdict.Record{Status: verdict.Unverified, Detail: "The VM's creation ended before its first boot."}
-	if err := r.Spec.seed.build(r.Spec, entry.Marker); err != nil {
-		return Result{}, err
-	}
-	r.Spec.Description = markerPrefix + entry.Marker
 	work, cancel := r.working(ctx)
 	defer cancel()
-	if err = r.obtain(work, preview.VM, entry, earlier); err == nil {
+	entry, err := r.begin(work, preview.VM)
+	if err != nil {
+		return Result{Warnings: r.Warnings}, err
+	}
+	defer entry.Close()
+	r.Spec.Description = markerPrefix + entry.Marker
+	// Saved after a resume too, since version 1 noted the seed.
+	if err = entry.Save(creation{Version: creationVersion}); err == nil && r.VM == nil {
+		err = r.clone(work, preview.VM, entry)
+	}
+	if err == nil {
 		err = r.apply(ctx, work)
 	}
 	if r.ID == "" {
-		return Result{}, err
+		return Result{Warnings: r.Warnings}, errors.Join(err, entry.Finish())
 	}
-	if r.VM != nil && r.Spec.seed != nil {
-		r.noteDelivery()
+	if r.VM != nil {
+		if r.Cloned = r.VM.clonedFrom(preview.VM); r.Spec.seed != nil {
+			r.noteDelivery()
+		}
 	}
 	r.Spec.Description = spec.Description
 	return r.finish(ctx, entry, err)
@@ -85,47 +82,21 @@ func (r *run) finish(ctx context.Context, entry *journal.Entry, failure error) (
 	return r.Result, cmp.Or(failure, entry.Finish())
 }
 
-// obtain takes over the VM of a run that was killed, or clones a new one.
-func (r *run) obtain(ctx context.Context, template *Observed, entry *journal.Entry, earlier creation) error {
-	note := creation{Version: 1}
-	if r.Spec.seed != nil {
-		note.Seed = r.Spec.seed.label
+// clone sends vm.create once. If its reply is lost, the marker finds the VM.
+func (r *run) clone(ctx context.Context, template *Observed, entry *journal.Entry) error {
+	if err := errors.Join(r.engine.refuseNamesakes(ctx, r.Spec.Name), r.Spec.seed.build(r.Spec, markerToken(entry.Marker, r.Spec.CloudInit))); err != nil {
+		return err
 	}
 	mac := cmp.Or(r.Spec.NICs[0].MAC, macFrom(entry.Marker))
 	// The first NIC and the resource set are the last things that vm.create gives a VM.
 	cloned := func(o *Observed) bool {
 		return o.NIC(0) != nil && sameMAC(mac, o.NIC(0)) && (r.Spec.ResourceSet == "" || o.ResourceSet == r.Spec.ResourceSet)
 	}
-	if entry.Resumed {
-		vm, err := r.engine.awaitMarked(ctx, entry.Marker, template.ID, cloned)
-		if err == nil && vm != nil && earlier == note {
-			r.ID, r.VM, r.started = vm.ID, vm, vm.Power == xoapi.Running
-			return nil
-		}
-		if vm != nil {
-			// It may have booted from other documents, so it is no clean clone.
-			err = r.engine.destroy(ctx, vm, vm.Disks)
-		}
-		if err != nil {
-			return fmt.Errorf("looking for the VM of an interrupted run: %w", err)
-		}
-	}
-	if err := r.engine.refuseNamesakes(ctx, r.Spec.Name); err != nil {
-		return err
-	}
-	if err := entry.Save(note); err != nil {
-		return err
-	}
-	return r.clone(ctx, template, entry, mac, cloned)
-}
-
-// clone sends vm.create once. If its reply is lost, the marker finds the VM.
-func (r *run) clone(ctx context.Context, template *Observed, entry *journal.Entry, mac string, cloned func(*Observed) bool) error {
-	step := Step{
-		What:  fmt.Sprintf("clone template %q", template.Name),
-		Needs: "the admin role on the pool, or a resource_set that has this user, the template, the SRs and the networks",
-	}
+	step := Step{What: fmt.Sprintf("clone template %q", template.Name), Needs: rightToClone}
 	err := r.engine.API.Call(ctx, "vm.create", r.Spec.cloneParams(template, mac), &r.ID)
+	if err == nil && r.ID == "" {
+		err = fmt.Errorf("vm.create: %w", xoapi.ErrReplyLost)
+	}
 	switch {
 	case err == nil:
 		r.VM, err = r.engine.settle(ctx, r.ID, cloned)
@@ -137,10 +108,8 @@ func (r *run) clone(ctx context.Context, template *Observed, entry *journal.Entr
 			err = fmt.Errorf("%w. Xen Orchestra may still finish the clone, so state keeps its place: the next apply or destroy finds it and removes it",
 				cmp.Or(err, xoapi.ErrReplyLost))
 		}
-	default:
-		// Xen Orchestra removes what a failed vm.create made.
-		err = errors.Join(err, entry.Finish())
 	}
+	// Xen Orchestra removes what a refused vm.create made.
 	if err != nil {
 		return step.failure(err)
 	}
@@ -178,17 +147,6 @@ func (spec Spec) cloneParams(template *Observed, mac string) xoapi.Params {
 		params["resourceSet"] = spec.ResourceSet
 	}
 	return params
-}
-
-func (e *Engine) refuseNamesakes(ctx context.Context, name string) error {
-	namesakes, err := xoapi.Find[xoapi.VM](ctx, e.API, xoapi.Params{"name_label": name})
-	for _, vm := range namesakes {
-		if marker, marked := strings.CutPrefix(vm.Description, markerPrefix); marked && !e.journal.Knows(marker) {
-			return fmt.Errorf("another run, from another directory, is creating a VM of this name or was killed while it did. "+
-				"To keep that VM: `%[2]s %[1]s`. To delete it: `xo-cli vm.delete id=%[1]s`", vm.ID, diag.Adopt)
-		}
-	}
-	return err
 }
 
 // findMarked returns the id of the VM with a marker, or "".

@@ -44,10 +44,18 @@ func (e *Engine) reportedVerdict(ctx context.Context, o *Observed) (*diag.Messag
 	subject := o.describe(nil, o.About(verdict.Found("").Booting()))
 	if slices.ContainsFunc(o.Seeds, func(d Drive) bool { return d.Overdue }) {
 		subject.Record.Status, subject.Record.AtWork = verdict.Failed, true
+	} else if o.isNotedFailed() {
+		subject.Record.Status, subject.Record.Detail = verdict.Failed, notedFailure
 	}
 	subject.Running = true // the report outlives the guest
 	subject.Watch = e.watch(o, CloudInit{Withheld: true, Verdict: subject.Record}, nil)
 	return new(verdict.Diagnose(ctx, subject)), nil
+}
+
+const notedFailure = "The run that waited for it gave this verdict."
+
+func (o *Observed) isNotedFailed() bool {
+	return slices.ContainsFunc(o.Seeds, func(d Drive) bool { return d.Failed || d.Overdue })
 }
 
 func guestNotes(o *Observed, reported *diag.Message) (notes []diag.Message) {
@@ -64,6 +72,9 @@ func guestNotes(o *Observed, reported *diag.Message) (notes []diag.Message) {
 	}
 	if reported != nil {
 		return append(notes, *reported)
+	}
+	if o.isNotedFailed() {
+		return append(notes, diag.Errorf("First boot failed", "%s The guest has written no report: it did not boot, or its template lacks cloud-init or has it disabled.", notedFailure))
 	}
 	return append(notes, diag.Warningf("First boot unverified", "%s", whyNoReport(o)))
 }

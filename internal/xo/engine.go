@@ -49,10 +49,6 @@ func New(api *xoapi.Client, options Options) *Engine {
 	}
 }
 
-// ErrPoolUnlisted means that an object cannot be told from a deleted one.
-var ErrPoolUnlisted = errors.New("its pool is not connected to Xen Orchestra, so it may well still exist; " +
-	"connect the pool again under Settings > Servers, or if the pool is gone for good, remove the resource from state")
-
 var errUnsettled = errors.New("it was accepted, but Xen Orchestra does not show the result")
 
 // Lookup returns an object, or nil if it was deleted. A pool that disconnects
@@ -71,6 +67,9 @@ func Lookup[T xoapi.Object](ctx context.Context, e *Engine, id string, witnesses
 
 func (e *Engine) poolIsListed(ctx context.Context, witnesses []string) error {
 	for _, id := range witnesses {
+		if id == "" {
+			continue
+		}
 		if listed, err := e.API.Listed(ctx, id); listed || err != nil {
 			return err
 		}
@@ -95,14 +94,16 @@ func Delete[T xoapi.Object](ctx context.Context, e *Engine, method, id string, w
 	if object, err := Lookup[T](ctx, e, id, witnesses...); object == nil {
 		return err
 	}
-	if err := e.write(ctx, method, xoapi.Params{"id": id}); err != nil {
+	if err := e.write(ctx, method, xoapi.Params{"id": id}); err != nil && !errors.Is(err, xoapi.ErrReplyLost) {
 		return err
 	}
 	ctx, cancel := e.settling(ctx)
 	defer cancel()
 	return e.API.Until(ctx, func() (bool, []string, error) {
-		listed, err := e.API.Listed(ctx, id)
-		return !listed, []string{id}, err
+		if listed, err := e.API.Listed(ctx, id); listed || err != nil {
+			return false, []string{id}, err
+		}
+		return true, nil, e.poolIsListed(ctx, witnesses)
 	})
 }
 

@@ -32,14 +32,19 @@ func (e *Engine) CreateNetwork(ctx context.Context, n Network) (id string, err e
 		}
 		params["vlan"] = n.VLAN
 	}
-	if len(n.Bonded) > 0 {
-		params["pifs"], params["bondMode"] = n.Bonded, n.BondMode
-		var record struct{ UUID string }
-		err = e.API.Call(ctx, "network.createBonded", params, &record)
-		n.ID = record.UUID
-	} else {
-		err = e.API.Call(ctx, "network.create", params, &n.ID)
+	namesakes := func() ([]string, error) {
+		return IDs[xoapi.Network](ctx, e, xoapi.Params{"$pool": n.Pool, "name_label": n.Name})
 	}
+	n.ID, err = e.Make(ctx, namesakes, func() (string, error) {
+		var record struct{ UUID string }
+		if len(n.Bonded) == 0 {
+			err := e.API.Call(ctx, "network.create", params, &record.UUID)
+			return record.UUID, err
+		}
+		params["pifs"], params["bondMode"] = n.Bonded, n.BondMode
+		err := e.API.Call(ctx, "network.createBonded", params, &record)
+		return record.UUID, err
+	})
 	if err != nil {
 		return "", err
 	}

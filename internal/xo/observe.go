@@ -32,8 +32,12 @@ type Drive struct {
 	VBD      string
 	Position int
 	Attached bool
-	// Overdue marks a seed whose first boot has overrun its timeout.
-	Overdue bool
+	// Overdue marks a seed whose first boot has overrun its timeout, and Failed one whose failure no report shows.
+	Overdue, Failed bool
+}
+
+func (d Drive) ref() DiskRef {
+	return DiskRef{VDI: d.ID, VBD: d.VBD, Position: d.Position, Name: d.Name}
 }
 
 // Ref identifies a VM across runs.
@@ -135,6 +139,7 @@ func (e *Engine) readDevices(ctx context.Context, vm xoapi.VM) (*Observed, []str
 		}
 		if drive := (Drive{VDI: *vdi, VBD: vbd.ID, Position: int(vbd.Position), Attached: vbd.Attached}); vdi.Name == SeedName {
 			drive.Description, drive.Overdue = strings.CutSuffix(drive.Description, overdueSuffix)
+			drive.Description, drive.Failed = strings.CutSuffix(drive.Description, failedSuffix)
 			o.Seeds = append(o.Seeds, drive)
 		} else {
 			o.Disks = append(o.Disks, drive)

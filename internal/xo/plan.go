@@ -17,6 +17,7 @@ const (
 	phaseUnblock phase = iota
 	phaseWake
 	phaseShutDown
+	phaseReturn
 	phaseHardware
 	phaseResize
 	phaseSeed
@@ -37,6 +38,10 @@ type Step struct {
 	Offline, Restarts bool
 	// NextStart says that a running guest will not notice the step.
 	NextStart bool
+	// Readdresses says that the step takes away, adds or moves a NIC.
+	Readdresses bool
+	// Seeds marks the delivery of a seed.
+	Seeds bool
 	// Needs is the permission that the step takes.
 	Needs string
 
@@ -45,6 +50,7 @@ type Step struct {
 	// the VM passes through a state that calls for another step on the way.
 	subject   string
 	awake     bool   // a paused or suspended VM has to run for it
+	slow      bool   // it may still be at work long after its reply was lost
 	operation string // its name in blocked_operations
 	run       action
 }
@@ -201,7 +207,7 @@ func (p *planner) cpusAndMemory() {
 	}
 }
 
-// labels lifts blocks first and sets them last, so that they hinder no other step.
+// labels lifts blocks first and sets them last, so that they hinder no other step. An administrator's blocks stay.
 func (p *planner) labels() {
 	for _, tag := range p.spec.Tags {
 		if !slices.Contains(p.o.Tags, tag) {
@@ -215,7 +221,7 @@ func (p *planner) labels() {
 	}
 	lift, block := xoapi.Params{}, xoapi.Params{}
 	for operation := range p.o.BlockedOperations {
-		if !slices.Contains(p.spec.BlockedOperations, operation) {
+		if p.spec.lifts(operation) {
 			lift[operation] = nil
 		}
 	}
@@ -226,6 +232,10 @@ func (p *planner) labels() {
 	}
 	p.merge(Step{What: "unblock operations", phase: phaseUnblock}, "blockedOperations", lift)
 	p.merge(Step{What: "block operations", phase: phaseBlock}, "blockedOperations", block)
+}
+
+func (spec Spec) lifts(operation string) bool {
+	return slices.Contains(spec.Drop.Blocks, operation) && !slices.Contains(spec.BlockedOperations, operation)
 }
 
 // merge edits one of the VM's maps. A null value deletes its key.

@@ -39,6 +39,10 @@ func (p *planner) disks() {
 			p.editDisk(*drive, disk)
 			continue
 		}
+		if disk.returning != nil {
+			p.bringBack(disk)
+			continue
+		}
 		p.add(Step{
 			What: fmt.Sprintf("add disk %q", disk.Name), Needs: useOfSR, subject: placeOf(disk.position), phase: phaseHardware, awake: true,
 			run: calling("disk.create", xoapi.Params{
@@ -70,7 +74,7 @@ func (p *planner) move(drive Drive, sr string) {
 	if drive.SR != sr {
 		p.add(Step{
 			What: fmt.Sprintf("move disk %q to SR %s", drive.Name, sr), Needs: useOfSR,
-			subject: placeOf(drive.Position), phase: phaseHardware, awake: true,
+			subject: placeOf(drive.Position), phase: phaseHardware, awake: true, slow: true,
 			run: calling("vdi.migrate", p.inSet(xoapi.Params{"id": drive.ID, "sr_id": sr})),
 		})
 	}
@@ -114,7 +118,7 @@ func (p *planner) nics() {
 	add := func(device int, what string, run action) {
 		p.add(Step{
 			What: fmt.Sprintf(what, device), Needs: "the admin role on the VM, and use of the network",
-			subject: "NIC " + strconv.Itoa(device), phase: phaseHardware, awake: true, run: run,
+			subject: "NIC " + strconv.Itoa(device), phase: phaseHardware, awake: true, Readdresses: true, run: run,
 		})
 	}
 	for _, device := range p.spec.Drop.NICs {
@@ -139,9 +143,13 @@ func (p *planner) createNIC(nic NIC) action {
 	if nic.MAC != "" {
 		params["mac"] = nic.MAC
 	}
+	return plugLater("vm.createInterface", params)
+}
+
+// plugLater makes a device. Without drivers it is made all the same, and phasePlug plugs it in.
+func plugLater(method string, params xoapi.Params) action {
 	return func(ctx context.Context, e *Engine) error {
-		// Without drivers the card is made all the same, and phasePlug plugs it in.
-		if err := e.API.Call(ctx, "vm.createInterface", params, nil); !xoapi.NeedsDrivers(err) {
+		if err := e.API.Call(ctx, method, params, nil); !xoapi.NeedsDrivers(err) {
 			return err
 		}
 		return nil
@@ -171,7 +179,7 @@ func (p *planner) seeds() {
 	}
 	vm := p.o
 	p.add(Step{
-		What: "deliver the cloud-init seed", Needs: useOfSR, phase: phaseSeed, Offline: true,
+		What: "deliver the cloud-init seed", Needs: useOfSR, phase: phaseSeed, Offline: true, Seeds: true,
 		run: func(ctx context.Context, e *Engine) error { return e.deliver(ctx, vm, wanted) },
 	})
 	if _, stale := p.o.XenStore[verdict.StoreKey]; stale {
@@ -185,7 +193,7 @@ func (p *planner) plugs(starts bool) {
 		return
 	}
 	plug := func(kind, id, name string, attached, want bool) {
-		step := Step{What: "plug in " + name, subject: "plug of " + id, phase: phasePlug, run: calling(kind+".connect", xoapi.Params{"id": id})}
+		step := Step{What: "plug in " + name, subject: "plug of " + id, Readdresses: kind == "vif", phase: phasePlug, run: calling(kind+".connect", xoapi.Params{"id": id})}
 		if !want {
 			step.What, step.run = "unplug "+name, calling(kind+".disconnect", xoapi.Params{"id": id})
 		}

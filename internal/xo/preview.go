@@ -18,7 +18,9 @@ type Preview struct {
 	// Missing names the objects that the spec refers to and that are not listed.
 	// The same run may yet create them, so they are an error only when it is applied.
 	Missing []string
-	// Notes are what is certain of the first boot. With an error among them, nothing is applied.
+	// Obstacles fail the change before any write. Drift can cause them, so they must not fail a plan, which a destroy begins with too.
+	Obstacles []error
+	// Notes are what is certain of the disks and the first boot. With an error among them, nothing is applied.
 	Notes []diag.Message
 
 	spec Spec
@@ -42,10 +44,16 @@ func (e *Engine) PreviewUpdate(ctx context.Context, ref Ref, spec Spec) (Preview
 	if vm == nil {
 		return Preview{}, cmp.Or(err, fmt.Errorf("VM %s was deleted since it was last read: plan again, with a refresh", ref.ID))
 	}
+	notes, obstacles, err := e.reclaim(ctx, vm, &spec)
+	if err != nil {
+		return Preview{}, err
+	}
 	if spec, err = resolve(vm, spec); err != nil {
 		return Preview{}, err
 	}
-	return e.preview(ctx, vm, spec, false)
+	preview, err := e.preview(ctx, vm, spec, false)
+	preview.Notes, preview.Obstacles = append(notes, preview.Notes...), append(obstacles, preview.Obstacles...)
+	return preview, err
 }
 
 func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating bool) (Preview, error) {
@@ -64,6 +72,11 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating b
 			return Preview{}, err
 		}
 	}
+	if spec.CloudInit.Rerun && !spec.CloudInit.Undecided {
+		if err := spec.seed.build(spec, rerunToken(o, spec.CloudInit)); err != nil {
+			return Preview{}, err
+		}
+	}
 	var notes []diag.Message
 	if creating || spec.CloudInit.Rerun {
 		if notes, err = foresee(o, spec, creating); err != nil {
@@ -71,7 +84,7 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating b
 		}
 	}
 	steps := Plan(o, spec)
-	return Preview{VM: o, Steps: steps, Missing: missing, Notes: notes, spec: spec}, refusals(o, spec, steps)
+	return Preview{VM: o, Steps: steps, Missing: missing, Obstacles: blockedSteps(o, spec, steps), Notes: notes, spec: spec}, refusals(o, spec)
 }
 
 // missing looks up the objects that the VM does not use yet.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,11 +58,30 @@ func resolveForClone(template *Observed, spec Spec) (Spec, error) {
 			spec.inherited = append(spec.inherited, drive.Position)
 		}
 	}
-	spec.Drop.CD, spec.pinMemory = true, true
+	spec.Drop.CD, spec.Drop.Blocks, spec.pinMemory = true, slices.Collect(maps.Keys(template.BlockedOperations)), true
 	if len(template.Disks) == 0 && spec.CD == "" && !spec.NetworkBoot {
 		return spec, fmt.Errorf("template %q has no disk to boot from: add a cdrom block, or installation_method = \"network\"", template.Name)
 	}
 	return resolve(&clone, spec)
+}
+
+// resolveForResume moves a spec from the clone that was expected to the one that a killed run left,
+// where a place that was free may have a seed or another system's disk by now.
+func resolveForResume(template, vm *Observed, spec Spec) (Spec, error) {
+	spec.Disks = slices.Clone(spec.Disks)
+	cloned := max(1, len(template.Disks))
+	var taken []string
+	for i := range spec.Disks {
+		disk := &spec.Disks[i]
+		drive := vm.DiskAt(disk.position)
+		if i >= cloned {
+			drive = first(vm.Disks, func(d Drive) bool { return d.Name == disk.Name && !slices.Contains(taken, d.ID) })
+		}
+		if disk.Ref = nil; drive != nil {
+			disk.Ref, taken = new(drive.ref()), append(taken, drive.ID)
+		}
+	}
+	return spec, spec.placeDisks(vm)
 }
 
 func (spec *Spec) resolveCPUsAndMemory(o *Observed) {
@@ -95,7 +115,9 @@ func (spec *Spec) placeDisks(o *Observed) error {
 	for i := range spec.Disks {
 		disk := &spec.Disks[i]
 		if disk.Ref == nil {
-			disk.position = lowestFree(taken)
+			if disk.position = lowestFree(taken); disk.returning != nil && disk.Former.Position >= 0 && !slices.Contains(taken, disk.Former.Position) {
+				disk.position = disk.Former.Position
+			}
 			taken = append(taken, disk.position)
 		} else if drive := o.Disk(*disk.Ref); drive != nil {
 			disk.position = drive.Position
@@ -126,7 +148,7 @@ func (spec *Spec) placeNICs(o *Observed) {
 }
 
 // refusals returns what is certain to fail, before anything is written.
-func refusals(o *Observed, spec Spec, steps []Step) error {
+func refusals(o *Observed, spec Spec) error {
 	var faults []error
 	refuse := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
 	for _, disk := range spec.Disks {
@@ -134,18 +156,30 @@ func refusals(o *Observed, spec Spec, steps []Step) error {
 			refuse("disk %q cannot shrink from %s to %s: set size to at least %d", disk.Name, sizeText(drive.Size), sizeText(disk.Size), drive.Size)
 		}
 	}
+	if boot := o.DiskAt(0); boot != nil && slices.Contains(spec.dropPositions, 0) {
+		refuse("disk %q is the one that the VM boots from, so it cannot be left out: put its block back, or replace the VM", boot.Name)
+	}
 	if floor := min(o.Memory.Static[0], spec.MemoryMax); spec.MemoryMin > 0 && spec.MemoryMin < floor {
 		refuse("memory_min is below the VM's static minimum of %s: set it to at least %d", sizeText(floor), floor)
 	}
 	if len(spec.XenStore) > 0 && o.XenStore == nil {
 		refuse("xenstore needs xo-server 5.133 or later: upgrade Xen Orchestra, or remove the argument")
 	}
+	return errors.Join(faults...)
+}
+
+// blockedSteps returns an error for each step that the VM's blocks forbid.
+func blockedSteps(o *Observed, spec Spec, steps []Step) (faults []error) {
 	for _, step := range steps {
-		if _, blocked := o.BlockedOperations[step.operation]; blocked && slices.Contains(spec.BlockedOperations, step.operation) {
-			refuse("this change has to %s, and blocked_operations has %q: take it out of the list for this change", step.What, step.operation)
+		switch _, blocked := o.BlockedOperations[step.operation]; {
+		case !blocked || spec.lifts(step.operation):
+		case slices.Contains(spec.BlockedOperations, step.operation):
+			faults = append(faults, fmt.Errorf("this change has to %s, and blocked_operations has %q: take it out of the list for this change", step.What, step.operation))
+		default:
+			faults = append(faults, fmt.Errorf("this change has to %s, and an administrator has blocked %q on the VM: have that lifted for this change", step.What, step.operation))
 		}
 	}
-	return errors.Join(faults...)
+	return faults
 }
 
 // sameMAC compares addresses in Xen Orchestra's notation. An empty want matches any.

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
@@ -16,14 +14,6 @@ import (
 	"firstboot/internal/diag"
 	"firstboot/internal/xo/xoapi"
 )
-
-// labelPrefix begins the description of a drive that was read back before it was used.
-const labelPrefix = "firstboot seed "
-
-// instancePrefix and the rest of the label make the instance id, unless the meta-data has one.
-const instancePrefix = "iid-"
-
-func (d Drive) isOurs() bool { return strings.HasPrefix(d.Description, labelPrefix) }
 
 // payload is a seed, and the route that it takes into the VM.
 type payload struct {
@@ -63,15 +53,12 @@ func choosePayload(spec Spec, mayImport, viridian bool) (*payload, error) {
 	return p, nil
 }
 
-// build composes the documents. The same nonce and documents give the same
-// label and instance id, so that a run can take over from one that was killed.
-// A nil payload has nothing to build.
-func (p *payload) build(spec Spec, nonce string) error {
+// build composes the documents, and names the seed after a token. A nil payload has nothing to build.
+func (p *payload) build(spec Spec, token string) error {
 	if p == nil {
 		return nil
 	}
 	c := spec.CloudInit
-	token := fmt.Sprintf("%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", nonce, c.Documents)))
 	settings := userdata.Settings{InstanceID: instancePrefix + token, ForceInstanceID: c.Rerun, Rerun: c.Rerun, KeepHostKeys: c.Rerun}
 	if c.wantsVerdict() {
 		settings.Boothook = verdict.Reporter(verdict.Proofs{}) // nobody but root can write to xenstore
@@ -79,6 +66,10 @@ func (p *payload) build(spec Spec, nonce string) error {
 	composed, err := userdata.Compose(c.Documents, settings)
 	if err != nil {
 		return err
+	}
+	if composed.MayReformat && c.Rerun {
+		return errors.New("a rerun could format or partition a disk again: user-data has fs_setup or disk_setup, and turns off vendor-data, which carries the guard against that. " +
+			"Remove `vendor_data` from it, or set " + diag.IgnoreEdits)
 	}
 	p.label = labelPrefix + token
 	if !p.builtByXO {
@@ -99,6 +90,8 @@ func (p *payload) build(spec Spec, nonce string) error {
 	return nil
 }
 
+func (p *payload) instanceIDOr(uuid string) string { return cmp.Or(p.instanceID, uuid) }
+
 func (p *payload) isAmong(drives []Drive) bool {
 	return slices.ContainsFunc(drives, func(d Drive) bool { return d.Description == p.label })
 }
@@ -109,11 +102,15 @@ func (e *Engine) deliver(ctx context.Context, vm *Observed, p *payload) error {
 	if p.builtByXO {
 		return e.deliverThroughXO(ctx, vm, p)
 	}
-	// Before, in case a killed run left an upload; after, in case this one does.
-	e.sweepUploads(ctx, p)
 	image := seed.Build(p.documents)
-	id, err := e.API.Import(ctx, xoapi.Image{
-		SR: p.sr, Name: SeedName, Description: p.label, Content: bytes.NewReader(image), Size: int64(len(image)),
+	var id string
+	err := xoapi.ThroughOutage(ctx, func() (err error) {
+		// Before, in case a killed run or an attempt left an upload; after, in case this one does.
+		e.sweepUploads(ctx, p)
+		id, err = e.API.Import(ctx, xoapi.Image{
+			SR: p.sr, Name: SeedName, Description: p.label, Content: bytes.NewReader(image), Size: int64(len(image)),
+		})
+		return err
 	})
 	if err == nil {
 		err = e.readBack(ctx, id, p, func(content []byte) bool { return bytes.HasPrefix(content, image) })

@@ -52,15 +52,18 @@ type Spec struct {
 // Disk is a declared disk.
 type Disk struct {
 	// Ref is the disk that the VM has for this declaration, and nil if it has none yet.
-	Ref                   *DiskRef
+	Ref *DiskRef
+	// Former, without a Ref, is the disk that this declaration once had.
+	Former                *DiskRef
 	SR, Name, Description string
 	// Size is a minimum, as SRs round it up and disks cannot shrink.
 	Size int64
-	// NewSize says that the user has just chosen Size, so that a larger disk is an error.
+	// NewSize says that the user has just lowered Size, or clones a disk, so that a larger one is an error.
 	NewSize  bool
 	Attached bool
 
-	position int
+	position  int
+	returning *xoapi.VDI // Former, if it is to be attached again
 }
 
 // DiskRef finds a disk again.
@@ -88,6 +91,7 @@ type Drop struct {
 	Disks    []DiskRef // detached, never deleted
 	NICs     []int
 	XenStore []string
+	Blocks   []string // of operations
 	CD       bool
 }
 
@@ -97,6 +101,8 @@ type CloudInit struct {
 	SR string // empty: the first disk's
 	// Rerun delivers the documents to a VM that exists, as a new instance.
 	Rerun bool
+	// Salt is the caller's secret for this VM. With it, a run knows the seed of a killed one, and nobody else can test guesses at the documents.
+	Salt string
 
 	// Undecided says that the documents are not known yet, in a preview.
 	Undecided bool

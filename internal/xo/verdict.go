@@ -82,7 +82,7 @@ func (r *run) judge(ctx context.Context) error {
 	if cloudInit.Verdict, messages = policy.Judge(ctx, subject); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	r.markOverdue(ctx)
+	r.noteFailure(ctx)
 	for _, m := range messages {
 		if m.Severity != diag.Error && cloudInit.Verify != verdict.Off {
 			r.Warnings = append(r.Warnings, m)
@@ -112,16 +112,28 @@ func (e *Engine) Glance(ctx context.Context, vm *Observed, c CloudInit) (_ verdi
 	return subject.Record, subject.Awaits()
 }
 
-// overdueSuffix ends the description of a seed whose first boot has overrun its timeout.
-const overdueSuffix = " (its first boot timed out)"
+// These end the description of a seed whose first boot has failed.
+const (
+	overdueSuffix = " (its first boot timed out)"
+	failedSuffix  = " (its first boot failed)"
+)
 
-// markOverdue lets doctor, which knows no timeout, tell a guest that hangs from one at work.
-func (r *run) markOverdue(ctx context.Context) {
-	record := r.Spec.CloudInit.Verdict
-	drive := first(r.VM.Seeds, func(d Drive) bool { return d.Description == record.Seed && !d.Overdue })
-	if drive != nil && record.Status == verdict.Failed && record.AtWork {
-		_ = r.engine.write(ctx, "vdi.set", xoapi.Params{"id": drive.ID, "name_description": record.Seed + overdueSuffix}) // the verdict is what matters
+// noteFailure puts on the seed what doctor, which has no state and knows no timeout, cannot learn from the guest.
+func (r *run) noteFailure(ctx context.Context) {
+	record, suffix := r.Spec.CloudInit.Verdict, overdueSuffix
+	drive := first(r.VM.Seeds, func(d Drive) bool { return d.Description == record.Seed })
+	if drive == nil || record.Status != verdict.Failed || record.AtWork && drive.Overdue || !record.AtWork && drive.Failed {
+		return
 	}
+	if !record.AtWork {
+		if vm, _ := r.engine.settle(ctx, r.ID, func(*Observed) bool { return true }); vm != nil {
+			if seen, _ := r.engine.reportedVerdict(ctx, vm); seen != nil && seen.Severity == diag.Error {
+				return
+			}
+		}
+		suffix = failedSuffix
+	}
+	_ = r.engine.write(ctx, "vdi.set", xoapi.Params{"id": drive.ID, "name_description": record.Seed + suffix}) // the verdict is what matters
 }
 
 // noteDelivery begins the verdict anew, once the VM has this run's seed.

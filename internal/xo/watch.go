@@ -21,7 +21,7 @@ func (e *Engine) watch(vm *Observed, c CloudInit, delivered *payload) func(conte
 			Progress: func(news string) { e.log.InfoContext(ctx, news, "vm", vm.Name) },
 		}
 		if delivered != nil {
-			w.IsInstance = func(id string) bool { return id == cmp.Or(delivered.instanceID, vm.UUID) }
+			w.IsInstance = func(id string) bool { return id == delivered.instanceIDOr(vm.UUID) }
 		}
 		if !c.Withheld {
 			composed, err := userdata.Compose(c.Documents, userdata.Settings{})

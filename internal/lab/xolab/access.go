@@ -84,11 +84,11 @@ func (s *Server) accessMethods() map[string]method {
 }
 
 func (s *Server) addUsers(declared []User) {
-	s.admin = &user{id: newID(), email: AdminUser, password: AdminPassword, admin: true}
+	s.admin = &user{id: s.lastingID("admin"), email: AdminUser, password: AdminPassword, admin: true}
 	s.users[AdminUser] = s.admin
 	s.adminToken = s.newToken(s.admin)
 	for _, account := range declared {
-		u := &user{id: newID(), email: account.Name, password: account.Password}
+		u := &user{id: s.lastingID("user", account.Name), email: account.Name, password: account.Password}
 		s.users[u.email] = u
 		if account.PoolRole != "" {
 			s.grant(u.id, s.self.id, account.PoolRole)

@@ -18,6 +18,7 @@ type controls struct {
 	bytesSent      int64
 	failures       map[string]error
 	droppedReplies map[string]bool
+	badTransfers   int
 	clonesHeld     chan struct{}
 }
 
@@ -71,6 +72,11 @@ func (s *Server) FailNext(method, code string) {
 // DropNextReply carries out the next call of a method, and hangs up without answering.
 func (s *Server) DropNextReply(method string) {
 	s.locked(func() { s.droppedReplies[method] = true })
+}
+
+// GarbleTransfers carries out the next uploads and downloads, and answers each with a proxy's error page.
+func (s *Server) GarbleTransfers(count int) {
+	s.locked(func() { s.badTransfers = count })
 }
 
 // HangUp closes every socket.

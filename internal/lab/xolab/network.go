@@ -143,7 +143,7 @@ func (s *Server) moveVIF(c *call) (any, error) {
 }
 
 func (s *Server) newNetwork(c *call) *network {
-	n := s.addNetwork(c.text("name"))
+	n := s.addNetwork(newNamed(c.text("name")))
 	n.description, n.nbd = "Created with Xen Orchestra", c.flag("nbd")
 	assign(c.fields, "description", &n.description)
 	assign(c.fields, "mtu", &n.mtu)

@@ -2,6 +2,7 @@ package xolab
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,21 @@ func newNamed(label string) named { return named{id: newID(), label: label} }
 func newID() string {
 	var b [16]byte
 	rand.Read(b[:])
+	return uuidOf(b[:])
+}
+
+// lastingID is the same in every lab whose pool has this name, so that state from one run suits the next.
+func (p *pool) lastingID(path ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %#v", p.self.label, path))
+	return uuidOf(sum[:16])
+}
+
+// lasting names the nth object of a kind in the cluster file.
+func (p *pool) lasting(kind, label string, n int) named {
+	return named{id: p.lastingID(kind, label, n), label: label}
+}
+
+func uuidOf(b []byte) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
 
@@ -108,8 +124,9 @@ func (s *Server) buildPool(c Cluster) error {
 		vbds: map[string]*vbd{}, vifs: map[string]*vif{}, networks: map[string]*network{},
 		pifs: map[string]*pif{}, bonds: map[string]*bond{},
 	}
-	for _, name := range c.Hosts {
-		s.hosts = append(s.hosts, &host{newNamed(name)})
+	s.self.id = s.lastingID("pool")
+	for i, name := range c.Hosts {
+		s.hosts = append(s.hosts, &host{s.lasting("host", name, i)})
 	}
 	s.master = s.hosts[0]
 	lan := s.addPhysicalNetwork(c.Networks[0], "eth0")
@@ -117,18 +134,18 @@ func (s *Server) buildPool(c Cluster) error {
 		s.addPhysicalNetwork("Pool-wide network associated with "+device, device)
 	}
 	for _, name := range c.Networks[1:] {
-		s.addNetwork(name)
+		s.addLastingNetwork(name)
 	}
 	firstNamed := map[string]*sr{}
-	for _, declared := range slices.Backward(c.SRs) {
-		repository := &sr{named: newNamed(declared.Name)}
+	for n, declared := range slices.Backward(c.SRs) {
+		repository := &sr{named: s.lasting("SR", declared.Name, n)}
 		repository.tags = slices.Clone(declared.Tags)
 		if i := slices.Index(c.Hosts, declared.Host); i >= 0 {
 			repository.host = s.hosts[i]
 		}
 		s.srs[repository.id], firstNamed[declared.Name] = repository, repository
 	}
-	library := &sr{named: newNamed("ISOs"), iso: true}
+	library := &sr{named: s.lasting("library", "ISOs", 0), iso: true}
 	s.srs[library.id] = library
 	for _, name := range c.ISOs {
 		if _, err := s.addBlankVDI(name, library, 2*mib); err != nil {
@@ -143,15 +160,19 @@ func (s *Server) buildPool(c Cluster) error {
 	return nil
 }
 
-func (s *Server) addNetwork(label string) *network {
-	n := &network{named: newNamed(label), bridge: "xapi" + strconv.Itoa(s.bridges), mtu: 1500}
+func (s *Server) addLastingNetwork(label string) *network {
+	return s.addNetwork(s.lasting("network", label, s.bridges))
+}
+
+func (s *Server) addNetwork(name named) *network {
+	n := &network{named: name, bridge: "xapi" + strconv.Itoa(s.bridges), mtu: 1500}
 	s.bridges++
 	s.networks[n.id] = n
 	return n
 }
 
 func (s *Server) addPhysicalNetwork(label, device string) *network {
-	n := s.addNetwork(label)
+	n := s.addLastingNetwork(label)
 	n.bridge = "xenbr" + device[len("eth"):]
 	for _, h := range s.hosts {
 		s.addPIF(h, n, device, -1)
@@ -166,7 +187,7 @@ func (s *Server) addPIF(h *host, n *network, device string, vlan int64) *pif {
 }
 
 func (s *Server) addTemplate(t Template, storage *sr, lan *network) error {
-	m := &vm{named: newNamed(t.Name), template: true, power: halted, settings: settings{
+	m := &vm{named: s.lasting("template", t.Name, len(s.vms)), template: true, power: halted, settings: settings{
 		cpus: 2, maxCPUs: 2, coresPerSocket: 2, firmware: "bios", bootOrder: "cdn", vga: "std", videoRAM: 8,
 		memory:   memory{staticMin: 512 * mib, dynamicMin: 2 * gib, dynamicMax: 2 * gib, staticMax: 2 * gib},
 		viridian: t.Viridian,

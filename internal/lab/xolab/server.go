@@ -3,6 +3,7 @@ package xolab
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -101,6 +102,8 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/api/{$}", s.serveSocket)
+	// This is how a client under the lab's command knows the lab behind a proxy.
+	routes.HandleFunc("GET /api/firstboot-lab", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "firstboot-lab ", listener.Addr()) })
 	routes.HandleFunc("/api/", s.serveTransfer)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.address, s.http = listener.Addr().String(), &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 )
@@ -43,13 +44,21 @@ func (s *Server) offer(suffix string, handler http.HandlerFunc) string {
 
 func (s *Server) serveTransfer(w http.ResponseWriter, r *http.Request) {
 	token, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/"), "/")
-	handler := http.NotFound
+	handler, garbled := http.NotFound, false
 	s.locked(func() {
+		if garbled = s.badTransfers > 0; garbled {
+			s.badTransfers--
+		}
 		if offered := s.transfers[token]; offered != nil {
 			handler = offered
 			delete(s.transfers, token)
 		}
 	})
+	if garbled {
+		handler(httptest.NewRecorder(), r)
+		http.Error(w, "<html><h1>502 Bad Gateway</h1></html>", http.StatusBadGateway)
+		return
+	}
 	handler(w, r)
 }
 

@@ -29,10 +29,10 @@ const Address = "localhost/firstboot/xenorchestra"
 
 const typePrefix = "xenorchestra_"
 
-type xoProvider struct{}
+type xoProvider struct{ unplanned *unplanned }
 
 // New returns the provider.
-func New() provider.Provider { return xoProvider{} }
+func New() provider.Provider { return xoProvider{&unplanned{}} }
 
 func (xoProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName, resp.Version = "xenorchestra", version.Version
@@ -101,9 +101,9 @@ func (s settings) engine() (*xo.Engine, error) {
 	return xo.New(api, xo.Options{JournalDir: journal.TerraformDir(), RetryFor: retryFor, Log: slog.New(tfkit.LogHandler(slog.LevelInfo))}), nil
 }
 
-func (xoProvider) Resources(context.Context) []func() resource.Resource {
+func (p xoProvider) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		func() resource.Resource { return &vmResource{} },
+		func() resource.Resource { return &vmResource{unplanned: p.unplanned} },
 		newCloudConfig, newACL, newResourceSet, newVDI, newNetwork, newBondedNetwork,
 	}
 }

@@ -26,7 +26,7 @@ type cloudConfigModel struct {
 }
 
 func newCloudConfig() resource.Resource {
-	return &simple[cloudConfigModel, *cloudConfigModel]{name: "cloud_config", schema: schema.Schema{
+	return &simple[cloudConfigModel, *cloudConfigModel]{name: "cloud_config", isRecord: true, schema: schema.Schema{
 		Description: "A document stored in Xen Orchestra. It is checked where a VM uses it.",
 		Attributes: map[string]schema.Attribute{
 			"id":       idAttribute(),
@@ -37,9 +37,18 @@ func newCloudConfig() resource.Resource {
 }
 
 func (m *cloudConfigModel) create(ctx context.Context, e *xo.Engine) error {
-	var created xoapi.CloudConfig
-	err := e.API.Call(ctx, "cloudConfig.create", xoapi.Params{"name": m.Name.ValueString(), "template": m.Template.ValueString()}, &created)
-	m.ID = types.StringValue(created.ID)
+	id, err := e.Make(ctx, func() (ids []string, err error) {
+		found, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return c.Name == m.Name.ValueString() })
+		for _, config := range found {
+			ids = append(ids, config.ID)
+		}
+		return ids, err
+	}, func() (string, error) {
+		var created xoapi.CloudConfig
+		err := e.API.Call(ctx, "cloudConfig.create", xoapi.Params{"name": m.Name.ValueString(), "template": m.Template.ValueString()}, &created)
+		return created.ID, err
+	})
+	m.ID = types.StringValue(id)
 	return err
 }
 
@@ -67,7 +76,7 @@ type aclModel struct {
 }
 
 func newACL() resource.Resource {
-	return &simple[aclModel, *aclModel]{name: "acl", schema: schema.Schema{
+	return &simple[aclModel, *aclModel]{name: "acl", isRecord: true, schema: schema.Schema{
 		Description: "A role on an object.",
 		Attributes: map[string]schema.Attribute{
 			"id":      idAttribute(),
@@ -83,7 +92,7 @@ func (m *aclModel) params() xoapi.Params {
 }
 
 func (m *aclModel) create(ctx context.Context, e *xo.Engine) error {
-	if err := e.API.Call(ctx, "acl.add", m.params(), nil); err != nil {
+	if err := e.API.Call(ctx, "acl.add", m.params(), nil); err != nil && !errors.Is(err, xoapi.ErrReplyLost) {
 		return err
 	}
 	found, err := xoapi.List(ctx, e.API, func(acl xoapi.ACL) bool {
@@ -127,7 +136,7 @@ type limitModel struct {
 var limitTypes = []string{"cpus", "disk", "memory"}
 
 func newResourceSet() resource.Resource {
-	return &simple[resourceSetModel, *resourceSetModel]{name: "resource_set", schema: schema.Schema{
+	return &simple[resourceSetModel, *resourceSetModel]{name: "resource_set", isRecord: true, schema: schema.Schema{
 		Description: "What a group of self-service users may use.",
 		Attributes: map[string]schema.Attribute{
 			"id":       idAttribute(),
@@ -180,9 +189,18 @@ func (m *resourceSetModel) find(ctx context.Context, e *xo.Engine) ([]xoapi.Reso
 }
 
 func (m *resourceSetModel) create(ctx context.Context, e *xo.Engine) error {
-	var created xoapi.ResourceSet
-	err := e.API.Call(ctx, "resourceSet.create", m.params(created), &created)
-	m.ID = types.StringValue(created.ID)
+	id, err := e.Make(ctx, func() (ids []string, err error) {
+		found, err := xoapi.List(ctx, e.API, func(set xoapi.ResourceSet) bool { return set.Name == m.Name.ValueString() })
+		for _, set := range found {
+			ids = append(ids, set.ID)
+		}
+		return ids, err
+	}, func() (string, error) {
+		var created xoapi.ResourceSet
+		err := e.API.Call(ctx, "resourceSet.create", m.params(created), &created)
+		return created.ID, err
+	})
+	m.ID = types.StringValue(id)
 	return err
 }
 

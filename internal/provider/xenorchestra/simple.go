@@ -39,6 +39,8 @@ type simple[M any, P lifecycle[M]] struct {
 	schema schema.Schema
 	// importable says why an id cannot be imported. It is nil if read can tell.
 	importable func(ctx context.Context, e *xo.Engine, id string) error
+	// isRecord says that it belongs to no pool, so that only its origin tells another server from a deletion.
+	isRecord bool
 }
 
 func (s *simple[M, P]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
@@ -75,7 +77,24 @@ func (s *simple[M, P]) Create(ctx context.Context, req resource.CreateRequest, r
 	var id types.String
 	if resp.State.GetAttribute(ctx, path.Root("id"), &id); id.ValueString() == "" {
 		resp.State.RemoveResource(ctx)
+	} else {
+		s.noteOrigin(ctx, resp.Private, &resp.Diagnostics)
 	}
+}
+
+func (s *simple[M, P]) noteOrigin(ctx context.Context, private privateState, diags *diag.Diagnostics) {
+	if s.isRecord && s.engine != nil {
+		diags.Append(saveOrigin(ctx, s.engine, private)...)
+	}
+}
+
+// find reads an object, and fails if it is missing from a server that is not known to be its own.
+func (s *simple[M, P]) find(ctx context.Context, m P, from origin) (bool, error) {
+	exists, err := m.read(ctx, s.engine)
+	if !exists && err == nil && s.isRecord {
+		err = s.engine.ConfirmDeleted(ctx, from.Server)
+	}
+	return exists, err
 }
 
 func (s *simple[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -83,11 +102,13 @@ func (s *simple[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp 
 		return
 	}
 	var exists bool
-	m, ok := s.perform(ctx, "read", req.State, func(m P, ctx context.Context, e *xo.Engine) (err error) {
-		exists, err = m.read(ctx, e)
+	from := loadOrigin(ctx, req.Private, &resp.Diagnostics)
+	m, ok := s.perform(ctx, "read", req.State, func(m P, ctx context.Context, _ *xo.Engine) (err error) {
+		exists, err = s.find(ctx, m, from)
 		return err
 	}, &resp.Diagnostics)
 	if ok && exists {
+		s.noteOrigin(ctx, resp.Private, &resp.Diagnostics)
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 	} else if ok {
 		resp.State.RemoveResource(ctx)
@@ -101,7 +122,15 @@ func (s *simple[M, P]) Update(ctx context.Context, req resource.UpdateRequest, r
 }
 
 func (s *simple[M, P]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	s.perform(ctx, "destroy", req.State, P.delete, &resp.Diagnostics)
+	from := loadOrigin(ctx, req.Private, &resp.Diagnostics)
+	s.perform(ctx, "destroy", req.State, func(m P, ctx context.Context, e *xo.Engine) error {
+		if s.isRecord {
+			if exists, err := s.find(ctx, m, from); !exists || err != nil {
+				return err
+			}
+		}
+		return m.delete(ctx, e)
+	}, &resp.Diagnostics)
 }
 
 func (s *simple[M, P]) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
@@ -112,6 +141,7 @@ func (s *simple[M, P]) ImportState(ctx context.Context, req resource.ImportState
 		}
 	}
 	resource.ImportStatePassthroughID(ctx, path.Root("id"), req, resp)
+	s.noteOrigin(ctx, resp.Private, &resp.Diagnostics)
 }
 
 func mustBeListed[T xoapi.Object](ctx context.Context, e *xo.Engine, id string) error {

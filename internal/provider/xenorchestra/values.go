@@ -12,9 +12,10 @@ import (
 
 	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfkit"
+	"firstboot/internal/xo"
 )
 
-var spelling = tfkit.Spelling(diag.Spelling{diag.ChecksOff: "cloud_init { check = false }"})
+var spelling = tfkit.Spelling(diag.Spelling{diag.ChecksOff: "cloud_init { check = false }", xo.Forget: "tofu state rm ADDRESS"})
 
 // sentence makes an error into a diagnostic's detail. One that starts with the
 // name of an argument or a method keeps its case.

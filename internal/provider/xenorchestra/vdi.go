@@ -54,9 +54,17 @@ func (m *vdiModel) create(ctx context.Context, e *xo.Engine) error {
 	if !info.Mode().IsRegular() || info.Size() == 0 {
 		return fmt.Errorf("filepath must name a file that is not empty, and %s is not one", file.Name())
 	}
-	id, err := e.API.Import(ctx, xoapi.Image{SR: m.SR.ValueString(), Name: m.Name.ValueString(), Content: file, Size: info.Size()})
+	var upload error
+	id, err := e.Make(ctx, func() ([]string, error) {
+		return xo.IDs[xoapi.VDI](ctx, e, xoapi.Params{"$SR": m.SR.ValueString(), "name_label": m.Name.ValueString()})
+	}, func() (id string, _ error) {
+		id, upload = e.API.Import(ctx, xoapi.Image{SR: m.SR.ValueString(), Name: m.Name.ValueString(), Content: file, Size: info.Size()})
+		return id, upload
+	})
 	if m.ID = types.StringValue(id); err != nil {
 		return err
+	} else if upload != nil {
+		return fmt.Errorf("%w. The disk was made but may lack part of the file, so the next apply replaces it", upload)
 	}
 	_, err = xo.Settled(ctx, e, id, func(*xoapi.VDI) bool { return true })
 	return err

@@ -3,6 +3,7 @@ package xenorchestra
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,7 +23,10 @@ import (
 	"firstboot/internal/xo/xoapi"
 )
 
-type vmResource struct{ configured }
+type vmResource struct {
+	configured
+	unplanned *unplanned
+}
 
 var (
 	_ resource.ResourceWithConfigure      = (*vmResource)(nil)
@@ -41,7 +45,7 @@ func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 }
 
 func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	c, diags := readChange(ctx, req.Config, req.Plan, resp.State, record{})
+	c, diags := readChange(ctx, req.Config, req.Plan, resp.State, record{Salt: rand.Text()})
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
@@ -57,6 +61,7 @@ func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, res
 	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
 		return
 	}
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, predecessorKey, nil)...)
 	result, err := r.engine.Update(ctx, c.prior.ref(c.private), c.spec(ctx))
 	c.report(result, err, "update", &resp.Diagnostics)
 	if result.VM != nil {
@@ -85,6 +90,7 @@ func (c *change) save(ctx context.Context, result xo.Result, failure error, plan
 		}
 		m.refresh(result.VM)
 		c.private.Pool = result.VM.Pool
+		c.private.noteDisks(c.prior.Disks, m.Disks)
 	}
 	if c.private.Verdict = result.Spec.CloudInit.Verdict; result.Delivered || c.creating || c.private.Imported && failure == nil {
 		c.private.Delivered = m.fingerprint()
@@ -105,12 +111,17 @@ func (c *change) save(ctx context.Context, result xo.Result, failure error, plan
 func (c *change) keepUnfinished(result xo.Result) {
 	m, prior := &c.plan, &c.prior
 	if c.creating {
-		m.adopt(result.VM) // all that it has came with it, and is to go with it
+		// What it came with is to go with it, unlike a disk that something attached meanwhile.
+		for _, disk := range result.Cloned {
+			m.Disks = append(m.Disks, diskModel{VDI: types.StringValue(disk.VDI)})
+		}
+		m.adoptTheRest(result.VM)
 		return
 	}
 	m.Disks = append(m.Disks, unmatched(prior.Disks, c.disks)...)
 	m.NICs = append(m.NICs, unmatched(prior.NICs, c.nics)...)
 	m.CDROM = append(m.CDROM, prior.CDROM...)
+	m.BlockedOperations = textSet(append(texts(m.BlockedOperations), texts(prior.BlockedOperations)...))
 	m.CPUCap, m.CPUWeight = cmp.Or(nonZero(m.CPUCap), prior.CPUCap), cmp.Or(nonZero(m.CPUWeight), prior.CPUWeight)
 	keys := map[string]attr.Value{}
 	maps.Copy(keys, prior.XenStore.Elements())
@@ -142,12 +153,17 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	vm, err := r.engine.Observe(ctx, m.ref(private))
 	switch {
 	case errors.Is(err, xo.ErrStillCloning):
+		r.unplanned.byID.Store(m.ID.ValueString(), refreshed{m.Name.ValueString(), m.predecessor(private)})
 		return
 	case err != nil:
 		resp.Diagnostics.AddError("Cannot read "+m.title(), sentence(err))
 		return
 	case vm == nil:
 		resp.State.RemoveResource(ctx)
+		return
+	}
+	if err := r.engine.Track(vm); err != nil {
+		resp.Diagnostics.AddError("Cannot read "+m.title(), sentence(err))
 		return
 	}
 	if m.Name.IsNull() {
@@ -157,8 +173,9 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	if private.Pool == "" && vm.Power != xoapi.Running {
 		m.forgetPlugs()
 	}
-	reverted := m.hasOtherDisks(vm)
+	reverted, disks := m.hasOtherDisks(vm), m.Disks
 	m.refresh(vm)
+	private.noteDisks(disks, m.Disks)
 	for _, disk := range m.Disks {
 		if drive := vm.Disk(disk.ref()); !drive.Holds(disk.Size.ValueInt64()) {
 			resp.Diagnostics.AddWarning(fmt.Sprintf("Disk %s of %s is larger than declared", disk.Name, m.title()),
@@ -166,6 +183,7 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		}
 	}
 	private.Pool = vm.Pool
+	r.unplanned.byID.Store(vm.ID, refreshed{vm.Name, m.predecessor(private)})
 	r.refreshVerdict(ctx, &m, vm, &private, reverted)
 	resp.Diagnostics.Append(append(resp.State.Set(ctx, &m), private.save(ctx, resp.Private)...)...)
 }
@@ -195,15 +213,12 @@ func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, res
 	timeout, _ := m.Timeouts.Delete(ctx, defaultWorkTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
-	var disks []xo.DiskRef
-	for _, disk := range m.Disks {
-		disks = append(disks, disk.ref())
-	}
 	private := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if err := r.engine.Destroy(ctx, m.ref(private), disks); err != nil {
+	old := m.predecessor(private)
+	if err := r.engine.Destroy(ctx, old.Ref, old.Disks); err != nil {
 		resp.Diagnostics.AddError("Cannot destroy "+m.title(), sentence(err))
 	}
 }

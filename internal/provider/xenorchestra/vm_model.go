@@ -143,8 +143,13 @@ func (n nicModel) expected() netip.Prefix {
 	return prefix
 }
 
+// ref has the VM's pool for its witness. State that lacks that has SRs and networks of the same pool.
+// The template is none: the VM may have moved away from it.
 func (m *vmModel) ref(private record) xo.Ref {
-	ref := xo.Ref{ID: m.ID.ValueString(), Template: m.Template.ValueString(), Witnesses: []string{private.Pool, m.Template.ValueString()}}
+	ref := xo.Ref{ID: m.ID.ValueString(), Template: m.Template.ValueString(), Witnesses: []string{private.Pool}}
+	if private.Pool != "" {
+		return ref
+	}
 	for _, disk := range m.Disks {
 		ref.Witnesses = append(ref.Witnesses, disk.SR.ValueString())
 	}
@@ -169,6 +174,10 @@ type record struct {
 	Verdict   verdict.Record `json:"verdict,omitzero"`
 	// Awaited asks for an update: the guest has booted, and no run has judged that.
 	Awaited bool `json:"awaited,omitempty"`
+	// Detached are the disks that left state with their data, for a block of the same name to bring back.
+	Detached []detachedDisk `json:"detached,omitempty"`
+	// Salt is the engine's, for the labels of seeds.
+	Salt string `json:"salt,omitempty"`
 }
 
 const (

@@ -1,7 +1,9 @@
 package xenorchestra
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
@@ -65,6 +68,7 @@ func (r *vmResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 
 func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	if req.Plan.Raw.IsNull() {
+		r.planDestroy(ctx, req, &resp.Diagnostics)
 		return
 	}
 	hardwareKnown, unchanged := isKnown(req.Config.Raw, hardwareArguments...), req.Plan.Raw.Equal(req.State.Raw)
@@ -77,8 +81,20 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	}
 	if c.creating {
 		c.private = record{} // a replacement is handed its predecessor's
-	} else if resp.RequiresReplace = c.replacements(); len(resp.RequiresReplace) > 0 {
-		return // Terraform plans again, as for a new VM
+		if r.engine != nil {
+			r.checkReplacement(ctx, c, req.Private, &resp.Diagnostics)
+		}
+	} else {
+		r.unplanned.byID.Delete(c.prior.ID.ValueString())
+		resp.Diagnostics.Append(c.leavePredecessor(ctx, resp.Private)...)
+		if resp.RequiresReplace = c.replacements(); len(resp.RequiresReplace) > 0 {
+			_ = r.announceRemoval(ctx, c.prior.title(), c.prior.predecessor(c.private), &resp.Diagnostics) // the second plan fails on that
+			if c.plan.Template.IsUnknown() {
+				resp.Diagnostics.AddError("Cannot replace "+c.prior.title(), "Its template is not known until apply, so the VM would be deleted before it is known "+
+					"whether a new one can be made, or is needed. Apply what the template depends on first, with -target. To destroy the VM, add -refresh=false.")
+			}
+			return
+		}
 	}
 	if c.unchanged = unchanged; c.documentEdit() != rerun {
 		tfkit.Report(&resp.Diagnostics, spelling, c.plan.policy().Remind(c.plan.title(), c.private.Verdict)...)
@@ -95,26 +111,22 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	whole := len(unknownBlocks) == 0
 	if whole && !c.creating {
 		c.carryOver(hardwareKnown)
-		resp.Diagnostics.Append(resp.Plan.Set(ctx, &c.plan)...)
 	}
 	switch {
 	case resp.Diagnostics.HasError():
+	case whole && hardwareKnown && c.doubt != nil:
+		resp.Diagnostics.AddError("Cannot plan the disks of "+c.plan.title(), sentence(c.doubt))
 	case whole && hardwareKnown && r.engine != nil && !c.plan.Template.IsUnknown():
 		r.preview(ctx, c, &resp.Diagnostics)
 	case !c.creating:
 		resp.Diagnostics.AddWarning(c.plan.title()+" may restart", "Some of its settings are not known until apply.")
+		if c.documentEdit() == rerun {
+			c.announceRerun(&resp.Diagnostics)
+		}
 	}
-}
-
-func (c *change) replacements() (paths path.Paths) {
-	// An import may not know the template, or only its uuid, which ends the id of a default template.
-	if known := c.prior.Template.ValueString(); known != "" && !strings.HasSuffix(c.plan.Template.ValueString(), known) {
-		paths.Append(path.Root("template"))
+	if whole && !c.creating {
+		resp.Diagnostics.Append(resp.Plan.Set(ctx, &c.plan)...)
 	}
-	if c.documentEdit() == replace {
-		paths.Append(path.Root("cloud_config"), path.Root("cloud_network_config"), path.Root("cloud_init"))
-	}
-	return paths
 }
 
 // checkDiscard refuses what a VM that is not started cannot give.
@@ -124,6 +136,11 @@ func (c *change) checkDiscard(diags *diag.Diagnostics) {
 	}
 }
 
+func (c *change) announceRerun(diags *diag.Diagnostics) {
+	diags.AddWarning("cloud-init will run again on "+c.plan.title(), "It gets a new seed with a new instance id, so its next boot is a first boot "+
+		"and runs every command again. Its SSH host keys are kept, and cloud-init formats and partitions no disk again.")
+}
+
 // announceEdits speaks of the edits whose effect is not what the diff suggests.
 func (c *change) announceEdits(diags *diag.Diagnostics) {
 	if c.creating {
@@ -131,9 +148,9 @@ func (c *change) announceEdits(diags *diag.Diagnostics) {
 	}
 	title := c.plan.title()
 	switch edit := c.documentEdit(); {
-	case edit == rerun:
-		diags.AddWarning("cloud-init will run again on "+title,
-			"It gets a new seed with a new instance id, so its next boot is a first boot and runs every command again. Its SSH host keys are kept.")
+	case edit != rerun && !c.plan.Name.Equal(c.prior.Name) && len(c.editedDocuments()) == 0 &&
+		!bytes.Equal(c.plan.delivered(userdata.UserData), c.prior.delivered(userdata.UserData)):
+		diags.AddWarning("The guest of "+title+" keeps its host name", "{name} was expanded when the VM got its documents, and a new name_label runs nothing of them again.")
 	case edit == ignore && c.private.Imported:
 		diags.AddWarning("The documents of "+title+" are only recorded",
 			"The VM was imported, so they are taken to be the ones that it was created with. Later edits follow on_change.")
@@ -173,22 +190,12 @@ func (c *change) carryOver(hardwareKnown bool) {
 	if sameMemory && c.config.MemoryMin.IsNull() {
 		plan.MemoryMin = prior.MemoryMin
 	}
-	noDiskGrows, sameNICs := c.carryOverDisks(), c.carryOverNICs()
+	c.carryOverDisks()
+	c.carryOverNICs()
 	plan.addresses = unknownAddresses()
-	if sameCPUs && sameMemory && noDiskGrows && sameNICs && plan.Power.Equal(prior.Power) && c.documentEdit() != rerun {
-		plan.addresses = prior.addresses
-		for i, j := range c.nics {
-			plan.NICs[i].addresses = prior.NICs[j].addresses
-		}
-	}
 }
 
-func unknownAddresses() addresses {
-	return addresses{types.ListUnknown(types.StringType), types.ListUnknown(types.StringType)}
-}
-
-func (c *change) carryOverDisks() (noneGrows bool) {
-	noneGrows = true
+func (c *change) carryOverDisks() {
 	for i, j := range c.disks {
 		disk := &c.plan.Disks[i]
 		disk.Position, disk.VDI, disk.VBD = types.StringUnknown(), types.StringUnknown(), types.StringUnknown()
@@ -199,27 +206,21 @@ func (c *change) carryOverDisks() (noneGrows bool) {
 		if disk.Position = prior.Position; disk.SR.Equal(prior.SR) {
 			disk.VDI, disk.VBD = prior.VDI, prior.VBD
 		}
-		noneGrows = noneGrows && disk.Size.ValueInt64() <= prior.Size.ValueInt64()
 	}
-	return noneGrows
 }
 
-func (c *change) carryOverNICs() (same bool) {
-	same = len(c.nics) == len(c.prior.NICs)
+func (c *change) carryOverNICs() {
 	for i, j := range c.nics {
 		nic := &c.plan.NICs[i]
 		nic.Device, nic.addresses = types.StringUnknown(), unknownAddresses()
 		if j < 0 {
-			same = false
 			continue
 		}
 		prior := c.prior.NICs[j]
 		if nic.Device = prior.Device; c.config.NICs[i].MAC.IsNull() {
 			nic.MAC = prior.MAC
 		}
-		same = same && nic.mac() == prior.mac() && nic.Network.Equal(prior.Network) && nic.Attached.Equal(prior.Attached) && nic.Expected.Equal(prior.Expected)
 	}
-	return same
 }
 
 // preview asks the engine, which reads the VM or its template, what apply will do.
@@ -243,6 +244,9 @@ func (r *vmResource) preview(ctx context.Context, c *change, diags *diag.Diagnos
 		}
 	}
 	warn("%s refers to something that is missing", preview.Missing, "Xen Orchestra does not list: %s. Apply fails unless it is there by then.")
+	if len(preview.Obstacles) > 0 {
+		diags.AddWarning("The change of "+title+" cannot be applied yet", sentence(errors.Join(preview.Obstacles...)))
+	}
 	switch {
 	case preview.VM == nil:
 	case c.creating:
@@ -251,8 +255,17 @@ func (r *vmResource) preview(ctx context.Context, c *change, diags *diag.Diagnos
 		if preview.VM.CD != "" && len(c.plan.CDROM) == 0 {
 			warn("%s loses its template's CD", []string{preview.VM.CD}, "There is no cdrom block, so VDI %s is ejected.")
 		}
+		var nics []string
+		for _, vif := range preview.VM.NICs[min(len(c.plan.NICs), len(preview.VM.NICs)):] {
+			nics = append(nics, fmt.Sprintf("NIC %d on network %s", vif.Device, vif.Network))
+		}
+		warn("%s gets fewer NICs than its template has", nics, "Xen Orchestra gives a clone only the NICs that network blocks declare. To keep these, add a block for each: %s.")
 	default:
+		if slices.ContainsFunc(preview.Steps, func(s xo.Step) bool { return s.Seeds }) {
+			c.announceRerun(diags)
+		}
 		c.announceSteps(preview, warn)
+		c.keepAddresses(preview.Steps)
 	}
 }
 
@@ -271,12 +284,18 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 		warn("%s needs a restart to notice this", steps(func(s xo.Step) bool { return s.NextStart }),
 			"Apply will %s, and leave the VM running. The guest sees that after its next shutdown and start.")
 	}
-	var disks, others []string
+	var disks, renamed, others []string
+	for i, j := range c.disks {
+		if j >= 0 && !c.plan.Disks[i].Name.Equal(c.prior.Disks[j].Name) {
+			renamed = append(renamed, fmt.Sprintf("%s becomes %s", c.prior.Disks[j].Name, c.plan.Disks[i].Name))
+		}
+	}
+	warn("%s has a disk renamed", renamed, "It keeps its data: %s. For a blank disk instead, remove the old block first, and apply.")
 	for _, disk := range unmatched(c.prior.Disks, c.disks) {
 		disks = append(disks, fmt.Sprintf("disk %s (VDI %s)", disk.Name, disk.VDI.ValueString()))
 	}
 	if c.private.Declared {
-		warn("%s loses a disk, which is kept", disks, "Apply will unplug and detach %s. Unmount it first. Its data stays on the SR until you delete it.")
+		warn("%s loses a disk, which is kept", disks, "Apply will unplug and detach %s. Unmount it first. Its data stays on the SR until you delete it, and a block of the same name brings it back.")
 		return
 	}
 	for _, nic := range unmatched(c.prior.NICs, c.nics) {
@@ -284,6 +303,11 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 	}
 	if len(c.prior.CDROM) > len(c.plan.CDROM) {
 		others = append(others, "the CD")
+	}
+	for _, operation := range texts(c.prior.BlockedOperations) {
+		if !slices.Contains(texts(c.plan.BlockedOperations), operation) {
+			others = append(others, "the block on "+operation)
+		}
 	}
 	warn("%s keeps devices that leave its state", append(disks, others...),
 		"Its state came from an import or another provider, so these are not known to have been declared, and stay on the VM: %s.")

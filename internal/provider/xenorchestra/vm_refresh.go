@@ -20,7 +20,10 @@ func (m *vmModel) refresh(vm *xo.Observed) {
 	m.Name = types.StringValue(vm.Name)
 	m.Description = types.StringValue(vm.Description)
 	m.Power = types.StringValue(string(vm.Power))
-	m.BlockedOperations = textSet(slices.Collect(maps.Keys(vm.BlockedOperations)))
+	m.BlockedOperations = textSet(slices.DeleteFunc(texts(m.BlockedOperations), func(operation string) bool {
+		_, blocked := vm.BlockedOperations[operation]
+		return !blocked
+	}))
 	m.ResourceSet = types.StringValue(vm.ResourceSet)
 	m.AffinityHost = types.StringValue(vm.AffinityHost)
 	m.AutoPowerOn = types.BoolValue(vm.AutoPowerOn)
@@ -165,12 +168,16 @@ func (m *vmModel) adopt(vm *xo.Observed) {
 	for _, drive := range vm.Disks {
 		m.Disks = append(m.Disks, diskModel{VDI: types.StringValue(drive.ID)})
 	}
+	m.adoptTheRest(vm)
+}
+
+func (m *vmModel) adoptTheRest(vm *xo.Observed) {
 	for _, vif := range vm.NICs {
 		if !slices.ContainsFunc(m.NICs, func(n nicModel) bool { return place(n.Device) == int(vif.Device) }) {
 			m.NICs = append(m.NICs, nicModel{Device: types.StringValue(strconv.Itoa(int(vif.Device)))})
 		}
 	}
-	m.CDROM = []cdromModel{{}}
+	m.CDROM, m.BlockedOperations = []cdromModel{{}}, textSet(slices.Collect(maps.Keys(vm.BlockedOperations)))
 }
 
 // takeResult points the planned blocks at the devices that a run gave them.

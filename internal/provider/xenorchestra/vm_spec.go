@@ -2,7 +2,6 @@ package xenorchestra
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -28,6 +27,9 @@ type change struct {
 	private   record
 	// disks and nics give, for each planned block, the index of its prior one, or -1.
 	disks, nics []int
+	// former and doubt are those of the diskMatch.
+	former []*xo.DiskRef
+	doubt  error
 }
 
 func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state tfsdk.State, private record) (*change, diag.Diagnostics) {
@@ -37,13 +39,12 @@ func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state
 		diags.Append(state.Get(ctx, &c.prior)...)
 		c.private.complete(&c.prior)
 	}
-	c.disks = match(c.config.Disks, c.prior.Disks,
-		func(a, b diskModel, _ bool) bool {
-			return a.Name.Equal(b.Name) && a.SR.Equal(b.SR) && a.Size.Equal(b.Size)
-		},
-		func(a, b diskModel, _ bool) bool { return a.Name.Equal(b.Name) },
-		func(_, _ diskModel, samePlace bool) bool { return samePlace },
-	)
+	found := matchDisks(c.config.Disks, c.prior.Disks, c.private.Detached)
+	c.disks, c.former = found.pairs, found.former
+	// Before the first apply, state also has the disks that no block is meant for.
+	if c.private.Declared {
+		c.doubt = found.doubt
+	}
 	c.nics = match(c.config.NICs, c.prior.NICs,
 		func(a, b nicModel, _ bool) bool { return a.mac() != "" && a.mac() == b.mac() },
 		func(a, b nicModel, samePlace bool) bool { return a.Network.Equal(b.Network) && samePlace },
@@ -51,32 +52,6 @@ func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state
 		func(_, _ nicModel, samePlace bool) bool { return samePlace },
 	)
 	return c, diags
-}
-
-// match pairs blocks with prior ones, by each test in turn from the surest. So
-// removing or reordering a block leaves the others with their own devices.
-func match[T any](blocks, prior []T, tests ...func(block, prior T, samePlace bool) bool) []int {
-	pairs := slices.Repeat([]int{-1}, len(blocks))
-	for _, same := range tests {
-		for i, block := range blocks {
-			for j := range prior {
-				if pairs[i] < 0 && !slices.Contains(pairs, j) && same(block, prior[j], i == j) {
-					pairs[i] = j
-				}
-			}
-		}
-	}
-	return pairs
-}
-
-// unmatched returns the prior blocks that are no longer declared.
-func unmatched[T any](prior []T, pairs []int) (left []T) {
-	for j, block := range prior {
-		if !slices.Contains(pairs, j) {
-			left = append(left, block)
-		}
-	}
-	return left
 }
 
 // spec reads an unknown value as zero, which only a preview ever sees.
@@ -125,10 +100,10 @@ func (c *change) addDevices(spec *xo.Spec) {
 	for i, block := range c.plan.Disks {
 		disk := xo.Disk{
 			SR: block.SR.ValueString(), Name: block.Name.ValueString(), Description: block.Description.ValueString(),
-			Size: block.Size.ValueInt64(), Attached: block.Attached.ValueBool(),
+			Size: block.Size.ValueInt64(), Attached: block.Attached.ValueBool(), Former: c.former[i],
 		}
 		if j := c.disks[i]; j >= 0 {
-			disk.Ref, disk.NewSize = new(c.prior.Disks[j].ref()), !block.Size.Equal(c.prior.Disks[j].Size)
+			disk.Ref, disk.NewSize = new(c.prior.Disks[j].ref()), c.private.Declared && disk.Size < c.prior.Disks[j].Size.ValueInt64()
 		}
 		spec.Disks = append(spec.Disks, disk)
 	}
@@ -148,13 +123,13 @@ func (c *change) addDevices(spec *xo.Spec) {
 	for _, nic := range unmatched(c.prior.NICs, c.nics) {
 		spec.Drop.NICs = append(spec.Drop.NICs, place(nic.Device))
 	}
-	spec.Drop.CD = len(c.prior.CDROM) > 0
+	spec.Drop.CD, spec.Drop.Blocks = len(c.prior.CDROM) > 0, texts(c.prior.BlockedOperations)
 }
 
 func (c *change) cloudInit() xo.CloudInit {
 	m, rerunning := &c.plan, c.documentEdit() == rerun
 	return xo.CloudInit{
-		Documents: m.deliveredDocuments(), SR: only(m.CloudInit).Storage.ValueString(), Rerun: rerunning,
+		Documents: m.deliveredDocuments(), SR: only(m.CloudInit).Storage.ValueString(), Rerun: rerunning, Salt: c.private.Salt,
 		Undecided: m.hasUnknownDocuments(), Withheld: !c.creating && !rerunning && c.private.Delivered != m.fingerprint(),
 		// A verdict that the plan did not leave open could not be stored.
 		Policy: m.policy(), Verdict: c.private.Verdict, Judge: m.Status.IsUnknown(),

@@ -40,6 +40,7 @@ const unknownDocuments = "unknown"
 // complete fills in, from the attributes, what private state lacks if it is of version 1 or was lost.
 func (r *record) complete(m *vmModel) {
 	r.Delivered = cmp.Or(r.Delivered, m.fingerprint())
+	r.Salt = cmp.Or(r.Salt, r.Delivered) // not random: the run after a kill must come to the same
 	if r.Verdict.Status != "" {
 		return
 	}

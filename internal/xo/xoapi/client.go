@@ -148,7 +148,17 @@ func call(ctx context.Context, conn *jsonrpc2.Conn, method string, params Params
 	case errors.Is(err, jsonrpc2.ErrClosed):
 		return fmt.Errorf("%s: %w", method, ErrReplyLost)
 	}
-	return fmt.Errorf("%s: reading the reply: %w", method, err)
+	return fmt.Errorf("%s: %w in a form that can be read: %w", method, ErrReplyLost, err)
+}
+
+// ThroughOutage repeats a transfer while something other than Xen Orchestra answers it, as a proxy does during a restart.
+func ThroughOutage(ctx context.Context, attempt func() error) error {
+	giveUp := time.Now().Add(outageLimit)
+	for backoff := (poll.Backoff{Min: 100 * time.Millisecond, Max: 5 * time.Second}); ; {
+		if err := attempt(); !errors.Is(err, errOutage) || time.Now().After(giveUp) || backoff.Pause(ctx) != nil {
+			return err
+		}
+	}
 }
 
 // connection returns a signed-in connection. A server that has never answered

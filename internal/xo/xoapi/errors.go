@@ -13,6 +13,9 @@ import (
 // ErrReplyLost means that a call was sent and its outcome is unknown.
 var ErrReplyLost = errors.New("the reply did not arrive")
 
+// errOutage is the kind of ErrReplyLost with which a transfer ends while the server is away.
+var errOutage = fmt.Errorf("%w", ErrReplyLost)
+
 // Code is the kind of a refusal.
 type Code int64
 

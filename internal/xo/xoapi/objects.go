@@ -69,6 +69,9 @@ type Common struct {
 	Tags        []string `json:"tags"`
 }
 
+// Identity is the object's id.
+func (c Common) Identity() string { return c.ID }
+
 // PowerState is whether a VM runs.
 type PowerState string
 

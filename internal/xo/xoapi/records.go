@@ -38,10 +38,15 @@ type ACL struct{ ID, Subject, Object, Action string }
 // User is an account.
 type User struct{ ID, Email, Permission string }
 
+// Self returns the signed-in user.
+func (c *Client) Self(ctx context.Context) (user User, err error) {
+	err = c.Read(ctx, "session.getUser", nil, &user)
+	return user, err
+}
+
 // IsAdmin reports whether the signed-in user is an administrator of Xen Orchestra.
 func (c *Client) IsAdmin(ctx context.Context) (bool, error) {
-	var user User
-	err := c.Read(ctx, "session.getUser", nil, &user)
+	user, err := c.Self(ctx)
 	return user.Permission == "admin", err
 }
 

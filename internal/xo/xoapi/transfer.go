@@ -64,21 +64,37 @@ func (c *Client) Import(ctx context.Context, image Image) (string, error) {
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	response, err := c.http.Do(request)
 	if err != nil {
-		return "", fmt.Errorf("uploading: %w", withoutURL(err))
+		return "", fmt.Errorf("uploading: %w: %w", errOutage, withoutURL(err))
 	}
 	defer response.Body.Close()
 	var reply struct {
 		Result string
 		Error  struct{ Message string }
 	}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply) != nil || reply.Result == "" {
-		return "", fmt.Errorf("uploading: %s", strings.TrimSpace("HTTP "+response.Status+" "+reply.Error.Message))
+	switch err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&reply); {
+	case err == nil && reply.Result != "":
+		return reply.Result, nil
+	case reply.Error.Message == "" && (response.StatusCode == http.StatusOK || isFromGateway(response)):
+		return "", fmt.Errorf("uploading: %w: HTTP %s", errOutage, response.Status)
 	}
-	return reply.Result, nil
+	return "", fmt.Errorf("uploading: %s", strings.TrimSpace("HTTP "+response.Status+" "+reply.Error.Message))
+}
+
+// isFromGateway reports a failure that xo-server does not give itself.
+func isFromGateway(response *http.Response) bool {
+	return response.StatusCode > http.StatusInternalServerError
 }
 
 // Export returns the content of a small VDI that no running VM uses.
-func (c *Client) Export(ctx context.Context, vdi string) ([]byte, error) {
+func (c *Client) Export(ctx context.Context, vdi string) (content []byte, err error) {
+	err = ThroughOutage(ctx, func() error {
+		content, err = c.export(ctx, vdi)
+		return err
+	})
+	return content, err
+}
+
+func (c *Client) export(ctx context.Context, vdi string) ([]byte, error) {
 	var ticket struct {
 		Path string `json:"$getFrom"`
 	}
@@ -91,10 +107,12 @@ func (c *Client) Export(ctx context.Context, vdi string) ([]byte, error) {
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("downloading: %w", withoutURL(err))
+		return nil, fmt.Errorf("downloading: %w: %w", errOutage, withoutURL(err))
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if isFromGateway(response) {
+		return nil, fmt.Errorf("downloading: %w: HTTP %s", errOutage, response.Status)
+	} else if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("downloading: HTTP %s", response.Status)
 	}
 	vhd, err := io.ReadAll(io.LimitReader(response.Body, 2*largestExport))
