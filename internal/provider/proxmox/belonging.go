@@ -110,13 +110,14 @@ func (c *cluster) begin(ctx context.Context, diags *diag.Diagnostics) (k kept, o
 	return k, !failed(diags, "Cannot reach Proxmox", err)
 }
 
-// mayPlan lets a dead node pass, which must not stop the plan of the rest.
-func (c *cluster) mayPlan(ctx context.Context, t thing, private privateState, diags *diag.Diagnostics) bool {
+// checkPlan lets a dead node pass, which must not stop the plan of the rest.
+func (c *cluster) checkPlan(ctx context.Context, t thing, private privateState, diags *diag.Diagnostics) {
 	if diags.HasError() || c.engine == nil {
-		return !diags.HasError()
+		return
 	}
-	_, err := c.vouchFor(ctx, t, private)
-	return errors.Is(err, pve.ErrUnreachable) || !failed(diags, "Cannot plan "+t.label, err)
+	if _, err := c.vouchFor(ctx, t, private); !errors.Is(err, pve.ErrUnreachable) {
+		failed(diags, "Cannot plan "+t.label, err)
+	}
 }
 
 func (c *cluster) mayChange(ctx context.Context, t thing, private privateState, diags *diag.Diagnostics) (kept, bool) {

@@ -74,7 +74,7 @@ func (r *isoResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReq
 	if !req.State.Raw.IsNull() {
 		var prior iso
 		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
-		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+		r.checkPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
 	}
 	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() || !req.Config.Raw.IsFullyKnown() {
 		return

@@ -62,7 +62,7 @@ func (r *poolResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	if !req.State.Raw.IsNull() {
 		var prior pool
 		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
-		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+		r.checkPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
 	}
 }
 

@@ -96,7 +96,7 @@ func (r *seedDiskResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	var planned, prior seedDisk
 	if !req.State.Raw.IsNull() {
 		resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
-		r.mayPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
+		r.checkPlan(ctx, r.thing(prior), req.Private, &resp.Diagnostics)
 	}
 	if req.Plan.Raw.IsNull() || resp.Diagnostics.HasError() {
 		return

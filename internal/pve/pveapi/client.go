@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"firstboot/internal/labguard"
+	"firstboot/internal/fence"
 	"firstboot/internal/poll"
 )
 
@@ -67,7 +67,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		base: base,
 		http: &http.Client{
-			Transport: labguard.Wrap(transport, base),
+			Transport: fence.Wrap(transport, base),
 			// A redirect could carry the credentials to another server.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"firstboot/internal/diag"
-	"firstboot/internal/labguard"
+	"firstboot/internal/fence"
 )
 
 // StatusNoConnection is the lowest of the statuses that Proxmox's proxy gives when another node does not answer.
@@ -63,7 +63,7 @@ func (c *Client) connectionError(err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
 	}
-	if refusal, ok := errors.AsType[*labguard.Error](err); ok {
+	if refusal, ok := errors.AsType[*fence.Error](err); ok {
 		return refusal
 	}
 	failure := &ConnectionError{URL: c.base, Err: err, Lasting: errors.Is(err, context.Canceled)}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"firstboot/internal/labguard"
+	"firstboot/internal/fence"
 )
 
 // Settings are what a user gives of a Config. The XOA_* variables give the rest.
@@ -47,7 +47,7 @@ func (s Settings) Client() (*Client, error) {
 	}
 	client, err := New(config)
 	if err == nil {
-		client.http.Transport = labguard.Wrap(client.http.Transport, client.base.String()+"/api")
+		client.http.Transport = fence.Wrap(client.http.Transport, client.base.String()+"/api")
 	}
 	return client, err
 }

@@ -1,4 +1,4 @@
-package labguard_test
+package fence_test
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"firstboot/internal/labguard"
+	"firstboot/internal/fence"
 )
 
 func TestOnlyTheLabGetsARequest(t *testing.T) {
@@ -33,13 +33,13 @@ func TestOnlyTheLabGetsARequest(t *testing.T) {
 			}))
 			defer server.Close()
 			host := server.Listener.Addr().String()
-			t.Setenv(labguard.Variable, strings.ReplaceAll(c.variable, "SERVER", host))
+			t.Setenv(fence.Variable, strings.ReplaceAll(c.variable, "SERVER", host))
 			api := "http://user:secret@" + host + "/api"
-			reply, err := (&http.Client{Transport: labguard.Wrap(http.DefaultTransport, api)}).Post(api+"/write", "text/plain", strings.NewReader("x"))
+			reply, err := (&http.Client{Transport: fence.Wrap(http.DefaultTransport, api)}).Post(api+"/write", "text/plain", strings.NewReader("x"))
 			if err == nil {
 				reply.Body.Close()
 			}
-			if _, refused := errors.AsType[*labguard.Error](err); refused == c.passes || (len(got) == 1) != c.passes {
+			if _, refused := errors.AsType[*fence.Error](err); refused == c.passes || (len(got) == 1) != c.passes {
 				t.Errorf("the server got %v, and the client %v", got, err)
 			}
 		})

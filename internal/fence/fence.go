@@ -1,6 +1,6 @@
-// Package labguard keeps what runs under firstboot-lab from reaching a real
+// Package fence keeps what runs under firstboot-lab from reaching a real
 // hypervisor, whatever address its configuration names.
-package labguard
+package fence
 
 import (
 	"fmt"
