@@ -40,7 +40,8 @@ linters:
         product:
           files: ["**/internal/**", "!**/internal/lab/**", "!$test"]
           deny:
-            - { pkg: firstboot/internal/lab, desc: the product never runs lab code }
+            - { pkg: firstboot/internal/lab$, desc: the product never runs lab code }
+            - { pkg: firstboot/internal/lab/, desc: the product never runs lab code }
         engines:
           files: ["**/internal/pve/**", "**/internal/xo/**", "**/internal/cloudinit/**", "!$test"]
           deny:

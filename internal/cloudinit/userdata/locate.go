@@ -65,7 +65,7 @@ func outlineOf(kind Kind, document []byte) outline {
 	o := outline{opaque: fault != nil || splitFault != nil}
 	for i, p := range parts {
 		next := piece{part: p, where: kind.String(), number: i + 1, name: fileNameOf(p)}
-		if next.name == "firstboot-reporter" || next.name == "firstboot-settings" {
+		if next.name == "firstboot-hook" || next.name == "firstboot-reporter" || next.name == "firstboot-settings" {
 			o.composed = true
 			continue
 		}
