@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,6 +97,7 @@ var firstBootCases = []firstBootCase{
 	{name: "no agent", traits: guest.Traits{NoAgent: true}, vm: provingWith("configured"), quick: true, status: "done"},
 	{name: "file calls blocked", traits: guest.Traits{BlockedFileCalls: true}, vm: runningCommands(patientVM, "no-such-command"),
 		status: "failed", detail: "module scripts-user", quote: "no-such-command: not found"},
+	{name: "new settings rerun nothing", vm: countingRuns(patientVM), status: "done", then: checkNewSettings},
 	{name: "a rerun keeps host keys", vm: provingWith("first"), status: "done", then: checkRerun},
 }
 
@@ -117,6 +119,14 @@ func checkRerun(t *testing.T, lab *harness.Proxmox, w *harness.Workspace) {
 	if after := lab.GuestFile("web1", hostKey); before == "" || after != before {
 		t.Errorf("the host key went from %q to %q", before, after)
 	}
+}
+
+func checkNewSettings(t *testing.T, lab *harness.Proxmox, w *harness.Workspace) {
+	s, key := site{lab, w, t}, harness.NewKey(t)
+	s.apply(withKey(countingRuns(patientVM), key).With(`ipconfig0 = "ip=192.0.2.77/24"`), "done")
+	s.hasOnlyKey("web1", key)
+	s.hasRun(1)
+	expect(t, "the guest's addresses", string(s.ByHand("web1", http.MethodGet, "/agent/network-get-interfaces")), "192.0.2.77")
 }
 
 func withFailingSnippet(c *pvelab.Cluster) {
