@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"firstboot/e2e/harness"
@@ -60,6 +61,18 @@ func TestDisksKeepTheirDataThroughEdits(t *testing.T) {
 	r.change(vm.With(`tags = "a"`), false, map[string]string{"protection": "1", "virtio0": "size=20G"})
 	r.change(vm.With(`protection = true`), false, map[string]string{"protection": "1"})
 	r.change(vm, false, map[string]string{"protection": "0"})
+
+	t.Log("A disk that was moved by hand fails the apply, and does not block the destroy.")
+	r.lab.ByHand("web1", http.MethodPost, "/config", "delete", "scsi1", "scsi7", data)
+	r.lab.WritesNothing(func() { r.ApplyFails("is now in scsi7") })
+	r.Destroy()
+}
+
+func TestStoredStateLeavesAnAdministratorsProtection(t *testing.T) {
+	t.Parallel()
+	lab, w := restoreStored(t)
+	lab.ByHand("native", http.MethodPut, "/config", "protection", "1")
+	w.PlanIsEmpty(`-target=proxmox_vm_qemu.vm["native"]`)
 }
 
 func TestACloneKeepsTheTemplatesNetwork(t *testing.T) {
@@ -72,7 +85,7 @@ func TestACloneKeepsTheTemplatesNetwork(t *testing.T) {
 		bare.Named("bridged").With(`network { model = "virtio" ; bridge = local.bridge }`)).Apply()
 	assertConfig(t, lab.Only("none"), map[string]string{"net0": "bridge=vmbr0,tag=30", "ide2": "*cloudinit"})
 	assertConfig(t, lab.Only("model"), map[string]string{"net0": "e1000=*,bridge=vmbr0,tag=30"})
-	expect(t, "the VLAN of a NIC that names its bridge", len(lab.Only("bridged").Config["net0"]), "37")
+	expect(t, "whether a NIC that names its bridge has a VLAN", strings.Contains(lab.Only("bridged").Config["net0"], "tag="), "false")
 }
 
 func TestARetryKeepsAVMThatWasTakenOver(t *testing.T) {

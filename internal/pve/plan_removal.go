@@ -140,7 +140,7 @@ func planReplaced(d doomed) Plan {
 	})
 	if len(atRisk) > 0 {
 		refusals = append(refusals, diag.Errorf("The replacement would cost a disk that is not declared", "%s has disks that were added by hand, or detached:%s\nFor each, run one of these on node %s.\n"+
-			"  To keep it, give it to another VM: qm disk move %[4]d %[5]s --target-vmid OTHER\n  To delete it and its data:         qm disk unlink %[4]d --idlist %[5]s --force",
+			"  To keep it, give it to another VM: qm disk move %[4]d %[5]s --target-vmid OTHER\n  To delete it and its data:         qm disk unlink %[4]d --idlist %[5]s --force\nA disk that is declared, and applied, goes with the VM.",
 			d, listVolumes(atRisk), d.Node, d.VMID, atRisk[0].Key))
 	}
 	if len(refusals) > 0 {

@@ -21,7 +21,11 @@ func (r Replaced) Stays() bool { return r.Tainted && r.Record.TakenOver }
 
 // PreviewReplacement plans a deletion and then a creation. Whatever the creation lacks is an error.
 func (e *Engine) PreviewReplacement(ctx context.Context, spec Spec, old Replaced) (Plan, error) {
-	removal, err := e.PreviewReplaced(ctx, old)
+	needsID := spec.VMID
+	if spec.Source.TakeOver {
+		needsID = 0
+	}
+	removal, err := e.PreviewReplaced(ctx, old, needsID)
 	if err != nil {
 		return removal, err
 	}
@@ -31,19 +35,10 @@ func (e *Engine) PreviewReplacement(ctx context.Context, spec Spec, old Replaced
 	if err != nil {
 		return Plan{}, err
 	}
-	refuse := func(key, summary, detail string, args ...any) {
-		c.plan.Notes = append(c.plan.Notes, diag.Errorf(summary, detail, args...).About(key))
-	}
 	if c.template != nil && c.template.VMID == old.VMID && !old.Stays() {
-		refuse("clone", "A VM cannot be replaced by its own clone", "%s would be deleted before it is cloned. Clone another VM or template.", c.template)
+		c.plan.Notes = append(c.plan.Notes, diag.Errorf("A VM cannot be replaced by its own clone", "%s would be deleted before it is cloned. Clone another VM or template.", c.template).About("clone"))
 	}
-	if spec.VMID != 0 && !freesID && !spec.Source.TakeOver {
-		if free, err := e.isFree(ctx, spec.VMID); err != nil {
-			return Plan{}, err
-		} else if !free {
-			refuse("vmid", "The id is taken", "%s cannot get the id %d, which another guest has. Choose a free one.", spec.subject(), spec.VMID)
-		}
-	}
+	c.plan.Notes = append(c.plan.Notes, e.checkRightsToCreate(ctx, c.plan.Steps)...)
 	if spec.undecided(UndecidedSource) || spec.undecided(UndecidedNodes) {
 		c.plan.Notes = append(c.plan.Notes, diag.Warningf("The replacement cannot be checked yet",
 			"The template or the node of %s is not known until VM %d is deleted. To have it checked, first apply what it depends on.", spec.subject(), old.VMID))
@@ -60,16 +55,43 @@ func (e *Engine) PreviewReplacement(ctx context.Context, spec Spec, old Replaced
 	return c.plan, nil
 }
 
-// PreviewReplaced is the first half of PreviewReplacement.
-func (e *Engine) PreviewReplaced(ctx context.Context, old Replaced) (Plan, error) {
+// checkRightsToCreate covers the privileges whose path is certain before the VM has an id and a pool.
+func (e *Engine) checkRightsToCreate(ctx context.Context, steps []Step) (notes []diag.Message) {
+	checked := map[Need]bool{storageNeed("", "Datastore.AllocateSpace"): true}
+	for _, step := range steps {
+		for _, need := range step.Needs {
+			if checked[need] || (need.Privilege != "VM.Clone" && need.Privilege != "Datastore.AllocateSpace") {
+				continue
+			}
+			checked[need] = true
+			if err := e.RequirePrivileges(ctx, need.Path, []string{need.Privilege}); err != nil {
+				notes = append(notes, diag.Errorf("The new VM could not be made", "%v", err))
+			}
+		}
+	}
+	return notes
+}
+
+// PreviewReplaced is the first half of PreviewReplacement. needsID is the id that the new VM must find free, or 0.
+func (e *Engine) PreviewReplaced(ctx context.Context, old Replaced, needsID int) (plan Plan, err error) {
 	vm, err := e.look(ctx, old.Ref, time.Time{})
 	switch {
 	case errors.Is(err, ErrGone):
-		return Plan{}, nil
+		return plan, nil
 	case err != nil:
-		return Plan{}, err
+		return plan, err
 	case old.Stays():
-		return Plan{Notes: []diag.Message{diag.Warningf(vm.String()+" is not deleted", "It was taken over, and not made, by the creation that failed. It keeps its disks and their data.")}}, nil
+		plan.Notes = append(plan.Notes, diag.Warningf(vm.String()+" is not deleted", "It was taken over, and not made, by the creation that failed. It keeps its disks and their data."))
+	default:
+		plan = planReplaced(doomed{VM: vm, disks: vm.volumes(e.unusedSizes(ctx, vm))})
 	}
-	return planReplaced(doomed{VM: vm, disks: vm.volumes(e.unusedSizes(ctx, vm))}), nil
+	if needsID == 0 || (needsID == old.VMID && !old.Stays()) {
+		return plan, nil
+	}
+	free, err := e.isFree(ctx, needsID)
+	if err == nil && !free {
+		refusals := slices.DeleteFunc(plan.Notes, func(n diag.Message) bool { return n.Severity != diag.Error })
+		plan = Plan{Notes: append(refusals, diag.Errorf("The id is taken", "The VM that replaces %s cannot get the id %d, which is in use. Choose a free one.", vm, needsID).About("vmid"))}
+	}
+	return plan, err
 }

@@ -48,7 +48,7 @@ func (l *lifecycle) checkDeletion(ctx context.Context, change *tfresource.Change
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(change.Prior, "delete"))
 	defer cancel()
 	old := pve.Replaced{Ref: l.withDeclaredDisks(ref, change.Prior), Tainted: m.Successor.Tainted}
-	plan, err := l.cluster.engine.PreviewReplaced(ctx, old)
+	plan, err := l.cluster.engine.PreviewReplaced(ctx, old, m.Successor.VMID)
 	if err = cmp.Or(err, diag.Refusal(plan.Notes)); err == nil && m.Successor.Obstacle != "" {
 		err = errors.New(m.Successor.Obstacle)
 	}

@@ -21,6 +21,7 @@ type lifecycle struct {
 }
 
 type knownVM struct {
+	// values are those from before the refresh, until it is planned.
 	values tfresource.Object
 	memory memory
 	ref    pve.Ref
@@ -28,7 +29,7 @@ type knownVM struct {
 	isPlanned bool
 }
 
-func (l *lifecycle) note(state tfresource.State, isPlanned bool) {
+func (l *lifecycle) note(state tfresource.State, values tfresource.Object, isPlanned bool) {
 	m, err := recall(state.Private, state.Values)
 	if err != nil {
 		return // the call itself reports it
@@ -36,7 +37,7 @@ func (l *lifecycle) note(state tfresource.State, isPlanned bool) {
 	if ref, err := m.ref(state.Values); err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.known[state.Values.Text("id")] = &knownVM{state.Values.Clone(), m, ref, isPlanned}
+		l.known[state.Values.Text("id")] = &knownVM{values, m, ref, isPlanned}
 	}
 }
 
@@ -66,11 +67,31 @@ func (l *lifecycle) predecessor(config tfresource.Object, m memory) *knownVM {
 
 // Read implements tfresource.Resource.
 func (l *lifecycle) Read(ctx context.Context, current tfresource.State) (tfresource.State, tfresource.Diagnostics) {
+	stored := current.Values.Clone()
 	state, diags := l.vmResource.Read(ctx, current)
-	if state.Values != nil {
-		l.note(state, false)
+	if state.Values != nil && !diags.HasError() {
+		state.Private = l.withDeclaredSizes(state.Private, stored)
+		l.note(state, stored, false)
 	}
 	return state, diags
+}
+
+// withDeclaredSizes completes a record of version 1, which left the sizes to state.
+func (l *lifecycle) withDeclaredSizes(private []byte, stored tfresource.Object) []byte {
+	m, memoryErr := recall(private, stored)
+	record, recordErr := pve.ParseRecord(m.Record)
+	if memoryErr != nil || recordErr != nil || !m.Applied || m.Placement != "" {
+		return private
+	}
+	before := l.layOut(stored)
+	for slot, want := range (request{before, before, nil, m}).spec().Drives {
+		if disk, known := record.Disks[slot]; known && disk.Size == 0 {
+			disk.Size = want.Size
+			record.Disks[slot] = disk
+		}
+	}
+	m.Record = record.Bytes()
+	return m.bytes()
 }
 
 // Apply implements tfresource.Resource.

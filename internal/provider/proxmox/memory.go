@@ -27,6 +27,9 @@ type memory struct {
 	// AwaitsVerdict asks for one too: the guest has booted, and no run has judged that.
 	AwaitsVerdict bool `json:"awaits_verdict,omitempty"`
 
+	// Placement is placementOf the last Spec that was applied, or tried.
+	Placement        string `json:"placement,omitempty"`
+	isPlacedAsBefore bool
 	// Replaces is the id in the prior state, for the plan of a creation that follows.
 	Replaces string `json:"replaces,omitempty"`
 	// Successor is in the plan of a creation, which Terraform also gives to the deletion of a VM that it replaces.
@@ -36,6 +39,8 @@ type memory struct {
 type successor struct {
 	// Tainted says that the creation was planned with no prior state.
 	Tainted bool `json:"tainted,omitempty"`
+	// VMID is the id that the creation needs to be free, if any.
+	VMID int `json:"vmid,omitempty"`
 	// Obstacle says why the creation cannot succeed.
 	Obstacle string `json:"obstacle,omitempty"`
 }

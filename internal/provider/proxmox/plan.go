@@ -19,7 +19,7 @@ func (l *lifecycle) Plan(ctx context.Context, change *tfresource.Change) (replac
 		return nil, diags
 	}
 	if change.Prior != nil {
-		l.note(tfresource.State{Values: change.Prior, Private: change.Private}, true)
+		l.note(tfresource.State{Values: change.Prior, Private: change.Private}, change.Prior.Clone(), true)
 	}
 	if change.Planned == nil {
 		return nil, l.planDeletion(ctx, change)
@@ -37,10 +37,15 @@ func (l *lifecycle) Plan(ctx context.Context, change *tfresource.Change) (replac
 		return nil, nil
 	}
 	req := l.complete(change.Planned, change.Prior, change.Config, m)
+	req.memory.Placement = placementOf(req.spec())
+	req.memory.isPlacedAsBefore = req.memory.Placement == m.Placement
 	if req.isCreation() {
 		var obstacles []diag.Message
 		diags, obstacles = l.planCreation(ctx, req, l.predecessor(change.Config, m))
 		req.memory.Successor = &successor{Tainted: m.Replaces == ""}
+		if !req.root.Bool("force_create") {
+			req.memory.Successor.VMID = req.root.Int("vmid")
+		}
 		if err := diag.Refusal(obstacles); err != nil {
 			req.memory.Successor.Obstacle = describe(err)
 		}
@@ -143,6 +148,9 @@ func (r *vmResource) preview(ctx context.Context, req request, spec pve.Spec, re
 		// A dead node must not stop the plan of the other VMs.
 		isFatal := !errors.Is(err, pve.ErrUnreachable)
 		return nil, tfresource.Diagnostics{{IsError: isFatal, Summary: "Cannot check the plan of " + label(req.root), Detail: describe(err)}}
+	}
+	if ref != nil && req.memory.isPlacedAsBefore {
+		postponeDrift(plan.Notes, spec)
 	}
 	return &plan, req.report(plan.Notes)
 }

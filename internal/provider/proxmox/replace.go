@@ -30,7 +30,7 @@ func (r *vmResource) previewReplacement(ctx context.Context, req request, old *k
 	}
 	drift := preview(request{r.layOut(old.values), r.layOut(nil), req.config, old.memory}.spec())
 	for i, note := range notes {
-		if note.Severity == diag.Error && slices.Contains(drift, note) {
+		if note.Severity == diag.Error && slices.ContainsFunc(drift, func(d diag.Message) bool { return d.Summary == note.Summary && d.Key == note.Key }) {
 			obstacles = append(obstacles, note)
 			notes[i].Severity, notes[i].Detail = diag.Warning, note.Detail+"\nUntil then, the replacement of "+label(old.values)+" fails before it deletes anything."
 		}
