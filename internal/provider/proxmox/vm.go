@@ -104,7 +104,7 @@ func (r *vmResource) Apply(ctx context.Context, change *tfresource.Change) (_ tf
 		ref.Record.Cluster, err = r.cluster.engine.ClusterID(ctx)
 	}
 	if err != nil {
-		diags.Error(nil, "Cannot change the VM", describe(err))
+		diags.Error(nil, "Cannot change "+label(change.Prior), describe(err))
 		return unchanged, diags
 	}
 	if change.Planned == nil {
