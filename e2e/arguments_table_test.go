@@ -62,7 +62,7 @@ func optionCases() []argumentCase {
 	return []argumentCase{
 		{"defaults", `clone = "tpl"`, map[string]string{
 			"memory": "!1024", "balloon": "0", "cpu": "host", "description": "Managed by Terraform.",
-			"scsihw": "virtio-scsi-single", "agent": "1", "scsi0": "rbd:*,size=10G", "serial0": "socket", "net0": "",
+			"scsihw": "virtio-scsi-single", "agent": "1", "scsi0": "rbd:*,size=10G", "serial0": "socket", "net0": "bridge=vmbr0",
 		}},
 		{
 			"options",

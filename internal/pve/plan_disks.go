@@ -165,11 +165,16 @@ func (p *planner) lowersSize(slot string, have, want Drive) bool {
 	return have.compareSize(slot, want) > 0 && (p.Creating || want.Size < was.Size)
 }
 
+// LargerDisk is the code of the message that Outgrown gives.
+const LargerDisk diag.Code = "larger-disk"
+
 // Outgrown is the warning for a disk that is larger than declared, if it is.
 func Outgrown(vm, slot string, size int64, want Drive) []diag.Message {
 	if want.Kind != Disk || (Drive{Size: size}).compareSize(slot, want) <= 0 {
 		return nil
 	}
-	return []diag.Message{diag.Warningf("A disk is larger than declared", "%s of %s has %s, and is declared with %s. It stays as it is. Declare %[3]s to end this warning.",
-		slot, vm, pveapi.FormatSize(size), pveapi.FormatSize(want.Size)).About(slot)}
+	note := diag.Warningf("A disk is larger than declared", "%s of %s has %s, and is declared with %s. It stays as it is. Declare %[3]s to end this warning.",
+		slot, vm, pveapi.FormatSize(size), pveapi.FormatSize(want.Size)).About(slot)
+	note.Code = LargerDisk
+	return []diag.Message{note}
 }

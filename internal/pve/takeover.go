@@ -17,7 +17,8 @@ func (e *Engine) planTakeOver(ctx context.Context, cluster *Cluster, spec Spec) 
 	} else if err != nil {
 		return Plan{}, false, err
 	}
-	vm.Power = Stopped
+	vm.Power, vm.Record.TakenOver = Stopped, true
+	vm.claimSeed()
 	observed := Observed{VM: vm, Cluster: cluster, Creating: true}
 	if err := e.surveyFor(ctx, cluster, spec, vm, destination(observed, spec)); err != nil {
 		return Plan{}, false, err
@@ -26,6 +27,15 @@ func (e *Engine) planTakeOver(ctx context.Context, cluster *Cluster, spec Spec) 
 	planner.warn("vmid", vm.String()+" will be taken over", "It is on node %s, and is stopped and configured as %s. Nothing is cloned. It keeps its disks:%s",
 		vm.Node, spec.subject(), listVolumes(vm.Volumes()))
 	return planner.plan(), true, nil
+}
+
+// claimSeed keeps a seed that the guest has booted with from being taken for a template's.
+func (vm *VM) claimSeed() {
+	if vm.findDrive(Drive.isOwnSeed) != "" {
+		seed := vm.seed()
+		seed.Generation = max(seed.Generation, 1)
+		vm.Record.Seed = &seed
+	}
 }
 
 // takeOver adopts the VM that has the wanted id, where the Spec allows that.
@@ -42,6 +52,7 @@ func (r *run) takeOver(ctx context.Context, record Record) (bool, error) {
 		return false, err
 	}
 	r.vm = vm
+	vm.claimSeed()
 	if vm.Power == Running {
 		if err := r.changePower(ctx, "stop", nil, Stopped); err != nil {
 			return true, r.Explain(err)
