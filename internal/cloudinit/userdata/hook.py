@@ -240,7 +240,7 @@ class Hook:
 
     def was_applied(self, config):
         """Tells whether this is the network that cloud-init itself last set up."""
-        saved = read(INSTANCE + "network-config.json")  # from 24.2 on
+        saved = read(INSTANCE + "network-config.json")  # from 23.4 on
         if saved:
             return json.loads(saved) == config
         logged = re.findall(r"Applying network configuration from \S+ bringup=\w+: (.*)", read("/var/log/cloud-init.log"))
