@@ -69,7 +69,7 @@ func TestEveryReaderKeepsToTheBudget(t *testing.T) {
 		d := seed.Documents{UserData: []byte(multipartOf(withAliases, times))}
 		_, contentsRead := ContentsOf(d)
 		_, secretsRead := Secrets(d)
-		_, err := Compose(seed.Documents{VendorData: d.UserData}, Settings{Name: "web1"})
+		_, err := Compose(d, Settings{Name: "web1"})
 		for reader, read := range map[string]bool{
 			"Review": Review("user_data", UserData, d.UserData) == nil, "Locate": Locate(d, "runcmd", 2) != "",
 			"ContentsOf": contentsRead, "Secrets": secretsRead, "Compose": err == nil,

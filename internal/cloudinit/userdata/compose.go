@@ -128,7 +128,9 @@ func newComposer(d seed.Documents, s Settings) (*composer, error) {
 	if c.meta, fault = readMetaData(c.text[MetaData]); fault != nil {
 		return nil, unusable(MetaData, fault)
 	}
-	c.userParts, _ = split(c.text[UserData]) // delivered even if broken: checks may be off
+	if c.userParts, fault = split(c.text[UserData]); fault.isOverBudget() { // delivered if only broken: checks may be off
+		return nil, unusable(UserData, fault)
+	}
 	c.vendorParts, c.vendorFault = split(c.text[VendorData])
 	c.userConfig = overlay(cloudConfigs(c.userParts))
 	c.config = c.userConfig
@@ -161,28 +163,7 @@ func nonBlankLines(texts []string) (lines []string) {
 // cloudConfigs returns the settings of each part that has some.
 func cloudConfigs(parts []part) (configs []*value) {
 	for _, p := range parts {
-		text := p.content
-		switch p.mediaType {
-		case typeArchive:
-			entries, _ := archiveEntries(text)
-			for _, entry := range entries {
-				if entry.mediaType != typeArchive {
-					configs = append(configs, cloudConfigs([]part{entry.part})...)
-				}
-			}
-			continue
-		case typeJinja:
-			t, fault := maskTemplate(text)
-			if text = t.masked.String(); fault != nil || typeByHeader(text, "") != typeCloudConfig {
-				continue
-			}
-		case typeCloudConfig:
-		default:
-			continue
-		}
-		if root, _ := parseYAML(text); root != nil {
-			configs = append(configs, root)
-		}
+		configs = append(configs, p.configs()...)
 	}
 	return configs
 }

@@ -145,10 +145,3 @@ func (b *budget) cut(document string) ([]part, *Finding) {
 	}
 	return s.parts, nil
 }
-
-// archiveEntries returns the entries of an archive that stands alone.
-func archiveEntries(text string) ([]archiveEntry, findings) {
-	archive := part{content: text}
-	archive.parseArchive(new(budget))
-	return archive.entries, archive.faults
-}

@@ -37,6 +37,9 @@ const (
 	hidden      state = "hidden"      // it is over, and the log holds too little proof
 )
 
+// newerFormat is the state of a report that this version cannot read.
+const newerFormat state = "newer-format"
+
 // The states that only the agent can see.
 const (
 	absent   state = "absent"

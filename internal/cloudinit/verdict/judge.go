@@ -42,6 +42,7 @@ var stateVerdicts = map[state]Verdict{
 		"Give meta-data an instance-id that was never used. If the VM is new, its template is not clean. " + cleanImage},
 	idle: {Status: Failed, Detail: "cloud-init is installed in the guest but did not start, so nothing read the seed. " +
 		"Enable its services in the template. If it only starts late, raise " + diag.AgentTimeout + "."},
+	newerFormat: {Status: Unverified, Detail: "A newer firstboot made this guest's report, in a format that this one cannot read. Upgrade this one."},
 	notLinux: {Status: Unverified, Detail: "The guest is not Linux, and has no cloud-init result to read. " +
 		"Set " + diag.VerifyOff + " for it."},
 	unproven: {Status: Unverified, Detail: "The guest went down while cloud-init ran a script that ends with a reboot, " +

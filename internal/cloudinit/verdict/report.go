@@ -16,6 +16,8 @@ var (
 	// Version 1 lacks the fields from stopped to proof.
 	reportSummary = regexp.MustCompile(`^state=(\S+) module=(\S*) failed=(\S*) signs=(\S*)` +
 		`(?: stopped=(\S*) doubted=(\S*) steps=(\S*) proof=(\S*))? lines=([0-9]{1,3}) id=(.+)$`)
+	// All that is read of a later version's summary is whose it is. It has no proof, so a sealed console ignores it.
+	newerSummary = regexp.MustCompile(`firstboot/(?:[3-9]|[1-9][0-9]+) [0-9]+ report (?:.*? )?id=(.+?)\r*\n?$`)
 
 	reportedStates = []state{running, finished, interrupted, unproven, reused, hidden}
 )
@@ -35,6 +37,9 @@ type report struct {
 
 // read takes a line, which may be anyone's, and returns the report that it ends.
 func (r *reportReader) read(line string) (report, bool) {
+	if match := newerSummary.FindStringSubmatch(line); match != nil {
+		return report{evidence: evidence{state: newerFormat, instanceID: match[1]}, whole: true}, true
+	}
 	// Whatever is before the mark, such as a login prompt, is not ours.
 	match := reportLine.FindStringSubmatch(line)
 	if match == nil || match[1] != strconv.Itoa(len(match[2])) {

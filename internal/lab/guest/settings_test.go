@@ -50,35 +50,35 @@ func newLife(b bench) *life {
 }
 
 func (l *life) blank(index int) guest.Drive {
-	volume, err := l.bench.Blank(16 << 20)
-	l.bench.check(err)
+	volume, err := l.Blank(16 << 20)
+	l.check(err)
 	return guest.Drive{Bus: guest.Virtio, Index: index, Volume: volume}
 }
 
 func (l *life) compose(userData string) seed.Documents {
 	composed, err := userdata.Compose(seed.Documents{UserData: []byte(userData)}, l.settings)
-	l.bench.check(err)
+	l.check(err)
 	return composed.Documents
 }
 
 // restart boots with a seed, and waits for cloud-init's end and the report.
 func (l *life) restart(documents seed.Documents, summary string, texts ...string) {
-	l.bench.Helper()
+	l.Helper()
 	if l.vm != nil {
 		l.shutDown()
 	}
-	medium := guest.Drive{Bus: guest.Virtio, Index: 15, ReadOnly: true, Volume: l.bench.raw(seed.Build(documents))}
-	l.vm = l.bench.boot(append(l.drives, medium)...)
+	medium := guest.Drive{Bus: guest.Virtio, Index: 15, ReadOnly: true, Volume: l.raw(seed.Build(documents))}
+	l.vm = l.boot(append(l.drives, medium)...)
 	l.finished()
 	l.awaitReport(summary, texts...)
 }
 
 func (l *life) hasKeys(want ...string) {
-	l.bench.Helper()
+	l.Helper()
 	for _, home := range []string{"/home/ops", "/root"} {
 		content := l.read(home + "/.ssh/authorized_keys")
-		l.bench.contains(home+"'s keys", content, want...)
-		l.bench.equal("the number of "+home+"'s keys", strings.Count(content, "ssh-ed25519"), len(want))
+		l.contains(home+"'s keys", content, want...)
+		l.equal("the number of "+home+"'s keys", strings.Count(content, "ssh-ed25519"), len(want))
 	}
 }
 
@@ -88,15 +88,15 @@ func (l *life) filesystems() (uuids []string) {
 	l.vm = nil
 	for _, drive := range l.drives[1:] {
 		content, err := drive.Volume.Open()
-		l.bench.check(err)
+		l.check(err)
 		data, err := io.ReadAll(io.LimitReader(content, 2<<20))
-		l.bench.check(err)
-		l.bench.check(content.Close())
+		l.check(err)
+		l.check(content.Close())
 		if data[510] == 0x55 {
 			data = data[1<<20:]
 		}
 		if !bytes.Equal(data[0x438:0x43a], []byte{0x53, 0xef}) {
-			l.bench.Fatalf("%s has no filesystem", drive.Slot())
+			l.Fatalf("%s has no filesystem", drive.Slot())
 		}
 		uuids = append(uuids, string(data[0x468:0x478]))
 	}

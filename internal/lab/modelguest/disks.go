@@ -30,9 +30,10 @@ func (v *volume) bytes() []byte {
 func (v *volume) writeFrom(offset int64, data []byte) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	before := make([]byte, offset)
-	copy(before, v.data)
-	v.data = append(before, data...)
+	whole := make([]byte, offset+int64(len(data)))
+	copy(whole, v.data)
+	copy(whole[offset:], data)
+	v.data = whole
 }
 
 // filesystemAt returns the type and the label of a filesystem, or nothing.
@@ -164,7 +165,7 @@ func (v *volume) makeFilesystem(definition mapping, isPartition, guarded bool) {
 	case "1":
 		formats = hasTable && (overwrite || kind != wantedKind || label != wantedLabel)
 	}
-	if used := kind != "" || hasTable && start == 0; formats && !(guarded && used) {
+	if used := kind != "" || hasTable && start == 0; formats && (!guarded || !used) {
 		v.format(start, wantedKind, wantedLabel)
 	}
 }

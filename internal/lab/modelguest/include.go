@@ -34,7 +34,7 @@ func (c *cloudInit) include(parts []part, depth int) (all []part) {
 			continue
 		}
 		once := false
-		for _, word := range strings.Fields(p.content) {
+		for word := range strings.FieldsSeq(p.content) {
 			if strings.HasPrefix(word, "#") {
 				once = word == "#include-once"
 				continue

@@ -209,11 +209,12 @@ func (c *cloudInit) render(template string) string {
 func (c *cloudInit) boothook(name, content string) {
 	script := strings.TrimSpace(strings.TrimPrefix(strings.ReplaceAll(content, "\r\n", "\n"), "#cloud-boothook"))
 	c.system.write(name, script+"\n")
-	if isSettingsHook(script) {
+	switch {
+	case isSettingsHook(script):
 		c.runSettingsHook(script)
-	} else if reportFormat(script) > 0 {
+	case reportFormat(script) > 0:
 		c.startReporter(script)
-	} else if c.runScript(name) != 0 {
+	case c.runScript(name) != 0:
 		c.warn("log_util.py", "Boothooks script "+name+" execution error")
 	}
 }
