@@ -24,9 +24,9 @@ func Locate(d seed.Documents, script string, line int) string {
 	scripts := slices.DeleteFunc(slices.Clone(user.pieces), func(p piece) bool { return p.mediaType != typeScript })
 	named := slices.DeleteFunc(slices.Clone(scripts), func(p piece) bool { return p.file(0) != script })
 	if script != "runcmd" && script != "bootcmd" {
-		// Where a drive has no vendor-data, the reporter goes before the user's parts.
+		// Where a drive has no vendor-data, the reporter goes before the user's parts, and perhaps the hook too.
 		mayShift := !user.composed && !vendor.composed
-		if len(named) != 1 || mayShift && slices.ContainsFunc(scripts, func(p piece) bool { return p.name == "" && p.file(1) == script }) {
+		if len(named) != 1 || mayShift && slices.ContainsFunc(scripts, func(p piece) bool { return p.name == "" && (p.file(1) == script || p.file(2) == script) }) {
 			return ""
 		}
 		return named[0].locateLine(line)

@@ -12,3 +12,11 @@ func TestTheSettingsHookIsNoPartOfTheUsers(t *testing.T) {
 		t.Errorf("place = %q, %v", got, err)
 	}
 }
+
+func TestAScriptThatTheHookMayHaveShiftedIsNotPlaced(t *testing.T) {
+	const script = "#!/bin/sh\ntrue\n"
+	document := multipartOf(script, 1) + "--B\n\n#cloud-config\nfs_setup: []\n--B\n\n" + script
+	if got := Locate(seed.Documents{UserData: []byte(document)}, "part-003", 2); got != "" {
+		t.Errorf("place = %q", got)
+	}
+}

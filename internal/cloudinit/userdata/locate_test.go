@@ -101,7 +101,7 @@ runcmd:
 		for want, got := range map[string]string{
 			"runcmd entry 1 (vendor-data, line 3)": userdata.Locate(d, "runcmd", 2),
 			"line 2 of user-data, part 2":          userdata.Locate(d, "part-002", 2),
-			"line 2 of user-data":                  userdata.Locate(reporterFirst, "part-002", 2),
+			"line 2 of user-data":                  userdata.Locate(reporterFirst, "part-003", 2),
 		} {
 			if got != want {
 				t.Errorf("got %q, want %q", got, want)
