@@ -102,7 +102,7 @@ func (j *job) acceptMoved(vm *pve.VM) error {
 	if vm.Unfinished && t.Clone != "" && t.creates() && vm.Power == pve.Stopped && vm.Verdict().Status == "" {
 		return nil
 	}
-	harmless := t.State == current || t.in(present, started) && !t.Update && t.Delete+t.Revert == "" && !(vm.Unfinished && t.creates())
+	harmless := t.State == current || t.in(present, started) && !t.Update && t.Delete+t.Revert == "" && (!vm.Unfinished || !t.creates())
 	advice := fmt.Sprintf("If it has moved, give %s: %d, or its node. For another VM of that name, give a free %[1]s", t.idArgument(), vm.VMID)
 	if !harmless {
 		return fmt.Errorf("no VM named %s is on node %s, and %s on node %s may be another, so it is left alone. %s", t.Name, t.place(), vm, vm.Node, advice)
