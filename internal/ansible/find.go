@@ -22,9 +22,6 @@ func (j *job) find(ctx context.Context) (*pve.VM, error) {
 	if errors.Is(err, pve.ErrGone) {
 		return nil, nil
 	}
-	if err == nil {
-		err = vm.CheckNotes()
-	}
 	if err == nil && t.id() == 0 && t.place() != "" && vm.Node != t.place() {
 		err = j.acceptMoved(vm)
 	}

@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -35,12 +36,13 @@ func TestANamesakeOnAnotherNodeComesToNoHarm(t *testing.T) {
 
 func TestAVMOnADeadNodeIsNotAbsent(t *testing.T) {
 	l := newLab(t, withTwoDBs)
-	if err := l.SetNodeDown("n2", true); err != nil {
+	// The cluster has had no time to learn this one's name.
+	_, err := l.Do("POST", "/nodes/n2/qemu", "vmid", "122", "name", "cache")
+	if err = errors.Join(err, l.SetNodeDown("n2", true)); err != nil {
 		t.Fatal(err)
 	}
-	l.RefreshStatistics()
 	for _, task := range []string{"state: absent", "node: n2, state: absent", "node: n3, clone: tpl", "state: started"} {
-		l.refuses("name: db, "+task, "node n2 does not answer")
+		l.refuses("name: cache, "+task, "node n2 does not answer")
 	}
 	l.refuses("vmid: 121, state: absent", "n2 is offline")
 	l.converges("name: db, node: n1, state: absent")
@@ -58,6 +60,15 @@ func TestAHiddenVMIsNotAbsent(t *testing.T) {
 		l.refuses(task, "VM.Audit on /vms")
 	}
 	l.leaves("name: web1, pool: team, state: absent")
+}
+
+func TestAbsentListsTheDisksThatGo(t *testing.T) {
+	l := newLab(t, withWeb1)
+	const task = "name: web1, state: absent, force: true"
+	foreseen := l.check(task).warns("vm-120-disk-0", "10G")
+	for _, o := range []outcome{foreseen, l.run(task).changed(true).warns()} {
+		contains(t, o.Diff[len(o.Diff)-1].Prepared, "vm-120-disk-0", "10G")
+	}
 }
 
 func TestAFailedVMThatIsKeptUnderAnotherName(t *testing.T) {

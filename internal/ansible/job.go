@@ -25,6 +25,8 @@ type job struct {
 	steps         []pve.Step
 	warnings      []string
 	restartNeeded bool
+	// losses say which disks go with a VM that is deleted.
+	losses []diag.Message
 	// judged is set once the first-boot policy has had its say.
 	judged    bool
 	addresses pve.Addresses
@@ -163,7 +165,13 @@ func (j *job) destroy(ctx context.Context) error {
 	if err := j.checkDigest(); err != nil {
 		return err
 	}
-	if !j.checking {
+	notes := j.engine.PlanDestroy(ctx, vm).Notes
+	if t.DestroyUnreferencedDisks {
+		notes = append(notes, diag.Warningf("Other volumes go too", "destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", vm))
+	}
+	if j.checking {
+		_ = j.heed(notes) // warnings alone
+	} else {
 		notes, err := j.engine.DestroyWith(ctx, vm.Ref, pve.Removal{Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock})
 		if err = errors.Join(err, j.heed(notes)); err != nil {
 			return err
@@ -171,6 +179,7 @@ func (j *job) destroy(ctx context.Context) error {
 		j.engine.Forget(vm)
 		j.vm = nil
 	}
+	j.losses = notes
 	j.steps = append(j.steps, pve.Step{Summary: "delete", Changes: []pve.Change{{Key: "state", From: present, To: absent}}})
 	return nil
 }

@@ -73,6 +73,9 @@ func (j *job) result(withDiff bool) Result {
 	}
 	if withDiff {
 		result.Diff = diffOf(subject, j.steps, j.restartNeeded)
+		for _, note := range j.losses {
+			result.Diff = append(result.Diff, Diff{Prepared: note.Error() + "\n"})
+		}
 	}
 	result.Msg = j.summary(subject, result.Steps)
 	return result

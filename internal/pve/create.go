@@ -59,6 +59,9 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 func (r *run) build(ctx context.Context, entry *journal.Entry, err error) (Result, error) {
 	if err == nil {
 		leased, stop := r.keepLease(ctx)
+		if r.spec.Stateless {
+			r.checkpoint = func() error { return errors.Join(r.note(entry, false), r.noteSeed(leased)) }
+		}
 		if err = r.converge(leased); err == nil {
 			err = r.awaitGuest(leased)
 		}
@@ -87,7 +90,7 @@ func (r *run) closeEntry(ctx context.Context, entry *journal.Entry, err error) e
 	case r.vm == nil || errors.Is(err, ErrNotOurs):
 	case r.spec.Stateless:
 		if r.vm.Record.Marker != "" && !r.endLease(ctx) {
-			return errors.Join(err, r.checkpoint())
+			return errors.Join(err, r.note(entry, false))
 		}
 	case r.vm.Record.UUID != "" && r.vm.Lock == "":
 		// A marker that stays would keep a replacement from being made first.

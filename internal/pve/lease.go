@@ -159,6 +159,25 @@ func (r *run) takeLease(ctx context.Context, marker string) error {
 	return r.lookAgain(ctx)
 }
 
+// noteSeed records a seed in the notes as soon as it is attached. A run without
+// the journal would take it for the template's, and restart the guest for another.
+func (r *run) noteSeed(ctx context.Context) error {
+	seed, noted := r.vm.Record.Seed, r.vm.description.seed
+	if seed == nil || seed.Content != "" || noted != nil && noted.Stamp == seed.Stamp {
+		return nil
+	}
+	if err := r.lookAgain(ctx); err != nil {
+		return err
+	}
+	return r.writeNotes(ctx, func(notes description) (description, error) {
+		if r.superseded() {
+			return notes, ErrNotOurs
+		}
+		notes.seed = seed
+		return notes, nil
+	})
+}
+
 // endLease puts into the notes all that a run on any machine needs to finish
 // the creation at once, and reports whether it could.
 func (r *run) endLease(ctx context.Context) bool {

@@ -65,13 +65,15 @@ DOCUMENTATION:
     # Which VM, and what to do with it
     name:
       type: str
-      description: The VM's name. Without an id it identifies the VM, and must then be unique in the cluster.
+      description: The VM's name. Without an id it identifies the VM, and must then be unique on I(node), or without that in the cluster.
     vmid:
       type: int
       description: The VM's id. With I(clone) it is the id of the source instead, and I(newid) is the VM's.
     node:
       type: str
-      description: The node for a new VM. An existing VM is found wherever it is, and moves only with I(migrate).
+      description:
+        - The node for a new VM. An existing VM moves only with I(migrate).
+        - A VM that is given by id is found wherever it is. One that only has I(name), and is on another node, is read or started, but never reconfigured, stopped or deleted.
     state:
       type: str
       default: present
