@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
@@ -35,7 +36,8 @@ func TestANamesakeOnAnotherNodeComesToNoHarm(t *testing.T) {
 }
 
 func TestAVMOnADeadNodeIsNotAbsent(t *testing.T) {
-	l := newLab(t, withTwoDBs)
+	l := newLab(t, withTwoDBs, func(c *pvelab.Cluster) { c.Timing.Statistics = time.Hour })
+	l.leaves("name: cache, state: absent")
 	// The cluster has had no time to learn this one's name.
 	_, err := l.Do("POST", "/nodes/n2/qemu", "vmid", "122", "name", "cache")
 	if err = errors.Join(err, l.SetNodeDown("n2", true)); err != nil {

@@ -119,7 +119,7 @@ func (j *job) reportDifferences(ctx context.Context) error {
 		}
 	}
 	for _, note := range plan.Notes {
-		if note.Severity == diag.Error {
+		if note.Severity == diag.Error || note.Code == pve.LargerDisk {
 			differences = append(differences, note.Error())
 		}
 	}
@@ -175,10 +175,6 @@ func (j *job) converge(ctx context.Context) error {
 	})
 	if spec.CloudInit != nil && len(plan.Steps) > 0 {
 		notes = append(notes, j.task.documentNotes()...)
-		_, givesPassword := spec.Options["cipassword"]
-		if !givesPassword && j.vm.Option("cipassword") != "" && slices.ContainsFunc(plan.Steps, func(step pve.Step) bool { return step.Reruns }) {
-			j.warn("The new seed of %s lacks the VM's cipassword, which Proxmox does not give back. Give cipassword beside the documents.", j.vm)
-		}
 	}
 	if len(plan.Steps) > 0 {
 		err = j.checkDigest()

@@ -15,7 +15,7 @@ func TestWithoutUpdateDifferencesAreListed(t *testing.T) {
 	l := newLab(t, withWeb1)
 	l.becomeRoot()
 	l.leaves("name: web1, node: n2, memory: 2048, scsi: {scsi0: 'rbd:8'}, net: {net0: 'virtio,bridge=vmbr0'}, template: true, lock: backup").
-		warns("memory: 1024 -> 2048", "template: false -> true", "lock: (unset) -> backup")
+		warns("memory: 1024 -> 2048", "A disk is larger than declared", "template: false -> true", "lock: (unset) -> backup")
 	l.converges("name: web1, cores: 4, state: stopped").warns("cores: (unset) -> 4")
 	l.has("web1", "cores", "")
 }

@@ -83,8 +83,8 @@ func TestDeletingASettingOfProxmoxsDrive(t *testing.T) {
 	l.run("name: web, state: restarted").changed(true).is(verdict.Done)
 }
 
-func TestASeedWithoutThePasswordWarns(t *testing.T) {
+func TestASeedWithoutThePasswordIsRefused(t *testing.T) {
 	l := newLab(t)
 	l.converges(web + goodData)
-	l.converges("name: web" + nextData + edit).warns("lacks the VM's cipassword")
+	l.refuses("name: web"+nextData+edit, "The password is not known")
 }
