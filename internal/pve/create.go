@@ -206,6 +206,19 @@ func (r *run) refuseOrphan(ctx context.Context, node string) error {
 	if err != nil {
 		return err
 	}
+	// The cluster's list knows at once where a VM is, but its name only some seconds later.
+	online := nodesOf(resources)
+	for _, other := range sortedKeys(online) {
+		hasVMs := slices.ContainsFunc(resources, func(guest resource) bool { return guest.Type == "qemu" && guest.Node == other })
+		if other == node || !online[other] || !hasVMs {
+			continue
+		}
+		there, _ := r.lists.vmsOn(ctx, recently(), other) // the cluster's list stands in
+		for _, listed := range there {
+			listed.Node = other
+			onNode = append(slices.Clip(onNode), listed)
+		}
+	}
 	for _, listed := range slices.Concat(onNode, resources) {
 		if string(listed.Name) != name || listed.VMID == 0 || listed.Type == "lxc" {
 			continue
