@@ -222,7 +222,9 @@ func TestWhatReplacesAVM(t *testing.T) {
 	for name, c := range cases {
 		before, after = append(before, c.before.Named(name)), append(after, c.after.Named(name))
 	}
-	w := harness.StartProxmox(t).Workspace(harness.Tofu)
+	w := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+		c.Files = append(c.Files, pvelab.File{Volume: "local:import/other.qcow2", Content: "image"})
+	}).Workspace(harness.Tofu)
 	w.Resources(before...).Apply()
 	changes := w.Resources(after...).Plan().Changes()
 	for name, c := range cases {

@@ -153,3 +153,15 @@ on_change = "replace"
 	}
 	s.w.Resources(runningCommands(harness.BaseVM, "hostname"), client).Apply()
 }
+
+func TestACheckoutWithOtherLineEndsIsNoEdit(t *testing.T) {
+	s := startSite(t, modelguest.Options{})
+	const document = "#cloud-config\nruncmd:\n  - echo run >> /root/runs\n"
+	for _, onChange := range []string{`on_change = "rerun"`, `on_change = "replace"`} {
+		s.apply(withUserData(harness.BaseVM, document, onChange), "done")
+		pid := s.Only("web1").PID
+		s.apply(withUserData(harness.BaseVM, "\uFEFF"+strings.ReplaceAll(document, "\n", "\r\n"), onChange), "done")
+		expect(t, "the process", s.Only("web1").PID, fmt.Sprint(pid))
+	}
+	s.hasRun(1)
+}

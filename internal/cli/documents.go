@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -105,7 +104,7 @@ func (o *seedOptions) compose(cmd *cobra.Command, userData string) (userdata.Com
 	o.documents = documents
 	if o.settings.InstanceID == "" {
 		// The default id is a hash, and a checkout with CRLF must not make a new instance.
-		plain, err := userdata.Compose(withLineFeeds(documents), o.settings)
+		plain, err := userdata.Compose(userdata.CanonicalDocuments(documents), o.settings)
 		if err != nil {
 			return userdata.Composed{}, err
 		}
@@ -117,15 +116,6 @@ func (o *seedOptions) compose(cmd *cobra.Command, userData string) (userdata.Com
 		out.linef("%s: %s", out.paint(yellow, "warning"), sentence)
 	}
 	return composed, err
-}
-
-func withLineFeeds(d seed.Documents) seed.Documents {
-	for _, kind := range userdata.Kinds {
-		if content := kind.In(&d); utf8.Valid(*content) {
-			*content = bytes.ReplaceAll(*content, []byte("\r\n"), []byte("\n"))
-		}
-	}
-	return d
 }
 
 func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {

@@ -76,6 +76,7 @@ func (e *Engine) nextID(ctx context.Context, racesLost int) (int, error) {
 // ever repeated with the same id, so it cannot make a second VM; and an id that
 // another run won is never written to. interrupted is the id that a killed run had asked for.
 func (r *run) allocate(ctx context.Context, o origin, record Record, interrupted int) error {
+	r.allocated = true
 	id, inDoubt := cmp.Or(r.spec.VMID, interrupted), interrupted != 0
 	r.claims.claim(id)
 	var retry retrier

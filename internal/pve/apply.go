@@ -36,6 +36,8 @@ type run struct {
 	newPassword bool
 	// delivery is that of the run's first plan.
 	delivery delivery
+	// allocated is set when this very run has made the VM.
+	allocated bool
 	// booted is set once the guest has come up for this creation or run; started, only if this run booted it.
 	booted, started bool
 	// keepsMarker is set when the notes get a verdict, and the creation stays open.
@@ -157,6 +159,11 @@ func (r *run) commitTo(plan Plan) {
 	}
 	r.spec.NoRestart = !slices.ContainsFunc(plan.Steps, func(step Step) bool { return step.Restarts })
 	r.delivery = plan.delivery
+	if plan.seed != nil && r.spec.CloudInit != nil {
+		// A guest that this run shuts down has booted all the same.
+		r.spec.CloudInit = new(*r.spec.CloudInit)
+		r.spec.CloudInit.keptBy = plan.seed.UserDataOf
+	}
 	if r.spec.NativeDrive == nil {
 		// A drive that changes its slot is absent in between, and must not be forgotten then.
 		r.spec.NativeDrive = plan.native

@@ -187,9 +187,13 @@ func (r *run) buildSeed(ctx context.Context, record *SeedRecord) ([]byte, error)
 	// The options may be written after the seed, and a new NIC gets its MAC before.
 	planner := newPlanner(Observed{VM: r.vm, Creating: r.creating}, r.spec)
 	planner.planOptions()
-	isFirst := r.creating && record.Generation == 1
+	// A creation that is taken up again may have booted with a seed of which no record is left.
+	isFirst := r.creating && record.Generation == 1 && (r.allocated || record.Unbooted && r.vm.findDrive(Drive.isOwnSeed) == "")
+	if r.creating && record.Generation == 1 {
+		record.Unbooted = isFirst
+	}
 	if record.InstanceID == "" {
-		record.InstanceID = r.vm.nextInstance(isFirst)
+		record.InstanceID = r.vm.nextInstance(isFirst && r.allocated)
 	}
 	settings := record.settings(r.spec, planner.config)
 	if err := r.addNodeResolver(ctx, &settings); err != nil {

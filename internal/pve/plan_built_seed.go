@@ -97,7 +97,7 @@ func (p *planner) nextSeed(before SeedRecord, amends bool) SeedRecord {
 	if amends {
 		next.InstanceID = p.VM.presentInstance(documents)
 	}
-	next.Unbooted = p.VM.Power == Stopped && (before.Unbooted && status == verdict.Pending || p.Creating && before == SeedRecord{})
+	next.Unbooted = p.VM.Power == Stopped && (before.Unbooted && status == verdict.Pending || p.Creating && before == SeedRecord{} && !p.VM.Record.TakenOver)
 	if p.Creating {
 		return next
 	}
@@ -144,7 +144,7 @@ func (p *planner) checkSuccessor(before SeedRecord, next *SeedRecord) {
 	}
 
 	if version := documents.UserDataVersion; version != "" && (next.Amends || version == cmp.Or(before.UserDataVersion, documents.Former.UserDataVersion) && before.stamp() == p.VM.seedStamp()) {
-		if next.UserDataOf = before.UserDataOf; next.UserDataOf == "" && p.hasBootedWithSeed() && !composed.ForAnotherAgent {
+		if next.UserDataOf = cmp.Or(before.UserDataOf, documents.keptBy); next.UserDataOf == "" && p.hasBootedWithSeed() && !composed.ForAnotherAgent {
 			next.UserDataOf = p.VM.presentInstance(documents)
 		}
 		if next.UserDataOf == "" {

@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"firstboot/internal/diag"
 )
@@ -65,7 +66,7 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 	if slices.ContainsFunc(p.spec.Undecided, func(key string) bool { return IsDriveKey(key) || key == UndecidedHardware }) {
 		return seedPlan{undecided: true}
 	}
-	plan := seedPlan{dropsOwn: own != "" && (p.Creating || (recorded != nil && p.spec.Exclusive) || findSlot(wanted, Drive.isNative) != "")}
+	plan := seedPlan{dropsOwn: own != "" && (p.Creating || (p.spec.Exclusive && (recorded != nil || p.VM.Record.Managed && strings.HasPrefix(p.VM.Record.Verdict.Seed, nativeSeedPrefix))) || findSlot(wanted, Drive.isNative) != "")}
 	plan.custom = own != "" && !plan.dropsOwn
 	if plan.dropsOwn && !p.Creating && !p.spec.Exclusive {
 		p.refuse(findSlot(wanted, Drive.isNative), "Two cloud-init seeds", "%s has a seed with documents in %s, which Proxmox's own drive would displace. "+

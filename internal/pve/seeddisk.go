@@ -33,7 +33,8 @@ type StoredSeed struct {
 
 // build always gives the same image for the same disk, so its reports are as secret as its documents.
 func (d SeedDisk) build() ([]byte, stamp, []diag.Message, error) {
-	parts := []string{d.Name, string(d.UserData), string(d.VendorData), string(d.MetaData), string(d.NetworkConfig)}
+	plain := userdata.CanonicalDocuments(d.Documents)
+	parts := []string{d.Name, string(plain.UserData), string(plain.VendorData), string(plain.MetaData), string(plain.NetworkConfig)}
 	proofs, seal := verdict.NewProofs(fingerprint(append(parts, "proofs")...))
 	composed, err := userdata.Compose(d.Documents, userdata.Settings{InstanceID: "firstboot-" + fingerprint(parts...)[:20], Boothook: verdict.Reporter(proofs)})
 	if err != nil {

@@ -22,6 +22,9 @@ type CloudInit struct {
 	IgnoreChanges bool
 	// Former is what the last applied Spec had, where a front door knows. A record of version 1 does not say.
 	Former struct{ Password, UserDataVersion string }
+
+	// keptBy is the instance that the run's first plan found to hold write-only user-data.
+	keptBy string
 }
 
 // UndecidedNetworkConfig goes with UndecidedCloudInit when it is not known whether there is such a document.
@@ -54,13 +57,15 @@ func (s SeedRecord) settings(spec Spec, config map[string]string) userdata.Setti
 
 // seedDigest hashes what a built seed is made of. None of it is salted, so it is never stored.
 type seedDigest struct {
-	// documents covers whatever reruns cloud-init. content adds the password and the network, and labels is the rest.
-	documents, content, labels string
+	// documents covers whatever reruns cloud-init, and settings the rest.
+	documents, settings string
+	// content and labels are how version 1 divided the same: labels has only the name and the keys.
+	content, labels string
 }
 
 // hashes has one half for the documents, and one for the whole.
 func (d seedDigest) hashes(salt string) string {
-	return shortHash(salt+d.documents, 4) + shortHash(salt+d.content+d.labels, 4)
+	return shortHash(salt+d.documents, 4) + shortHash(salt+d.documents+d.settings, 4)
 }
 
 // password is cipassword, or what stands in for it.
@@ -71,18 +76,25 @@ func seedFingerprints(spec Spec, config map[string]string) seedDigest {
 }
 
 func digestOf(spec Spec, config map[string]string, password string) seedDigest {
-	settings, given := seedSettings(spec, config), spec.CloudInit
-	documents := []string{
-		cmp.Or(given.UserDataVersion, string(given.UserData)), string(given.VendorData), string(given.MetaData), string(given.NetworkConfig), settings.User,
+	given := seedSettings(spec, config)
+	texts := func(d seed.Documents) []string {
+		return []string{cmp.Or(spec.CloudInit.UserDataVersion, string(d.UserData)), string(d.VendorData), string(d.MetaData), string(d.NetworkConfig), given.User}
 	}
-	content := append(slices.Clone(documents), password, spaced(config["nameserver"]), spaced(config["searchdomain"]))
-	if settings.Upgrade {
-		documents, content = append(documents, "upgrade"), append(content, "upgrade")
+	var upgrade, addresses []string
+	if given.Upgrade {
+		upgrade = []string{"upgrade"}
 	}
-	for _, nic := range settings.Interfaces {
+	for _, nic := range given.Interfaces {
 		if nic.IPv4+nic.IPv6 != "" {
-			content = append(content, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
+			addresses = append(addresses, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
 		}
 	}
-	return seedDigest{fingerprint(documents...), fingerprint(content...), fingerprint(settings.Name, strings.Join(settings.SSHKeys, "\n"))}
+	others := []string{password, spaced(config["nameserver"]), spaced(config["searchdomain"])}
+	labels := []string{given.Name, strings.Join(given.SSHKeys, "\n")}
+	return seedDigest{
+		documents: fingerprint(slices.Concat(texts(userdata.CanonicalDocuments(spec.CloudInit.Documents)), upgrade)...),
+		settings:  fingerprint(slices.Concat(labels, others, addresses)...),
+		content:   fingerprint(slices.Concat(texts(spec.CloudInit.Documents), others, upgrade, addresses)...),
+		labels:    fingerprint(labels...),
+	}
 }

@@ -14,8 +14,8 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// noSeed is the seedName of a VM without cloud-init data.
-const noSeed = "none"
+// noSeed is the seedName of a VM without cloud-init data. That of Proxmox's own drive starts with nativeSeedPrefix.
+const noSeed, nativeSeedPrefix = "none", "drive-"
 
 // seedName tells the VM's present seed from any other that it had, by its configuration alone.
 func (vm *VM) seedName() string {
@@ -48,7 +48,7 @@ func (vm *VM) nativeSeedName() string {
 	for _, key := range keys {
 		parts = append(parts, vm.config[key])
 	}
-	return "drive-" + fingerprint(parts...)[:12]
+	return nativeSeedPrefix + fingerprint(parts...)[:12]
 }
 
 // seedStamp is that of the VM's custom seed, or "".

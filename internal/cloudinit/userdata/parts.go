@@ -127,6 +127,11 @@ func (b *budget) split(document string) ([]part, *Finding) {
 	return parts, fault
 }
 
+// isMIME looks as far as cloud-init does.
+func isMIME(text string) bool {
+	return strings.Contains(strings.ToLower(text[:min(len(text), 4096)]), "mime-version:")
+}
+
 // cut returns the parts without parsing them.
 func (b *budget) cut(document string) ([]part, *Finding) {
 	text, fault := gunzip(document, MaxSize)
@@ -136,7 +141,7 @@ func (b *budget) cut(document string) ([]part, *Finding) {
 	if !b.spend(textCost(text)) {
 		return nil, overBudget()
 	}
-	if !strings.Contains(strings.ToLower(text[:min(len(text), 4096)]), "mime-version:") {
+	if !isMIME(text) {
 		return []part{{mediaType: typeByHeader(text, typeUnknown), content: text}}, nil
 	}
 	s := splitter{budget: b, room: MaxSize}
