@@ -172,3 +172,23 @@ func TestDoctorKnowsOfASilentGuestsFailure(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestASmallResourceIsNotDeletedForASuccessorThatCannotBeMade(t *testing.T) {
+	s := newSite(t, options{})
+	s.Write("image.raw", "content")
+	const resources = `
+resource "xenorchestra_network" "n" {
+  name_label        = "vlan"
+  pool_id           = @pool:lab
+  source_pif_device = "eth1"
+  vlan              = 7
+}
+resource "xenorchestra_vdi" "v" {
+  name_label = "image"
+  sr_id      = @SR:shared
+  filepath   = "image.raw"
+  type       = "raw"
+}`
+	s.config(resources).Apply()
+	s.config(strings.NewReplacer("eth1", "eht1", "image.raw", "typo.raw").Replace(resources)).PlanFails(`no interface "eht1"`, "typo.raw")
+}

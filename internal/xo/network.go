@@ -27,7 +27,7 @@ type Network struct {
 func (e *Engine) CreateNetwork(ctx context.Context, n Network) (id string, err error) {
 	params := xoapi.Params{"pool": n.Pool, "name": n.Name, "description": n.Description, "mtu": n.MTU}
 	if n.Device != "" {
-		if params["pif"], err = e.interfaceOfMaster(ctx, n.Pool, n.Device); err != nil {
+		if params["pif"], err = e.InterfaceOfMaster(ctx, n.Pool, n.Device); err != nil {
 			return "", err
 		}
 		params["vlan"] = n.VLAN
@@ -51,7 +51,8 @@ func (e *Engine) CreateNetwork(ctx context.Context, n Network) (id string, err e
 	return n.ID, e.UpdateNetwork(ctx, n)
 }
 
-func (e *Engine) interfaceOfMaster(ctx context.Context, poolID, device string) (string, error) {
+// InterfaceOfMaster returns the id of the untagged PIF that is a device of a pool's master.
+func (e *Engine) InterfaceOfMaster(ctx context.Context, poolID, device string) (string, error) {
 	pool, err := xoapi.Get[xoapi.Pool](ctx, e.API, poolID)
 	if pool == nil {
 		return "", cmp.Or(err, fmt.Errorf("there is no pool %s: check the id, and that the pool is connected", poolID))

@@ -11,6 +11,7 @@ import (
 
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/journal"
+	"firstboot/internal/lab/modelguest"
 	"firstboot/internal/lab/xolab"
 	"firstboot/internal/xo/xoapi"
 )
@@ -209,5 +210,25 @@ func TestStaticAddresses(t *testing.T) {
 				t.Errorf("%q: got %s, want %s", text, got, want)
 			}
 		}
+	}
+}
+
+func TestARerunFormatsNoDisk(t *testing.T) {
+	const formatting = "#cloud-config\nfs_setup: [{device: /dev/vdb, filesystem: ext4, overwrite: true}]\n"
+	b := newBench(t, nil)
+	spec := b.spec()
+	spec.Disks = append(spec.Disks, Disk{SR: spec.Disks[0].SR, Name: "data", Size: 2 << 20, Attached: true})
+	spec.CloudInit.UserData = []byte(formatting)
+	result := b.create(spec, verdict.Done)
+	data := b.lab.Volume(b.id("VDI", "data"))
+	modelguest.WriteData(data, "kept")
+
+	spec = again(result)
+	spec.CloudInit.Rerun, spec.CloudInit.UserData = true, []byte(formatting+"vendor_data: {enabled: false}\n")
+	_, err := b.PreviewUpdate(t.Context(), result.ref(), spec)
+	wantError(t, err, "could format or partition a disk again")
+	spec.CloudInit.UserData = []byte(formatting + "runcmd: [date]\n")
+	if status := must(b.Update(t.Context(), result.ref(), spec)).Spec.CloudInit.Verdict.Status; status != verdict.Done || !strings.HasPrefix(modelguest.ReadData(data), "kept") {
+		t.Errorf("the status is %s, and the disk holds %.20q", status, modelguest.ReadData(data))
 	}
 }

@@ -40,6 +40,7 @@ func (s *Server) logWrite(r Request) {
 	if !r.isRead() {
 		r.Params = maps.Clone(r.Params)
 		delete(r.Params, "password")
+		delete(r.Params, "token")
 		s.writes = append(s.writes[max(0, len(s.writes)-keptWrites+1):], r)
 	}
 }
@@ -171,6 +172,16 @@ func (s *Server) DiskContent(vdiID string) (content []byte, err error) {
 		}
 	})
 	return content, err
+}
+
+// Volume returns what holds a VDI's content, or nil.
+func (s *Server) Volume(vdiID string) (volume guest.Volume) {
+	s.locked(func() {
+		if disk := s.vdis[vdiID]; disk != nil {
+			volume = disk.volume
+		}
+	})
+	return volume
 }
 
 // ReportAddresses speaks for a running VM's guest tools until it halts. The

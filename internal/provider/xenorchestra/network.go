@@ -111,6 +111,17 @@ func (m *networkModel) create(ctx context.Context, e *xo.Engine) error {
 	return m.make(ctx, e, m.network())
 }
 
+func (m *networkModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *networkModel) error {
+	if m.Pool.IsUnknown() || m.Pool.Equal(prior.Pool) && m.Device.Equal(prior.Device) {
+		return nil
+	}
+	if device := m.Device.ValueString(); device != "" {
+		_, err := e.InterfaceOfMaster(ctx, m.Pool.ValueString(), device)
+		return err
+	}
+	return allListed[xoapi.Pool](ctx, e, m.Pool.ValueString())
+}
+
 func (m *networkModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
 	n, err := m.observe(ctx, e, nil)
 	if n != nil {
@@ -163,6 +174,13 @@ func (m *bondModel) create(ctx context.Context, e *xo.Engine) error {
 	}
 	m.Mode = types.StringValue(cmp.Or(m.Mode.ValueString(), "balance-slb"))
 	return m.make(ctx, e, m.network())
+}
+
+func (m *bondModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *bondModel) error {
+	if m.Pool.Equal(prior.Pool) && m.PIFs.Equal(prior.PIFs) {
+		return nil
+	}
+	return errors.Join(allListed[xoapi.Pool](ctx, e, m.Pool.ValueString()), allListed[xoapi.PIF](ctx, e, texts(m.PIFs)...))
 }
 
 func (m *bondModel) read(ctx context.Context, e *xo.Engine) (bool, error) {

@@ -32,7 +32,7 @@ type lifecycle[M any] interface {
 	delete(context.Context, *xo.Engine) error
 }
 
-// simple serves a resource whose plan needs nothing beyond its schema.
+// simple serves a resource whose plan follows from its schema.
 type simple[M any, P lifecycle[M]] struct {
 	configured
 	name   string
@@ -67,6 +67,24 @@ func (s *simple[M, P]) perform(ctx context.Context, verb string, from source, ac
 		diags.AddError(fmt.Sprintf("Cannot %s the %s%s", verb, typePrefix, s.name), sentence(err))
 	}
 	return m, !diags.HasError()
+}
+
+// replaceable is a model whose successor is made of things that may be missing.
+type replaceable[M any] interface {
+	// checkSuccessor passes if the edit replaces nothing, and over what is not known yet.
+	checkSuccessor(ctx context.Context, e *xo.Engine, prior *M) error
+}
+
+// ModifyPlan fails a replacement that would delete the object and then fail to make the new one.
+func (s *simple[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if _, checks := any(new(M)).(replaceable[M]); !checks || s.engine == nil || req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
+		return
+	}
+	var prior M
+	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	s.perform(ctx, "replace", req.Plan, func(m P, ctx context.Context, e *xo.Engine) error {
+		return any(m).(replaceable[M]).checkSuccessor(ctx, e, &prior)
+	}, &resp.Diagnostics)
 }
 
 // Create saves an object that exists even after an error, so that it is not lost.
@@ -142,6 +160,16 @@ func (s *simple[M, P]) ImportState(ctx context.Context, req resource.ImportState
 	}
 	resource.ImportStatePassthroughID(ctx, path.Root("id"), req, resp)
 	s.noteOrigin(ctx, resp.Private, &resp.Diagnostics)
+}
+
+// allListed passes over ids that are not known yet.
+func allListed[T xoapi.Object](ctx context.Context, e *xo.Engine, ids ...string) (err error) {
+	for _, id := range ids {
+		if id != "" && err == nil {
+			err = mustBeListed[T](ctx, e, id)
+		}
+	}
+	return err
 }
 
 func mustBeListed[T xoapi.Object](ctx context.Context, e *xo.Engine, id string) error {

@@ -41,24 +41,43 @@ func newVDI() resource.Resource {
 	}
 }
 
+// size is that of the file.
+func (m *vdiModel) size() (int64, error) {
+	info, err := os.Stat(m.File.ValueString())
+	if err != nil {
+		return 0, err
+	}
+	if !info.Mode().IsRegular() || info.Size() == 0 {
+		return 0, fmt.Errorf("filepath must name a file that is not empty, and %s is not one", m.File.ValueString())
+	}
+	return info.Size(), nil
+}
+
+func (m *vdiModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *vdiModel) (err error) {
+	if m.File.Equal(prior.File) && m.SR.Equal(prior.SR) {
+		return nil
+	}
+	if !m.File.IsUnknown() {
+		_, err = m.size()
+	}
+	return errors.Join(err, allListed[xoapi.SR](ctx, e, m.SR.ValueString()))
+}
+
 func (m *vdiModel) create(ctx context.Context, e *xo.Engine) error {
+	size, err := m.size()
+	if err != nil {
+		return err
+	}
 	file, err := os.Open(m.File.ValueString())
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() || info.Size() == 0 {
-		return fmt.Errorf("filepath must name a file that is not empty, and %s is not one", file.Name())
-	}
 	var upload error
 	id, err := e.Make(ctx, func() ([]string, error) {
 		return xo.IDs[xoapi.VDI](ctx, e, xoapi.Params{"$SR": m.SR.ValueString(), "name_label": m.Name.ValueString()})
 	}, func() (id string, _ error) {
-		id, upload = e.API.Import(ctx, xoapi.Image{SR: m.SR.ValueString(), Name: m.Name.ValueString(), Content: file, Size: info.Size()})
+		id, upload = e.API.Import(ctx, xoapi.Image{SR: m.SR.ValueString(), Name: m.Name.ValueString(), Content: file, Size: size})
 		return id, upload
 	})
 	if m.ID = types.StringValue(id); err != nil {
