@@ -99,7 +99,8 @@ func TestADiskComesBackWithItsBlock(t *testing.T) {
 	vdi := s.Resource(vmX).Text("disk.1.vdi_id")
 	s.config(x(rootDisk, disk("data", gib))).PlanFails("the one that the VM boots from")
 	s.config(x(rootDisk, disk("data", gib)+disk("system", 20*gib))).PlanFails("Apply it in two steps")
-	s.config(x()).Apply()
+	s.config(x()).Run("plan", "-replace="+vmX).Fails(`would delete disk "data"`)
+	s.Apply()
 	s.config(x("", disk("data", 2*gib))).Apply().Says("comes back").Omits("will restart")
 	s.state("disk.1.vdi_id", vdi, "disk.1.position", "1")
 

@@ -14,7 +14,7 @@ import (
 type Predecessor struct {
 	Ref   Ref
 	Disks []DiskRef
-	// Undeclared names those of the disks that no configuration is known to have had, as after an import.
+	// Undeclared names those of the disks that the new VM has no declaration for: removed ones, or those that came with an import.
 	Undeclared []string
 }
 
@@ -24,8 +24,8 @@ func (e *Engine) CheckReplacement(ctx context.Context, old *Predecessor, spec Sp
 	var replaced []string
 	if old != nil {
 		if len(old.Undeclared) > 0 {
-			return fmt.Errorf("that would delete %s, which came with an import or another provider's state, and which no disk block declares. "+
-				"To keep a disk, detach it, or first apply a configuration that replaces nothing. To let it go with the VM, give it a disk block", strings.Join(old.Undeclared, " and "))
+			return fmt.Errorf("that would delete %s, which no disk block declares. "+
+				"To keep a disk, first apply a configuration that replaces nothing. To let it go with the VM, give it a disk block", strings.Join(old.Undeclared, " and "))
 		}
 		removal, err := e.PreviewDestroy(ctx, old.Ref, old.Disks)
 		if err = errors.Join(err, removal.Blocked); err != nil {

@@ -157,7 +157,7 @@ func refusals(o *Observed, spec Spec) error {
 		}
 	}
 	if boot := o.DiskAt(0); boot != nil && slices.Contains(spec.dropPositions, 0) {
-		refuse("disk %q is the one that the VM boots from, so it cannot be left out: put its block back, or replace the VM", boot.Name)
+		refuse("disk %q is the one that the VM boots from, so it cannot be left out: put its block back, or taint the VM to get a new one", boot.Name)
 	}
 	if floor := min(o.Memory.Static[0], spec.MemoryMax); spec.MemoryMin > 0 && spec.MemoryMin < floor {
 		refuse("memory_min is below the VM's static minimum of %s: set it to at least %d", sizeText(floor), floor)

@@ -214,7 +214,7 @@ func TestStaticAddresses(t *testing.T) {
 }
 
 func TestARerunFormatsNoDisk(t *testing.T) {
-	const formatting = "#cloud-config\nfs_setup: [{device: /dev/vdb, filesystem: ext4, overwrite: true}]\n"
+	const formatting = "#cloud-config\nfs_setup: [{device: /dev/vdb, filesystem: ext4, partition: none, overwrite: true}]\n"
 	b := newBench(t, nil)
 	spec := b.spec()
 	spec.Disks = append(spec.Disks, Disk{SR: spec.Disks[0].SR, Name: "data", Size: 2 << 20, Attached: true})

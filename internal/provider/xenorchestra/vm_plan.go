@@ -86,7 +86,7 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 		}
 	} else {
 		r.unplanned.byID.Delete(c.prior.ID.ValueString())
-		resp.Diagnostics.Append(c.leavePredecessor(ctx, resp.Private)...)
+		resp.Diagnostics.Append(c.leavePredecessor(ctx, resp.Private, !slices.Contains(unknownBlocks, "disk"))...)
 		if resp.RequiresReplace = c.replacements(); len(resp.RequiresReplace) > 0 {
 			_ = r.announceRemoval(ctx, c.prior.title(), c.prior.predecessor(c.private), &resp.Diagnostics) // the second plan fails on that
 			if c.plan.Template.IsUnknown() {

@@ -30,9 +30,9 @@ func (m *vmModel) predecessor(private record) *xo.Predecessor {
 	return old
 }
 
-func (c *change) leavePredecessor(ctx context.Context, private privateState) diag.Diagnostics {
+func (c *change) leavePredecessor(ctx context.Context, private privateState, disksKnown bool) diag.Diagnostics {
 	old := c.prior.predecessor(c.private)
-	if !c.private.Declared {
+	if disksKnown {
 		for _, disk := range unmatched(c.prior.Disks, c.disks) {
 			old.Undeclared = append(old.Undeclared, "disk "+disk.Name.String())
 		}
