@@ -54,7 +54,7 @@ func TestAfterAKill(t *testing.T) {
 	}{
 		"nothing changed":  {func(*bench, string, *Spec) {}, true, 1, 1},
 		"edited user-data": {func(_ *bench, _ string, s *Spec) { edit(s) }, false, 1, 1},
-		"a disk is declared where the other system's is": {func(b *bench, _ string, s *Spec) {
+		"a disk is declared where the other system's is": {func(_ *bench, _ string, s *Spec) {
 			s.Disks = append(s.Disks, Disk{SR: s.Disks[0].SR, Name: "a", Size: 2 * gib}, Disk{SR: s.Disks[0].SR, Name: "b", Size: 2 * gib})
 		}, true, 1, 1},
 		"it was renamed": {func(b *bench, id string, s *Spec) {

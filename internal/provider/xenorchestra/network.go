@@ -89,7 +89,7 @@ type networkModel struct {
 
 func newNetwork() resource.Resource {
 	return &simple[networkModel, *networkModel]{
-		name: "network", importable: mustBeListed[xoapi.Network],
+		name: "network", importable: mustBeListed[xoapi.Network], checkSuccessor: (*networkModel).checkSuccessor,
 		schema: networkSchema("A private network, or a VLAN on an interface of every host.", map[string]schema.Attribute{
 			"source_pif_device": replacing(textOr("", "The interface, such as eth0.", stringvalidator.AlsoRequires(path.MatchRoot("vlan")))),
 			"vlan":              replacingNumber(numberOr(0, "The VLAN's tag.", int64validator.Between(-1, 4094), int64validator.AlsoRequires(path.MatchRoot("source_pif_device")))),
@@ -146,7 +146,7 @@ func newBondedNetwork() resource.Resource {
 	}
 	const replacedBy = "Other members replace the bond; another order does not."
 	return &simple[bondModel, *bondModel]{
-		name: "bonded_network", importable: mustBeListed[xoapi.Network],
+		name: "bonded_network", importable: mustBeListed[xoapi.Network], checkSuccessor: (*bondModel).checkSuccessor,
 		schema: networkSchema("A network on a bond of interfaces, on every host.", map[string]schema.Attribute{
 			"pif_ids": schema.ListAttribute{
 				ElementType: types.StringType, Optional: true, Computed: true, Description: "The interfaces, as one host has them.",

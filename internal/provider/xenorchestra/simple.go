@@ -41,6 +41,8 @@ type simple[M any, P lifecycle[M]] struct {
 	importable func(ctx context.Context, e *xo.Engine, id string) error
 	// isRecord says that it belongs to no pool, so that only its origin tells another server from a deletion.
 	isRecord bool
+	// checkSuccessor, if set, looks for what a replacement is made of. It passes over other edits, and what is not known yet.
+	checkSuccessor func(m P, ctx context.Context, e *xo.Engine, prior *M) error
 }
 
 func (s *simple[M, P]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
@@ -69,21 +71,15 @@ func (s *simple[M, P]) perform(ctx context.Context, verb string, from source, ac
 	return m, !diags.HasError()
 }
 
-// replaceable is a model whose successor is made of things that may be missing.
-type replaceable[M any] interface {
-	// checkSuccessor passes if the edit replaces nothing, and over what is not known yet.
-	checkSuccessor(ctx context.Context, e *xo.Engine, prior *M) error
-}
-
 // ModifyPlan fails a replacement that would delete the object and then fail to make the new one.
 func (s *simple[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if _, checks := any(new(M)).(replaceable[M]); !checks || s.engine == nil || req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
+	if s.checkSuccessor == nil || s.engine == nil || req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
 		return
 	}
 	var prior M
 	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
 	s.perform(ctx, "replace", req.Plan, func(m P, ctx context.Context, e *xo.Engine) error {
-		return any(m).(replaceable[M]).checkSuccessor(ctx, e, &prior)
+		return s.checkSuccessor(m, ctx, e, &prior)
 	}, &resp.Diagnostics)
 }
 

@@ -24,7 +24,7 @@ type vdiModel struct {
 
 func newVDI() resource.Resource {
 	return &simple[vdiModel, *vdiModel]{
-		name: "vdi",
+		name: "vdi", checkSuccessor: (*vdiModel).checkSuccessor,
 		schema: schema.Schema{
 			Description: "A local file, such as an ISO, uploaded as a disk.",
 			Attributes: map[string]schema.Attribute{
