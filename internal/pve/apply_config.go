@@ -32,6 +32,9 @@ func (c configure) do(ctx context.Context, r *run) error {
 	if pveapi.Says(err, "still in use (snapshot?)") && c.edits[0].discard {
 		err = r.detachSnapshottedSeed(ctx, c.edits[0].key)
 	}
+	if pveapi.Says(err, "already exists") && r.reclaimNative(ctx, c.edits) {
+		return errLookAgain
+	}
 	if onlyBootDisksStay(err) {
 		err = nil
 	}

@@ -53,16 +53,34 @@ func (r *run) reclaimAfterDestroy(ctx context.Context, warnings []string) {
 	}
 }
 
+// reclaimNative frees a cloud-init volume that a rollback has left behind, whose fixed name
+// keeps the VM from getting another. It holds nothing but what Proxmox writes at each start.
+func (r *run) reclaimNative(ctx context.Context, edits []edit) (freed bool) {
+	for _, e := range edits {
+		storage, isNew := strings.CutSuffix(driveFormat.parse(e.to)["file"], ":cloudinit")
+		if !isNew || !IsDriveKey(e.key) {
+			continue
+		}
+		volumes, _ := r.lists.volumes(ctx, time.Now(), r.vm.Node, storage, pveapi.Params{"vmid": r.vm.id()}) // without them, the caller's error stands
+		for _, volume := range volumes {
+			if strings.Contains(volume, "vm-"+r.vm.id()+"-cloudinit") && !r.vm.refersTo(volume) {
+				freed = r.reclaim(ctx, volume)
+			}
+		}
+	}
+	return freed
+}
+
 // reclaim sends a deletion again only while it is sure that the last one did nothing.
-func (r *run) reclaim(ctx context.Context, volume string) {
+func (r *run) reclaim(ctx context.Context, volume string) (freed bool) {
 	for retry := (retrier{}); ; {
 		err := r.api.Run(ctx, http.MethodDelete, filePath(r.vm.Node, volume), nil)
 		if err == nil {
-			return
+			return true
 		}
 		if !pveapi.Busy(err) || retry.after(ctx, r.Engine, err) != nil {
 			r.warn("A volume may be left behind", "Proxmox could not free %s of %s. If it is still there, run `pvesm free %[1]s` on node %[3]s. (%[4]v)", volume, r.vm, r.vm.Node, r.Explain(err))
-			return
+			return false
 		}
 	}
 }
