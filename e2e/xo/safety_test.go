@@ -193,3 +193,13 @@ resource "xenorchestra_vdi" "v" {
 	s.config(resources).Apply()
 	s.config(strings.NewReplacer("eth1", "eht1", "image.raw", "typo.raw").Replace(resources)).PlanFails(`no interface "eht1"`, "typo.raw")
 }
+
+func TestACheckoutWithCRLFIsNoEdit(t *testing.T) {
+	s := newSite(t, options{})
+	const replacing = `cloud_init { on_change = "replace" }`
+	s.config(x("", replacing)).Apply()
+	s.lab.Writes()
+	s.config(x(document, `"\ufeff#cloud-config\r\nhostname: web1\r\n"`, "", replacing)).Apply()
+	s.wrote()
+	s.state(status, "done")
+}

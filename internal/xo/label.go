@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"firstboot/internal/cloudinit/userdata"
 )
 
 // labelPrefix and a token are the description of a drive that was read back before it was used.
@@ -29,7 +31,7 @@ func markerToken(marker string, c CloudInit) string {
 func rerunToken(o *Observed, c CloudInit) string {
 	sign := func(nonce string) string {
 		signature := hmac.New(sha256.New, []byte(c.Salt))
-		fmt.Fprintf(signature, "%q %q", nonce, c.Documents)
+		fmt.Fprintf(signature, "%q %q", nonce, userdata.CanonicalDocuments(c.Documents))
 		return fmt.Sprintf("%s%.5x", nonce, signature.Sum(nil))
 	}
 	for _, drive := range o.Seeds {

@@ -27,6 +27,9 @@ type document struct {
 	text     types.String
 }
 
+// canonical is the text by which edits are told.
+func (d document) canonical() string { return userdata.Canonical(d.text.ValueString()) }
+
 // documents is indexed by userdata.Kind.
 func (m *vmModel) documents() [4]document {
 	block := only(m.CloudInit)
@@ -72,7 +75,7 @@ func (m *vmModel) deliveredDocuments() seed.Documents {
 func (c *change) editedDocuments() (edited []userdata.Kind) {
 	prior := c.prior.documents()
 	for kind, d := range c.plan.documents() {
-		if d.text.IsUnknown() || d.text.ValueString() != prior[kind].text.ValueString() {
+		if d.text.IsUnknown() || d.canonical() != prior[kind].canonical() {
 			edited = append(edited, userdata.Kind(kind))
 		}
 	}

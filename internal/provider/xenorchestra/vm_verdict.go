@@ -29,7 +29,7 @@ func (m *vmModel) policy() verdict.Policy {
 func (m *vmModel) fingerprint() string {
 	hash := sha256.New()
 	for _, d := range m.documents() {
-		fmt.Fprintf(hash, "%q", d.text.ValueString())
+		fmt.Fprintf(hash, "%q", d.canonical())
 	}
 	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }
