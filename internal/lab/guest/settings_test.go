@@ -61,8 +61,15 @@ func (l *life) compose(userData string) seed.Documents {
 	return composed.Documents
 }
 
-// restart boots with a seed, and waits for cloud-init's end and the report.
+// restart boots with a seed, and waits for the report.
 func (l *life) restart(documents seed.Documents, summary string, texts ...string) {
+	l.Helper()
+	l.bootWith(documents)
+	l.awaitReport(summary, texts...)
+}
+
+// bootWith boots with a seed, and waits for cloud-init's end.
+func (l *life) bootWith(documents seed.Documents) {
 	l.Helper()
 	if l.vm != nil {
 		l.shutDown()
@@ -70,7 +77,6 @@ func (l *life) restart(documents seed.Documents, summary string, texts ...string
 	medium := guest.Drive{Bus: guest.Virtio, Index: 15, ReadOnly: true, Volume: l.raw(seed.Build(documents))}
 	l.vm = l.boot(append(l.drives, medium)...)
 	l.finished()
-	l.awaitReport(summary, texts...)
 }
 
 func (l *life) hasKeys(want ...string) {
@@ -147,8 +153,7 @@ func TestNewSettingsAndARerun(t *testing.T) {
 
 		if b.Kind() == guest.Model { // the first boot has shown that a real guest formats
 			s.InstanceID, s.Boothook = "four", nil
-			l.vm = b.boot(append(l.drives, guest.Drive{Bus: guest.Virtio, Index: 15, Volume: b.raw(seed.Build(l.compose(formattingUserData)))})...)
-			l.finished()
+			l.bootWith(l.compose(formattingUserData))
 			b.equal("an unguarded rerun keeps the filesystem", l.filesystems()[0] == before[0], false)
 		}
 	}, qemu.Debian13, qemu.Debian12)
@@ -166,7 +171,8 @@ func TestNewSettingsInAGuestWithoutARecord(t *testing.T) {
 		var err error
 		documents.VendorData, err = os.ReadFile("testdata/first-release-vendor-data")
 		b.check(err)
-		l.restart(documents, "state=finished module= failed= signs= lines=0")
+		l.bootWith(documents)
+		l.awaitPrinted("state=finished module= failed= signs= lines=0")
 		l.run("cp /etc/passwd /srv/passwd; grep -v ^ops: /srv/passwd > /etc/passwd")
 
 		s.Boothook, s.Amends, s.KeptUserData = reporter, true, "one"
