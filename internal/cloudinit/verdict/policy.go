@@ -170,7 +170,7 @@ func (p Policy) ask(ctx context.Context, s Subject, brief bool) Verdict {
 	}
 	switch {
 	case v.Status.Applied(), v.Status == Failed:
-	case r.Status == Failed && v.AtWork:
+	case r.Status == Failed && r.AtWork && v.AtWork:
 		return Verdict{Status: Failed, AtWork: true, Detail: "The first boot has overrun its timeout. " + v.Detail}
 	case r.Status == Failed, r.Status.Applied():
 		return recorded

@@ -97,6 +97,7 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 		"pending, and broken":                  {record: booted, agent: broken, want: verdict.Failed, severity: diag.Error},
 		"pending, and broken under warn":       {record: booted, agent: broken, mode: verdict.Warn, want: verdict.Failed, severity: diag.Warning},
 		"pending, with verification off":       {record: booted, mode: verdict.Off, want: verdict.Unverified},
+		"failed, and booting again":            {record: settled(verdict.Failed), agent: hanging, want: verdict.Failed, severity: diag.Error},
 		"pending, and hanging":                 {record: booted, agent: hanging, want: verdict.Failed, severity: diag.Error, within: timeout},
 		"pending, and silent for long":         {record: booted, agent: absentAgent, want: verdict.Unverified, severity: diag.Warning, within: 10 * time.Second},
 		"pending, and out of reach":            {record: booted, agent: outage, want: verdict.Pending, severity: diag.Error, within: timeout},
@@ -130,6 +131,9 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 				record, messages := verdict.Policy{Verify: test.mode}.Judge(t.Context(), subject)
 				if took := time.Since(began); record.Status != test.want || gravest(messages) != test.severity || took > test.within+time.Second {
 					t.Errorf("got %+v and %v after %s, want %s as %s", record, messages, took, test.want, test.severity)
+				}
+				if test.record == settled(verdict.Failed) && record.AtWork {
+					t.Errorf("a first boot that has ended is said to overrun: %s", record.Detail)
 				}
 			})
 		})
