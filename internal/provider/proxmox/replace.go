@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/diag"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve"
@@ -60,7 +61,7 @@ func (r request) replacements() (paths []tfresource.Path) {
 	}
 	if now, was := planned.Block("cloud_init"), prior.Block("cloud_init"); now.Text("on_change") == "replace" && was != nil {
 		for _, name := range []string{"user_data", "user_data_wo_version", "vendor_data", "meta_data", "network_config"} {
-			if now.IsUnknown(name) || now.Text(name) != was.Text(name) {
+			if now.IsUnknown(name) || userdata.Canonical(now.Text(name)) != userdata.Canonical(was.Text(name)) {
 				paths = append(paths, tfresource.Path{"cloud_init", 0, name})
 			}
 		}
