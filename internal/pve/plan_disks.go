@@ -162,7 +162,7 @@ func (p *planner) checkNotInPlaceOfData(slot string, want Drive) {
 // lowersSize tells a size that the user has lowered from one that the disk has outgrown.
 func (p *planner) lowersSize(slot string, have, want Drive) bool {
 	was, _ := p.VM.Record.recorded(have.Volume)
-	return have.compareSize(slot, want) > 0 && (p.Creating || want.Size < was.Size)
+	return have.compareSize(slot, want) > 0 && (p.Creating && !p.VM.Unfinished || want.Size < was.Size)
 }
 
 // LargerDisk is the code of the message that Outgrown gives.
