@@ -42,6 +42,7 @@ func TestNoEditSwapsInABlankDisk(t *testing.T) {
 		"detached by hand":       {byHand: []string{"delete", "scsi1"}, edits: []sizes{start}, holds: map[string]int{"scsi1": 1}},
 		"moved by hand":          {byHand: []string{"delete", "scsi1", "scsi7", "rbd:vm-100-disk-1"}, edits: []sizes{start}, refusal: "is now in scsi7"},
 		"detached, unrecorded":   {byHand: []string{"delete", "scsi1"}, forgets: true, edits: []sizes{start}, refusal: "qm set 100 --scsi1 rbd:vm-100-disk-1"},
+		"protected":              {byHand: []string{"protection", "1"}, edits: []sizes{{"virtio0": 10, "scsi1": 2, "scsi2": 2}}, refusal: "is protected"},
 		"two alike":              {edits: []sizes{{"scsi0": 10, "scsi3": 2, "scsi4": 2}}, refusal: "one slot at a time"},
 		"slot and a lower size":  {edits: []sizes{{"scsi0": 10, "scsi1": 2, "scsi3": 1}}, refusal: "cannot shrink"},
 		"restored smaller":       {edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi1": 1}}, refusal: "cannot shrink"},

@@ -69,6 +69,8 @@ func (p *planner) changeSlot(from, to string, want Drive) {
 	switch {
 	case p.drives[to].Kind != "":
 		p.refuse(to, "The slot is not free", "The disk in %s of %s cannot move to %s, which holds %s. Free that slot first.", from, p.VM, to, p.drives[to].Volume)
+	case !p.Creating && p.VM.config["protection"] == "1" && p.config["protection"] == "1":
+		p.refuse(to, "The VM is protected", "Protection forbids taking %s out of %s, even for another slot. Turn it off first.", from, p.VM)
 	case p.staysUp() && p.spec.NoRestart:
 		p.refuse(to, "The change needs a restart", "The disk in %s of %s cannot move to %s while it runs. Stop the VM, or set %s.", from, p.VM, to, diag.AllowRestart)
 	case p.lowersSize(to, have, want):
