@@ -212,7 +212,7 @@ func TestWhatReplacesAVM(t *testing.T) {
 		"linked":   {base, base.With(`full_clone = false`), "delete,create"},
 		"trigger":  {base, base.With(`force_recreate_on_change_of = "2"`), "delete,create"},
 		"efitype":  {base, base.Replacing("4m", "2m"), "delete,create"},
-		"image":    {base.With(image), base.With(strings.Replace(image, "debian-13", "other", 1)), "delete,create"},
+		"image":    {base.With(image), base.With(strings.Replace(image, "debian-13.qcow2", "other.raw", 1)), "delete,create"},
 		"template": {base.With(`template = true`), base.With(`template = false`), "delete,create"},
 		"new-tpm":  {base, base.With(`tpm_state { storage = local.storage }`), "update"},
 		"ssh-user": {base, base.With(`ssh_user = "ops"`), "update"},
@@ -223,7 +223,7 @@ func TestWhatReplacesAVM(t *testing.T) {
 		before, after = append(before, c.before.Named(name)), append(after, c.after.Named(name))
 	}
 	w := harness.StartProxmox(t, func(c *pvelab.Cluster) {
-		c.Files = append(c.Files, pvelab.File{Volume: "local:import/other.qcow2", Content: "image"})
+		c.Files = append(c.Files, pvelab.File{Volume: "local:import/other.raw", Content: "image"})
 	}).Workspace(harness.Tofu)
 	w.Resources(before...).Apply()
 	changes := w.Resources(after...).Plan().Changes()
