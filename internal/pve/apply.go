@@ -42,6 +42,8 @@ type run struct {
 	booted, started bool
 	// keepsMarker is set when the notes get a verdict, and the creation stays open.
 	keepsMarker bool
+	// awaitsRestart is set when a running guest gets new data, and may not be restarted for it.
+	awaitsRestart bool
 	// tookDown is set while the run owes the guest a start.
 	tookDown bool
 }
@@ -158,7 +160,7 @@ func (r *run) commitTo(plan Plan) {
 		r.result.Planned, r.result.RestartNeeded = plan.Notes, plan.RestartNeeded
 	}
 	r.spec.NoRestart = !slices.ContainsFunc(plan.Steps, func(step Step) bool { return step.Restarts })
-	r.delivery = plan.delivery
+	r.delivery, r.awaitsRestart = plan.delivery, plan.RestartNeeded && plan.mends
 	if plan.seed != nil && r.spec.CloudInit != nil {
 		// A guest that this run shuts down has booted all the same.
 		r.spec.CloudInit = new(*r.spec.CloudInit)

@@ -43,9 +43,9 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
-	// A seed that is only put back has been judged.
+	// A seed that is only put back keeps its verdict. One that had none starts over, since the guest may have booted without it.
 	record := &r.vm.Record
-	if old := record.Seed; old != nil && s.restores && record.Verdict.Seed == string(old.stamp()) {
+	if old := record.Seed; old != nil && s.restores && record.Verdict.Status != verdict.Pending && record.Verdict.Seed == string(old.stamp()) {
 		record.Verdict.Seed = string(s.record.Stamp)
 	}
 	record.Seed = &s.record

@@ -107,7 +107,7 @@ func (r *run) noteDelivery() {
 			Detail: "The seed was exchanged for one with the same instance id, so cloud-init does not apply it. Change instance-id in its meta-data."}
 	default:
 		before := *record
-		*record = verdict.Delivered(seed, !r.creating)
+		*record = verdict.Delivered(seed, !r.creating || r.awaitsRestart)
 		// Only other documents can mend a failure. Until the guest says otherwise, it stands.
 		if before.Status == verdict.Failed && !r.delivery.mends && !r.started {
 			record.Status, record.Detail = before.Status, before.Detail
