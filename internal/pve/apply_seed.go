@@ -31,6 +31,11 @@ type placeSeed struct {
 }
 
 func (s placeSeed) do(ctx context.Context, r *run) error {
+	former := r.vm.seed()
+	unrecorded := former.Stamp.isBuilt() && former.Generation == 0 && s.staged == nil && !r.creating
+	if unrecorded {
+		former.InstanceID, former.Generation = r.vm.presentInstance(r.spec.CloudInit), s.record.Generation-1
+	}
 	var err error
 	switch {
 	case s.staged != nil:
@@ -41,6 +46,10 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 		err = s.buildAndImport(ctx, r, &s.record)
 	}
 	if err != nil {
+		if unrecorded {
+			// The old seed may be gone by now, and its stamp was all that told the guest's instance.
+			r.vm.Record.Seed = &former
+		}
 		return err
 	}
 	// A seed that is only put back keeps its verdict. One that had none starts over, since the guest may have booted without it.

@@ -147,7 +147,8 @@ func (p *planner) checkSuccessor(before SeedRecord, next *SeedRecord) {
 		if next.UserDataOf = cmp.Or(before.UserDataOf, documents.keptBy); next.UserDataOf == "" && p.hasBootedWithSeed() && !composed.ForAnotherAgent {
 			next.UserDataOf = p.VM.presentInstance(documents)
 		}
-		if next.UserDataOf == "" {
+		// Proxmox's drive in the seed's place means a rollback, to a guest that never had this user-data.
+		if next.UserDataOf == "" || p.VM.findDrive(Drive.isNative) != "" && p.VM.findDrive(Drive.isOwnSeed) == "" {
 			p.refuse("cloud_init", "The write-only user-data cannot be kept", "The seed of %s must be built again, and its guest is not known to hold the user-data of version %s. "+
 				"Let it boot and be judged first; or raise user_data_wo_version, which delivers the present value.", p.VM, version)
 		}
