@@ -109,7 +109,7 @@ func (r *run) noteDelivery() {
 		before := *record
 		*record = verdict.Delivered(seed, !r.creating || r.awaitsRestart)
 		// Only other documents can mend a failure. Until the guest says otherwise, it stands.
-		if before.Status == verdict.Failed && !r.delivery.mends && !r.started {
+		if before.Status == verdict.Failed && (before.Seed == r.seedBefore || r.creating) && !r.delivery.mends && !r.started {
 			record.Status, record.Detail = before.Status, before.Detail
 		}
 	}
