@@ -45,7 +45,7 @@ func (c configure) do(ctx context.Context, r *run) error {
 		return err
 	}
 	if c.has("cipassword") {
-		r.vm.Record.Password = passwordFingerprint(r.spec)
+		r.vm.Record.Password, r.vm.passwordHash = passwordFingerprint(r.spec), ""
 		r.newPassword = r.vm.findDrive(Drive.isNative) != "" && r.vm.Fields("cicustom")["user"] == ""
 	}
 	for _, e := range c.edits {

@@ -48,12 +48,12 @@ func (r *Record) saltPassword() {
 	}
 }
 
-// hasPassword compares by the record, else by the stored hash. With neither, it cannot tell, and agrees.
+// hasPassword compares by the record, and by the stored hash if that was read. With neither, it cannot tell, and agrees.
 func (vm *VM) hasPassword(spec Spec) bool {
 	password, stored := spec.Options["cipassword"], vm.passwordHash
-	switch {
-	case vm.Record.Password != "":
-		return vm.Record.Password == unsaltedFingerprint(spec) || isSaltedFingerprint(vm.Record.Password, spec)
+	switch recorded := vm.Record.Password; {
+	case recorded != "" && recorded != unsaltedFingerprint(spec) && !isSaltedFingerprint(recorded, spec):
+		return false
 	case stored == "" || stored == maskedPassword || stored == password:
 		return true
 	}
@@ -74,9 +74,10 @@ func (r *run) recallPassword(ctx context.Context) error {
 	return nil
 }
 
-// readPassword fetches the stored hash, where no record says what was written.
+// readPassword fetches the stored hash, where no record says what was written, or a rollback may have undone that.
 func (e *Engine) readPassword(ctx context.Context, vm *VM, spec Spec) error {
-	if spec.Options["cipassword"] == "" || vm.config["cipassword"] == "" || vm.Record.Password != "" {
+	mayBeUndone := vm.config["parent"] != "" && spec.PasswordVersion == ""
+	if spec.Options["cipassword"] == "" || vm.config["cipassword"] == "" || vm.Record.Password != "" && !mayBeUndone {
 		return nil
 	}
 	// A seed's fingerprint covers the password, which saves the request.
