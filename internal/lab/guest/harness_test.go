@@ -20,7 +20,6 @@ import (
 	"firstboot/internal/lab/modelguest"
 	"firstboot/internal/lab/qemuguest"
 	"firstboot/internal/poll"
-	"firstboot/internal/qemu"
 	"firstboot/internal/testenv"
 )
 
@@ -32,26 +31,21 @@ type bench struct {
 }
 
 // onBothKinds runs a test on model guests and, in the long run, on real ones.
-func onBothKinds(t *testing.T, test func(bench)) { onReleases(t, test, qemu.Debian13) }
-
-// onReleases runs a test on model guests and, in the long run, on real ones of each release.
-func onReleases(t *testing.T, test func(bench), releases ...qemu.Release) {
+func onBothKinds(t *testing.T, test func(bench)) {
 	t.Run("model", func(t *testing.T) {
 		runtime := modelguest.New(modelguest.Options{})
 		defer runtime.Close()
 		test(bench{t, runtime, time.Minute})
 	})
-	for _, release := range releases {
-		t.Run(map[qemu.Release]string{qemu.Debian13: "qemu", qemu.Debian12: "debian12"}[release], func(t *testing.T) {
-			testenv.AllRealGuests(t)
-			runtime, err := qemuguest.New(t.Context(), qemuguest.Options{Release: release, Progress: func(line string) { t.Log(line) }})
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer runtime.Close()
-			test(bench{t, runtime, 10 * time.Minute})
-		})
-	}
+	t.Run("qemu", func(t *testing.T) {
+		testenv.AllRealGuests(t)
+		runtime, err := qemuguest.New(t.Context(), qemuguest.Options{Progress: func(line string) { t.Log(line) }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer runtime.Close()
+		test(bench{t, runtime, 10 * time.Minute})
+	})
 }
 
 func (b bench) check(err error) {

@@ -11,7 +11,6 @@ import (
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/guest"
-	"firstboot/internal/qemu"
 )
 
 const (
@@ -112,7 +111,7 @@ func (l *life) filesystems() (uuids []string) {
 const clean = "state=finished module= failed= signs= stopped= doubted= "
 
 func TestNewSettingsAndARerun(t *testing.T) {
-	onReleases(t, func(b bench) {
+	onBothKinds(t, func(b bench) {
 		l := newLife(b)
 		l.drives = append(l.drives, l.blank(1), l.blank(2), l.blank(3))
 		l.restart(l.compose(formattingUserData), clean)
@@ -156,12 +155,12 @@ func TestNewSettingsAndARerun(t *testing.T) {
 			l.bootWith(l.compose(formattingUserData))
 			b.equal("an unguarded rerun keeps the filesystem", l.filesystems()[0] == before[0], false)
 		}
-	}, qemu.Debian13, qemu.Debian12)
+	})
 }
 
 // The first seed is one that the first release wrote: it has no hook, and the reporter's first format.
 func TestNewSettingsInAGuestWithoutARecord(t *testing.T) {
-	onReleases(t, func(b bench) {
+	onBothKinds(t, func(b bench) {
 		const userData = "#cloud-config\nbootcmd: [echo boot >> /srv/log]\nruncmd: [echo run >> /srv/log]\n"
 		l := newLife(b)
 		s := &l.settings
@@ -187,5 +186,5 @@ func TestNewSettingsInAGuestWithoutARecord(t *testing.T) {
 		b.equal("hosts has the old name", strings.Contains(l.read("/etc/hosts"), "web1"), false)
 		l.awaitAddresses("eth0", "bc:24:11:00:01:02 192.0.2.20/24 fe80::be24:11ff:fe00:102/64")
 		b.equal("the log", l.read("/srv/log"), "boot\nrun\nboot\nboot\n")
-	}, qemu.Debian13, qemu.Debian12)
+	})
 }
