@@ -11,9 +11,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v4"
 
 	"firstboot/collection"
+	"firstboot/internal/pve"
 	"firstboot/internal/testenv"
 )
 
@@ -140,7 +142,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		for _, spelling := range spellings {
 			if got, err := taskOf(t, "name: a, "+spelling); err != nil {
 				t.Errorf("%s: %v", spelling, err)
-			} else if diff := cmp.Diff(want.spec, got.spec); diff != "" {
+			} else if diff := cmp.Diff(want.spec, got.spec, cmpopts.IgnoreUnexported(pve.CloudInit{}, pve.Spec{})); diff != "" {
 				t.Errorf("%s is not %s:\n%s", spelling, clean, diff)
 			}
 		}
