@@ -24,11 +24,32 @@ type replay struct {
 	// ours maps what the real server issued (task ids, tickets, digests, pids) to what the lab did.
 	ours map[string]string
 	held []func() // releases the tasks that the recording did not wait for
+	// differences say, by line, why a call differs. A call that agrees may not be listed.
+	differences map[int]string
+}
+
+func startReplay(t *testing.T, path string, edits ...func(*Cluster)) (*replay, []*recorded) {
+	lines := readTranscript(t, path)
+	return &replay{
+		lab: lines[0].Setup.start(t, edits...).with(nil), name: strings.TrimSuffix(filepath.Base(path), ".jsonl"),
+		ours: map[string]string{"<password>": replayPassword, "<token-secret>": replaySecret},
+	}, lines[1:]
+}
+
+// startTwoNodeReplay returns the lab of a recording from two nodes, and the lines to play.
+func startTwoNodeReplay(t *testing.T, name string, differences map[int]string, edits ...func(*Cluster)) (*replay, []*recorded) {
+	p, lines := startReplay(t, filepath.Join(testenv.Shared(t, "proxmox/two-nodes"), name+".jsonl"), edits...)
+	p.differences = differences
+	return p, lines
 }
 
 type tally struct {
 	sync.Mutex
 	agreed, scripted, differing, unserved int
+}
+
+func (c *tally) String() string {
+	return fmt.Sprintf("| %d | %d | %d | %d |", c.agreed, c.scripted, c.differing, c.unserved)
 }
 
 // TestReplay holds the lab to the calls that were recorded from real Proxmox code.
@@ -40,18 +61,15 @@ func TestReplay(t *testing.T) {
 			name := strings.TrimSuffix(filepath.Base(path), ".jsonl")
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				lines := readTranscript(t, path)
-				p := &replay{lab: lines[0].Setup.start(t).with(nil), name: name, ours: map[string]string{
-					"<password>": replayPassword, "<token-secret>": replaySecret,
-				}}
+				p, lines := startReplay(t, path)
 				p.restoreLeftovers()
-				for _, r := range inOrderOfArrival(name, lines[1:]) {
+				for _, r := range inOrderOfArrival(name, lines) {
 					p.play(r, counts)
 				}
 			})
 		}
 	})
-	summary := fmt.Sprintf("| %d | %d | %d | %d |", counts.agreed, counts.scripted, counts.differing, counts.unserved)
+	summary := counts.String()
 	t.Log("| agree | of which with the recorded guest's reply | differ | not served |")
 	t.Log(summary)
 	if !t.Failed() && counts.agreed > 900 { // and not when -run chose some transcripts
@@ -65,7 +83,7 @@ func (p *replay) play(r *recorded, counts *tally) {
 		return
 	}
 	at := line{p.name, r.line}
-	reason, scripted := exceptions[at], slices.Contains(guestDependent[p.name], r.line)
+	reason, scripted := exceptions[at]+p.differences[r.line], slices.Contains(guestDependent[p.name], r.line)
 	if scripted {
 		script := &p.runtime.(*scriptedRuntime).script
 		script.Store(r)
@@ -152,7 +170,7 @@ func (p *replay) finalStatus(a answer) any {
 	}
 	_ = p.waitForTask(a.upid())
 	var status any
-	check(p.t, json.Unmarshal(must(p.Do("GET", "/nodes/"+p.nodes[0].Name+"/tasks/"+a.upid()+"/status"))(p.t), &status))
+	check(p.t, json.Unmarshal(must(p.Do("GET", "/nodes/"+strings.Split(a.upid(), ":")[1]+"/tasks/"+a.upid()+"/status"))(p.t), &status))
 	return status
 }
 

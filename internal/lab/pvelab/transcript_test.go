@@ -52,6 +52,7 @@ type recorded struct {
 
 type setup struct {
 	Node  string
+	Nodes []string
 	Users []struct {
 		Userid string
 		Tokens []struct {
@@ -64,7 +65,7 @@ type setup struct {
 		Propagate          int
 	}
 	Roles    map[string]string
-	Storages []struct{ Storage, Type, Content, Path, Pool, Vgname string }
+	Storages []struct{ Storage, Type, Content, Path, Pool, Vgname, Nodes string }
 	VMs      map[string]object
 }
 
@@ -90,10 +91,20 @@ func (s *setup) cluster() Cluster {
 		Timing: Timing{Statistics: time.Hour, LockLimit: 300 * time.Millisecond, AgentLimit: 500 * time.Millisecond},
 		Users:  []User{{ID: rootUser, Tokens: []Token{{Name: "full", Secret: replaySecret}}}},
 	}
+	for _, name := range s.Nodes {
+		if name != s.Node {
+			c.Nodes = append(c.Nodes, Node{Name: name})
+		}
+	}
 	for _, st := range s.Storages {
 		c.Storages = append(c.Storages, Storage{
 			Name: st.Storage, Type: st.Type, Content: strings.Split(st.Content, ","), Path: cmp.Or(st.Path, st.Pool, st.Vgname),
+			Nodes: strings.Fields(strings.ReplaceAll(st.Nodes, ",", " ")),
 		})
+		// The lab has no btrfs, and no recorded call writes to one.
+		if st.Type == "btrfs" {
+			c.Storages[len(c.Storages)-1].Type = "dir"
+		}
 	}
 	for role, privileges := range s.Roles {
 		if !strings.HasPrefix(role, "PVE") && role != "Administrator" {
@@ -117,8 +128,12 @@ func (s *setup) cluster() Cluster {
 	return c
 }
 
-func (s *setup) start(t *testing.T) *lab {
-	l := startOn(t, s.cluster(), &scriptedRuntime{Runtime: modelguest.New(modelguest.Options{})})
+func (s *setup) start(t *testing.T, edits ...func(*Cluster)) *lab {
+	cluster := s.cluster()
+	for _, edit := range edits {
+		edit(&cluster)
+	}
+	l := startOn(t, cluster, &scriptedRuntime{Runtime: modelguest.New(modelguest.Options{})})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.asRoot(l.nodes[0])
