@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,7 +66,7 @@ func shared[T any](ctx context.Context, l *lists, since time.Time, path string, 
 // resource is a node, a guest or a storage in a listing.
 type resource struct {
 	Type, Node, Status, Pool string
-	Name                     pveapi.Text
+	Name, MaxCPU             pveapi.Text
 	VMID                     pveapi.Int
 	Uptime                   uptime
 	Template                 pveapi.Bool
@@ -171,4 +172,15 @@ func nodesOf(resources []resource) map[string]bool {
 		}
 	}
 	return nodes
+}
+
+// cpusOf maps each node to its number of CPUs, which is 0 for a caller without Sys.Audit on it.
+func cpusOf(resources []resource) map[string]int {
+	cpus := map[string]int{}
+	for _, r := range resources {
+		if r.Type == "node" {
+			cpus[r.Node], _ = strconv.Atoi(string(r.MaxCPU))
+		}
+	}
+	return cpus
 }
