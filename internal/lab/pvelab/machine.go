@@ -16,7 +16,9 @@ type process struct {
 	pid     int
 	started time.Time
 	state   string // running, paused or prelaunch
-	reboot  bool   // it is to be started again when it ends
+	// unplugged are drives that QEMU no longer has, whatever the configuration says.
+	unplugged map[string]bool
+	reboot    bool // it is to be started again when it ends
 }
 
 // withGuest acts on a running VM's guest, letting the cluster go on meanwhile.
@@ -56,7 +58,7 @@ func (c *call) start(v *vm) error {
 	if err != nil {
 		return err
 	}
-	p := &process{pid: c.newPID(), started: time.Now(), state: "running"}
+	p := &process{pid: c.newPID(), started: time.Now(), state: "running", unplugged: map[string]bool{}}
 	if err := c.unlocked(func() (err error) {
 		p.guest, err = c.runtime.Start(machine)
 		return err

@@ -226,15 +226,26 @@ func (c *call) plug(v *vm, d drive) error {
 	if err != nil {
 		return err
 	}
+	if v.running() {
+		delete(v.process.unplugged, d.key)
+	}
 	return c.withGuest(v, func(g guest.Guest) error { return g.Attach(attached) })
 }
 
 func (c *call) unplug(v *vm, key string) error {
+	p := v.process
+	if p != nil && p.unplugged[key] {
+		return nil
+	}
 	if order := v.config.bootOrder(); slices.Contains(order, key) || len(order) == 0 && v.config["bootdisk"] == key {
 		return refuse("can't unplug bootdisk '%s'", key)
 	}
 	if c.strikes(FailHotplug) {
 		return errStillBusy(key)
 	}
-	return c.withGuest(v, func(g guest.Guest) error { return g.Detach(guest.Bus(schema.Family(key)), schema.Index(key)) })
+	err := c.withGuest(v, func(g guest.Guest) error { return g.Detach(guest.Bus(schema.Family(key)), schema.Index(key)) })
+	if err == nil {
+		p.unplugged[key] = true
+	}
+	return err
 }

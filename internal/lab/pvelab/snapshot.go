@@ -161,6 +161,10 @@ func (c *call) rollBack() (any, error) {
 			return err
 		}
 		for _, vol := range volumes {
+			// A disk that has grown since is as small again as it was.
+			if saved := vol.snapshots[name]; saved != nil {
+				vol.size = min(vol.size, roundUp(saved.Size(), vol.storage.granule))
+			}
 			if err := c.copyContent(vol, vol.snapshots[name]); err != nil {
 				return err
 			}
@@ -178,6 +182,8 @@ func (c *call) restoreConfig(v *vm, saved config) {
 	before := v.config
 	v.config = maps.Clone(saved)
 	delete(v.config, "snaptime")
+	clear(v.pending)
+	clear(v.deletions)
 	v.config["description"] = before["description"]
 	for _, key := range before.family("unused") {
 		v.config[key] = before[key]
