@@ -1,0 +1,341 @@
+package sequences
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
+	"firstboot/internal/pve"
+	"firstboot/internal/pve/pveapi"
+)
+
+// outcome is what the user has seen of one run.
+type outcome struct {
+	// action is what the plan was: to create, update, replace or destroy.
+	action string
+	// deletes are the volumes that the plan listed as going.
+	deletes []string
+	notes   []diag.Message
+	// refused is set when the plan ended the run.
+	refused bool
+	steps   []pve.Step
+	// converged is set when every step was done, so that an error is the verdict's.
+	converged bool
+	status    verdict.Status
+	err       error
+
+	// struck says which fault has struck, if any.
+	struck string
+	killed bool
+	writes int
+}
+
+func (o outcome) kind() string {
+	var message diag.Message
+	switch {
+	case o.killed:
+		return o.action + ": killed"
+	case o.refused && errors.As(o.err, &message):
+		return o.action + ": refused: " + message.Summary
+	case o.converged:
+		return strings.TrimSpace(fmt.Sprintf("%s: converged %s", o.action, o.status))
+	}
+	return o.action + ": error"
+}
+
+func (o outcome) says(summary, detail string) bool {
+	return slices.ContainsFunc(o.notes, func(note diag.Message) bool {
+		return strings.Contains(note.Summary, summary) && strings.Contains(note.Detail, detail)
+	})
+}
+
+func (o outcome) String() string {
+	text := fmt.Sprint(o.kind(), " ", o.steps)
+	if o.struck != "" {
+		text += ", with " + o.struck
+	}
+	if len(o.deletes) > 0 {
+		text += fmt.Sprint("\n    lists: ", o.deletes)
+	}
+	lines := []string{text}
+	for _, note := range o.notes {
+		lines = append(lines, "says: "+note.Summary)
+	}
+	if o.err != nil && !o.killed {
+		lines = append(lines, "error: "+strings.ReplaceAll(o.err.Error(), "\n", " "))
+	}
+	return strings.Join(lines, "\n    ")
+}
+
+// tooSlow matches a step that outlasts a short task timeout, or the pause between two renewals of a short lease.
+var tooSlow = regexp.MustCompile("task timeout|checksum mismatch")
+
+// process is one run of a front door.
+type process struct {
+	*world
+	ctx     context.Context
+	url     string
+	options pve.Options
+	outcome
+}
+
+// run runs the front door once. Of a run that is killed, the lab and the journal get nothing more.
+func (w *world) run(f fault) outcome {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Minute)
+	defer cancel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	w.must(err)
+	lab, err := url.Parse(w.lab.URL())
+	w.must(err)
+	var journalAtKill string
+	var copyErr error
+	line := &wire{listener: listener, lab: lab, transport: w.transport, fault: f, onKill: func() {
+		journalAtKill = w.t.TempDir()
+		if copyErr = os.CopyFS(journalAtKill, os.DirFS(w.journal)); errors.Is(copyErr, fs.ErrNotExist) {
+			copyErr = nil
+		}
+		cancel()
+	}}
+	go line.serve()
+	w.lab.ClearLog()
+
+	p := &process{world: w, ctx: ctx, url: "http://" + listener.Addr().String(), options: pve.Options{JournalDir: w.journal}}
+	if w.stateless && f.mishap == killed && (w.halfMade || len(w.ours()) == 0) {
+		// This is also how long the next run waits for the lease of one that was killed.
+		p.options.TaskTimeout = 3 * time.Second
+	}
+	if w.stateless {
+		p.err = p.runTask()
+	} else {
+		p.err = p.planAndApply()
+	}
+	line.close()
+	w.must(copyErr)
+	p.struck, p.killed, p.writes = line.struck, journalAtKill != "", len(w.lab.Writes())
+	if p.options.TaskTimeout != 0 && p.struck == "" && tooSlow.MatchString(fmt.Sprint(p.err)) {
+		p.struck = "a slow machine"
+	}
+	if p.killed {
+		p.converged, p.refused, p.err, w.journal = false, false, errors.New("killed"), journalAtKill
+	}
+	if (w.chance(8) || p.killed && w.chance(3)) && !w.journalAloneKnows() {
+		w.journal = w.t.TempDir()
+		p.notes = append(p.notes, diag.Infof("(then the journal is lost)", ""))
+	}
+	return p.outcome
+}
+
+// journalAloneKnows reports a VM whose marker came off just before a kill kept it out of state.
+// Without the journal, nothing at all could tell it from a VM of the same name in someone else's state.
+func (w *world) journalAloneKnows() bool {
+	vm := w.only()
+	inState := w.state != nil && w.state.ref.Record.UUID != "" && strings.Contains(vm.Config["smbios1"], w.state.ref.Record.UUID)
+	return !w.stateless && vm.ID != 0 && !inState && !strings.Contains(vm.Config["description"], "marker")
+}
+
+// engine returns a new one, as each phase of a run has.
+func (p *process) engine() *pve.Engine {
+	token := p.lab.Token()
+	api, err := pveapi.New(pveapi.Config{URL: p.url, TokenID: token.TokenID, TokenSecret: token.Secret})
+	p.must(err)
+	return pve.New(api, p.options)
+}
+
+// heed shows a plan to the user.
+func (p *process) heed(plan pve.Plan, err error) error {
+	if err != nil {
+		return err
+	}
+	p.notes = append(p.notes, plan.Notes...)
+	p.deletes = append(p.deletes, plan.Deletes...)
+	err = diag.Refusal(plan.Notes)
+	p.refused = err != nil
+	return err
+}
+
+func (p *process) absorb(result pve.Result, err error) error {
+	p.steps, p.converged = append(p.steps, result.Steps...), result.Converged
+	if result.VM != nil {
+		p.status = result.VM.Verdict().Status
+	}
+	return err
+}
+
+// state is what Terraform keeps of the VM.
+type state struct {
+	ref      pve.Ref
+	template string
+	tainted  bool
+}
+
+// store passes the record through its stored form. A killed run stores nothing.
+func (p *process) store(vm *pve.VM, s state) {
+	if p.ctx.Err() != nil {
+		return
+	}
+	if p.state = nil; vm != nil {
+		record, err := pve.ParseRecord(vm.Record.Bytes())
+		p.must(err)
+		s.ref = pve.Ref{VMID: vm.VMID, Node: vm.Node, Record: record}
+		p.state = &s
+	}
+}
+
+// planAndApply calls the engine as Terraform makes the provider do.
+func (p *process) planAndApply() error {
+	spec, planner := p.spec(), p.engine()
+	var prior *pve.VM
+	if p.action = "refresh"; p.state != nil {
+		var err error
+		if prior, err = planner.Observe(p.ctx, p.state.ref); errors.Is(err, pve.ErrGone) {
+			prior = nil
+		} else if err != nil {
+			return err
+		} else {
+			planner.Track(prior)
+			planner.Glance(p.ctx, spec.FirstBoot.Policy, prior)
+		}
+	}
+	switch {
+	case p.config.absent && prior == nil:
+		p.action, p.converged = "destroy", true
+		p.store(nil, state{})
+		return nil
+	case p.config.absent:
+		return p.destroy(planner, prior)
+	case prior == nil:
+		p.action = "create"
+		if err := p.heed(planner.Preview(p.ctx, spec, nil)); err != nil {
+			return err
+		}
+	case p.state.tainted || p.state.template != p.config.template || spec.VMID != 0 && spec.VMID != prior.VMID:
+		p.action = "replace"
+		if err := p.heed(planner.PreviewReplacement(p.ctx, spec, pve.Replaced{Ref: prior.Ref, Tainted: p.state.tainted})); err != nil {
+			return err
+		}
+		if _, err := p.engine().Destroy(p.ctx, prior.Ref); err != nil {
+			return err
+		}
+	default:
+		p.action, spec.Source = "update", pve.Source{}
+		if err := p.heed(planner.Preview(p.ctx, spec, &prior.Ref)); err != nil {
+			return err
+		}
+		result, err := p.engine().Update(p.ctx, spec, prior.Ref)
+		if result.VM != nil {
+			p.store(result.VM, *p.state)
+		}
+		return p.absorb(result, err)
+	}
+	p.store(nil, state{})
+	result, err := p.engine().Create(p.ctx, spec)
+	p.store(result.VM, state{template: p.config.template, tainted: err != nil})
+	return p.absorb(result, err)
+}
+
+func (p *process) destroy(engine *pve.Engine, vm *pve.VM) error {
+	p.action = "destroy"
+	if err := p.heed(engine.PreviewDestroy(p.ctx, vm.Ref)); err != nil {
+		return err
+	}
+	if _, err := p.engine().Destroy(p.ctx, vm.Ref); err != nil {
+		return err
+	}
+	if p.stateless {
+		engine.Forget(vm)
+	}
+	p.store(nil, state{})
+	p.converged = true
+	return nil
+}
+
+// find looks for the VM as a task does: by its id, or else by its name.
+func (p *process) find(engine *pve.Engine, spec pve.Spec) (*pve.VM, error) {
+	ref := pve.Ref{VMID: spec.VMID, Node: p.config.node}
+	if ref.VMID == 0 {
+		seen, err := engine.Search(p.ctx, p.config.name, "", 0)
+		if err = errors.Join(err, errors.Join(slices.Collect(maps.Values(seen.Unseen))...)); err != nil || len(seen.Found) == 0 {
+			return nil, err
+		}
+		ref = seen.Found[0]
+	}
+	vm, err := engine.Examine(p.ctx, spec, ref)
+	if errors.Is(err, pve.ErrGone) {
+		return nil, nil
+	}
+	return vm, err
+}
+
+// runTask calls the engine as the Ansible module does, with update and migrate.
+func (p *process) runTask() error {
+	spec, engine := p.spec(), p.engine()
+	p.action = "find"
+	vm, err := p.find(engine, spec)
+	switch {
+	case err != nil:
+		return err
+	case p.config.absent && vm == nil:
+		p.action, p.converged = "destroy", true
+		return nil
+	case p.config.absent:
+		return p.destroy(engine, vm)
+	case vm == nil:
+		p.action = "create"
+		return p.absorb(engine.Create(p.ctx, spec))
+	case vm.Unfinished:
+		p.action = "complete"
+		return p.absorb(engine.Complete(p.ctx, spec, vm))
+	}
+	p.action = "update"
+	engine.Track(vm)
+	plan, err := engine.PlanFor(p.ctx, spec, vm)
+	if err := p.heed(plan, err); err != nil {
+		return err
+	}
+	result := pve.Result{VM: vm, Converged: true}
+	if len(plan.Steps) > 0 {
+		result, err = engine.Update(p.ctx, spec, vm.Ref)
+	}
+	if err = p.absorb(result, err); err != nil {
+		return err
+	}
+	if seen := *result.VM; !spec.NoRestart && seen.OwesRestart() {
+		if engine.Glance(p.ctx, spec.FirstBoot.Policy, &seen); seen.OwesRestart() && !seen.Verdict().AtWork {
+			result, err = engine.Perform(p.ctx, spec, seen.Ref, seen.Reboot(time.Minute))
+			result.Converged = result.Converged || result.Judged
+			return p.absorb(result, err)
+		}
+	}
+	if !result.Judged && (p.status == verdict.Failed || p.status == verdict.Pending && result.VM.Power == pve.Running) {
+		return p.absorb(engine.Verify(p.ctx, spec, result.VM))
+	}
+	return nil
+}
+
+// secondPlan is the plan of a run that follows at once.
+func (w *world) secondPlan() (pve.Plan, error) {
+	token := w.lab.Token()
+	api, err := pveapi.New(pveapi.Config{URL: w.lab.URL(), TokenID: token.TokenID, TokenSecret: token.Secret, Insecure: true})
+	w.must(err)
+	p, spec, engine := &process{world: w, ctx: w.t.Context()}, w.spec(), pve.New(api, pve.Options{})
+	if !w.stateless {
+		spec.Source = pve.Source{}
+		return engine.Preview(p.ctx, spec, &w.state.ref)
+	}
+	vm, err := p.find(engine, spec)
+	if vm == nil {
+		return pve.Plan{}, errors.Join(errors.New("the VM is not found"), err)
+	}
+	return engine.PlanFor(p.ctx, spec, vm)
+}
