@@ -184,7 +184,11 @@ func TestStateThatTelmateReallyWrote(t *testing.T) {
 	lab.ByHand("vm0", http.MethodPost, "/status/stop")
 	lab.ByHand("vm0", http.MethodPut, "/config", "smbios1", "uuid=00000000-0000-4000-8000-000000000001")
 	w.Write("terraform.tfstate", strings.ReplaceAll(telmateState(map[string]string{"proxmox_vm_qemu.vm0": string(sample.Attributes)}), "registry.example/telmate", "localhost/firstboot"))
-	lab.WritesNothing(func() { w.Destroy().Says("0 destroyed") })
+	lab.WritesNothing(func() {
+		w.PlanFails("FIRSTBOOT_ACCEPT_CLUSTER=lab:lab")
+		w.Env = append(w.Env, "FIRSTBOOT_ACCEPT_CLUSTER=lab:lab")
+		w.Destroy().Says("0 destroyed")
+	})
 }
 
 func TestImport(t *testing.T) {

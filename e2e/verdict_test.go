@@ -82,9 +82,6 @@ func eachChannel(t *testing.T, test func(s site, base harness.Resource)) {
 	t.Run("console", func(t *testing.T) { test(startSite(t, modelguest.Options{}), harness.BaseVM.With("agent = 0")) })
 }
 
-// failsOnARerun succeeds on a guest's first instance alone.
-const failsOnARerun = `"test ! -e /root/once", touch /root/once`
-
 func TestAHangFailsUntilItEnds(t *testing.T) {
 	eachChannel(t, func(s site, base harness.Resource) {
 		s.apply(runningCommands(base, "date"), "done")
@@ -125,9 +122,13 @@ func TestAFailureStaysRed(t *testing.T) {
 
 func TestANewNameWithARestartIsJudged(t *testing.T) {
 	s := startSite(t, modelguest.Options{})
-	vm := runningCommands(harness.BaseVM, failsOnARerun)
+	vm := runningCommands(harness.BaseVM, "date")
 	s.apply(vm, "done")
-	s.applyFails(vm.With(`name = "web2"`, "memory = 1024"), "`test` at runcmd entry 1")
+	s.apply(vm.With(`name = "web2"`, "memory = 1024"), "done").Says(`first_boot_status = "done" -> (known after apply)`)
+	expect(t, "the host name", s.GuestFile("web2", "/etc/hostname"), "web2")
+
+	s.ByHand("web2", http.MethodPost, "/agent/file-write", "file", "/etc/cloud/cloud-init.disabled", "content", "x")
+	s.applyFails(vm.With(`name = "web3"`, "memory = 2048"), "First boot failed")
 }
 
 func TestASeedThatAwaitsARestartIsPending(t *testing.T) {

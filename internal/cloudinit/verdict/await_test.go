@@ -125,7 +125,9 @@ func TestChannelsTogether(t *testing.T) {
 			verdict.Watch{Console: liveConsole(strings.Replace(line("report state=finished module= failed= signs=error lines=0 id="+ourID), "error", "", 1), failure)},
 			commandFailed, 20 * second},
 		"a line of a later version": {
-			verdict.Watch{Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, failed("did not read its seed"), timeout},
+			verdict.Watch{Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, unverified("A newer firstboot"), 10 * second},
+		"the same, typed at a guest whose reports are sealed": {
+			verdict.Watch{Seal: "1234567", Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, failed("did not read its seed"), timeout},
 		"a reader that joins in mid-report": {
 			verdict.Watch{Console: timedConsole(second, failureTail, failure)}, commandFailed, 2 * second},
 		"a report that is never whole": {
