@@ -151,7 +151,9 @@ func (p *planner) checkNotInPlaceOfData(slot string, want Drive) {
 		if !surveyed || !mayHoldData(size) || findSlot(p.drives, isIt) != "" || findSlot(p.spec.Drives, isIt) != "" {
 			continue
 		}
-		if _, known := p.VM.Record.recorded(volume); known || storageOf(volume) != want.Storage || (want.Size != 0 && size >= want.Size+allocationUnit) {
+		// A rollback detaches declared disks, whatever has become of their storage and size since.
+		unlike := storageOf(volume) != want.Storage || (want.Size != 0 && size >= want.Size+allocationUnit)
+		if _, known := p.VM.Record.recorded(volume); known || unlike && p.VM.config["parent"] == "" {
 			p.warn(slot, "A new disk is added beside a detached one", "%s of %s is a new disk. %s stays detached, as %s.", slot, p.VM, volume, key)
 			continue
 		}
