@@ -52,9 +52,10 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 		}
 		return err
 	}
-	// A seed that is only put back keeps its verdict. One that had none starts over, since the guest may have booted without it.
+	// A seed that is only put back keeps its verdict, unless the guest may have booted without it, or been rolled back.
 	record := &r.vm.Record
-	if old := record.Seed; old != nil && s.restores && record.Verdict.Status != verdict.Pending && record.Verdict.Seed == string(old.stamp()) {
+	stands := record.Verdict.Status != verdict.Pending && r.vm.config["parent"] == ""
+	if old := record.Seed; old != nil && s.restores && stands && record.Verdict.Seed == string(old.stamp()) {
 		record.Verdict.Seed = string(s.record.Stamp)
 	}
 	record.Seed = &s.record
