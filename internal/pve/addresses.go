@@ -144,6 +144,9 @@ func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience ti
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	if status := r.vm.Record.Verdict.Status; status == verdict.Done || status == verdict.Degraded {
+		agent.expected.Store(true)
+	}
 	var onlyIPv6Since time.Time
 	err := poll.Until(ctx, func() (bool, error) {
 		found, err := agent.addresses(ctx, r.vm, plan, want)

@@ -22,13 +22,19 @@ type guestAgent struct {
 	node atomic.Pointer[string]
 	// answering is set while the agent is known to be there; answered, once it has been.
 	answering, answered atomic.Bool
+	// expected is set when the guest is far enough along that the next call should find an agent.
+	expected atomic.Bool
 	// connections and refusals count the attempts at the serial console, which come one at a time.
 	connections, refusals int
 }
 
+// usualBoot is the time within which most guests have started their agent.
+const usualBoot = time.Minute
+
 func (e *Engine) agentOf(vm *VM) *guestAgent {
 	agent := &guestAgent{Engine: e, vmid: vm.VMID}
 	agent.node.Store(new(vm.Node))
+	agent.expected.Store(time.Since(vm.poweredOn) > usualBoot)
 	return agent
 }
 
@@ -37,7 +43,7 @@ func (vm *VM) hasAgent() bool { return fieldsOf("agent", vm.running("agent"))["e
 func (a *guestAgent) get(ctx context.Context, command string, params pveapi.Params, out any) error {
 	node := *a.node.Load()
 	if !a.answering.Load() {
-		leave, err := a.probes.Enter(ctx, node)
+		leave, err := a.probes.enter(ctx, node, a.expected.Swap(false))
 		if err != nil {
 			return err
 		}

@@ -20,9 +20,6 @@ const (
 	defaultTaskTimeout = 20 * time.Minute
 	// cleanupTimeout bounds the tidying that follows an error or a cancellation.
 	cleanupTimeout = 30 * time.Second
-	// A call to an agent that is not there holds one of a node's three workers
-	// for three seconds, so one worker is always left for other requests.
-	probesPerNode = 2
 )
 
 // Options tune an Engine.
@@ -44,7 +41,7 @@ type Engine struct {
 	log         *slog.Logger
 	taskTimeout time.Duration
 	parallel    *semaphore.Weighted
-	probes      *pveapi.Gates
+	probes      *probes
 	// exclusive serialises work on one shared thing: an image to download, an HA rule.
 	exclusive *pveapi.Gates
 	claims    claims
@@ -63,7 +60,7 @@ func New(api *pveapi.Client, options Options) *Engine {
 		journal:     journal.New(options.JournalDir),
 		log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		taskTimeout: cmp.Or(options.TaskTimeout, defaultTaskTimeout),
-		probes:      pveapi.NewGates(probesPerNode),
+		probes:      newProbes(api.URL()),
 		exclusive:   pveapi.NewGates(1),
 	}
 	if options.Parallel > 0 {
