@@ -181,6 +181,19 @@ func TestTheIDNowBelongsToAnotherVM(t *testing.T) { // C23
 	expectOnly(t, lab, "db1")
 }
 
+// failedTasks counts the tasks that ended with a phrase.
+func failedTasks(t *testing.T, lab *harness.Proxmox, phrase string) (count int) {
+	t.Helper()
+	for _, node := range []string{"n1", "n2"} {
+		tasks, err := lab.Do("GET", "/nodes/"+node+"/tasks", "errors", "1", "limit", "100000")
+		if err != nil {
+			t.Fatal(err)
+		}
+		count += strings.Count(string(tasks), phrase)
+	}
+	return count
+}
+
 // TestSoak has 12 VMs in `make test`, and 200 in `make test-soak`.
 func TestSoak(t *testing.T) {
 	t.Parallel()
@@ -188,7 +201,11 @@ func TestSoak(t *testing.T) {
 	if err != nil {
 		total = 12
 	}
-	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.FaultSeed = 1 })
+	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+		// With no image to keep it, import/ vanishes whenever no seed is in it.
+		c.FaultSeed, c.Files = 1, nil
+		c.Timing.Upload, c.Timing.Import, c.Timing.Start = 200*time.Millisecond, 50*time.Millisecond, 200*time.Millisecond
+	})
 	// Five in a hundred of all calls lose their connection; writes also meet Proxmox's own refusals.
 	for _, kind := range []pvelab.FaultKind{pvelab.DropBefore, pvelab.DropAfter, pvelab.TimeoutBefore, pvelab.TimeoutAfter, pvelab.NoConnection} {
 		inject(t, lab, pvelab.Fault{Kind: kind, Probability: 0.01})
@@ -196,10 +213,10 @@ func TestSoak(t *testing.T) {
 	for _, kind := range []pvelab.FaultKind{pvelab.VMLock, pvelab.StorageLock, pvelab.NoWorker, pvelab.NoQuorum} {
 		inject(t, lab, pvelab.Fault{Kind: kind, Probability: 0.0125})
 	}
-	patient := harness.BaseVM.With("agent_timeout = 900")
+	vm := inline(harness.BaseVM.Without("target_node").With("agent_timeout = 900", `target_node = "n${count.index % 2 + 1}"`), "runcmd: [[touch, /srv/ok]]")
 	workspaces := []*harness.Workspace{
-		lab.Workspace(harness.Tofu).Resources(fleet(patient, "native", total/2)),
-		lab.Workspace(harness.Terraform).Resources(fleet(inline(patient, "runcmd: [[touch, /srv/ok]]"), "seeded", total/2)),
+		lab.Workspace(harness.Tofu).Resources(fleet(vm, "web", total/2)),
+		lab.Workspace(harness.Terraform).Resources(fleet(vm, "db", total/2)),
 	}
 	together := func(args ...string) {
 		first, second := workspaces[0].Start(args...), workspaces[1].Start(args...)
@@ -207,12 +224,19 @@ func TestSoak(t *testing.T) {
 		second.Wait().Succeeds()
 	}
 	together("apply", "-auto-approve")
-	expectOnly(t, lab, append(numbered("native", total/2), numbered("seeded", total/2)...)...)
+	expectOnly(t, lab, append(numbered("web", total/2), numbered("db", total/2)...)...)
 	for _, w := range workspaces {
 		expectAllDone(t, w, total/2)
 		w.PlanIsEmpty()
 	}
 	together("destroy", "-auto-approve")
+	expectOnly(t, lab)
+
+	// These are destroyed while their disks are still watched, which lasts for 14 starts.
+	lab.SetTiming(pvelab.Timing{Start: time.Duration(500+10*total) * time.Millisecond})
+	inject(t, lab, pvelab.Fault{Kind: pvelab.FailTask, Path: "/status/start$", Message: "start failed: QEMU exited with code 1"})
+	workspaces[0].Resources(fleet(vm, "web", 2+total/25)).ApplyFails("QEMU exited")
+	workspaces[0].Destroy()
 	expectOnly(t, lab)
 
 	struck := 0
@@ -221,6 +245,7 @@ func TestSoak(t *testing.T) {
 			struck++
 		}
 	}
+	t.Logf("%d uploads found their directory gone, and %d deletions met a watcher", failedTasks(t, lab, "import failed"), failedTasks(t, lab, "watchers"))
 	if t.Logf("%d of %d logged requests drew a fault", struck, len(lab.Requests())); struck == 0 {
 		t.Error("no fault struck")
 	}

@@ -2,6 +2,7 @@ package pve
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,7 +12,8 @@ import (
 )
 
 // Proxmox carries on when it cannot free a volume, as happens when its storage's
-// lock is busy, and the volume then belongs to nothing. These functions free it after all.
+// lock is busy or an RBD image is watched, and the volume then belongs to nothing.
+// These functions free it after all.
 
 // reclaimDropped looks for the volumes that the VM had before a step, and has no more.
 func (r *run) reclaimDropped(ctx context.Context, before *VM) {
@@ -38,6 +40,45 @@ func (vm *VM) refersTo(volume string) bool {
 	return slices.ContainsFunc(sortedKeys(vm.config, vm.live), func(key string) bool {
 		return driveFormat.parse(vm.config[key])["file"] == volume || driveFormat.parse(vm.live[key])["file"] == volume
 	})
+}
+
+// outwaitWatchers comes just before a VM's deletion. A QEMU that exited on an error leaves its
+// RBD images watched for a while, and the deletion would leave them behind. So they go first, as
+// drives of the VM: that fails aloud, outlasts a kill, and needs no right to free any volume.
+func (r *run) outwaitWatchers(ctx context.Context) error {
+	// Whatever fails here is left to the deletion, and to reclaimAfterDestroy.
+	wasRunning := slices.ContainsFunc(r.result.Steps, func(step Step) bool { return step.action == stop{} })
+	if wasRunning || r.vm.Template {
+		return nil
+	}
+	if crashed, _ := r.api.LastStartCrashed(ctx, r.vm.Node, r.vm.VMID); !crashed {
+		return nil
+	}
+	rights, _ := r.lists.rights(ctx, recently(), "/vms/"+r.vm.id())
+	cluster, err := r.Survey(ctx)
+	if err != nil || !rights["VM.Allocate"] {
+		return context.Cause(ctx)
+	}
+	err = r.persist(ctx, func() error {
+		if err := r.lookAgain(ctx); err != nil || r.vm.Power != Stopped {
+			return err
+		}
+		var slots []string
+		for _, volume := range r.vm.volumes(nil) {
+			if !volume.Foreign && cluster.Storages[storageOf(volume.ID)].Type == "rbd" {
+				slots = append(slots, volume.Key)
+			}
+		}
+		if len(slots) == 0 {
+			return nil
+		}
+		_, err := r.task(ctx, http.MethodPost, r.vm.path("config"), pveapi.Params{"delete": strings.Join(slots, ","), "force": "1", "digest": r.vm.digest})
+		return err
+	})
+	if errors.Is(err, ErrGone) {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 // reclaimAfterDestroy trusts Proxmox's warnings alone: the VM's id, and with it
@@ -78,7 +119,7 @@ func (r *run) reclaim(ctx context.Context, volume string) (freed bool) {
 		if err == nil {
 			return true
 		}
-		if !pveapi.Busy(err) || retry.after(ctx, r.Engine, err) != nil {
+		if (!pveapi.Busy(err) && !pveapi.Watched(err)) || retry.after(ctx, r.Engine, err) != nil {
 			r.warn("A volume may be left behind", "Proxmox could not free %s of %s. If it is still there, run `pvesm free %[1]s` on node %[3]s. (%[4]v)", volume, r.vm, r.vm.Node, r.Explain(err))
 			return false
 		}

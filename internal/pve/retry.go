@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,8 +10,14 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// maxLostReplies bounds the retries of one step after faults of the connection.
-const maxLostReplies = 8
+const (
+	// maxLostReplies bounds the retries of one step after faults of the connection.
+	maxLostReplies = 8
+	// maxVanishings is generous, since each one means that another upload has come and gone.
+	maxVanishings = 30
+	// Ceph forgets a dead client after 30 seconds. One that stays for much longer is alive.
+	watcherLimit = 2 * time.Minute
+)
 
 // retrier decides whether a failed request is worth another look.
 type retrier struct {
@@ -19,6 +26,9 @@ type retrier struct {
 	lost    int
 	// outage is when a proxy first failed in Proxmox's place.
 	outage time.Time
+	// watched is when an image was first found open.
+	watched    time.Time
+	vanishings int
 }
 
 // after returns nil, following a pause, when the caller should look and try again.
@@ -39,6 +49,14 @@ func (t *retrier) after(ctx context.Context, e *Engine, err error) error {
 		}
 	case pveapi.Unanswered(err) || pveapi.NoSuchVM(err):
 		if t.lost++; t.lost > maxLostReplies {
+			return err
+		}
+	case pveapi.DirectoryVanished(err):
+		if t.vanishings++; t.vanishings > maxVanishings {
+			return err
+		}
+	case pveapi.Watched(err):
+		if t.watched = cmp.Or(t.watched, time.Now()); time.Since(t.watched) > watcherLimit {
 			return err
 		}
 	case !pveapi.Busy(err) || time.Since(t.since) > e.taskTimeout:

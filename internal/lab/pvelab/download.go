@@ -30,7 +30,7 @@ func (c *call) downloadFile() (any, error) {
 	); err != nil {
 		return nil, err
 	}
-	return c.fork("download", path.Base(name.name), func(c *call) error { return c.download(name) })
+	return c.forkToWrite("download", path.Base(name.name), name.directoryOn(c.node), func(c *call) error { return c.download(name) })
 }
 
 func (c *call) download(name volumeName) error {
@@ -48,11 +48,18 @@ func (c *call) download(name volumeName) error {
 		c.logf("calculating checksum of existing file...OK, got correct file already, no need to download")
 		return nil
 	}
+	if err := c.work(c.timing.Upload / 2); err != nil {
+		return err
+	}
+	if !c.task.destination.open() {
+		c.logf("%s.tmp_dwnl.%d: No such file or directory", name.path(), c.task.pid)
+		return refuse("download failed: exit code 1")
+	}
 	file, err := c.fetch()
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.work(c.timing.Upload), c.verifyChecksum(file.open)); err != nil {
+	if err := cmp.Or(c.sleep(c.timing.Upload/2), c.verifyChecksum(file.open)); err != nil {
 		return err
 	}
 	if err := c.unlocked(func() (err error) {

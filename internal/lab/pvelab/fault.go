@@ -15,7 +15,7 @@ type Fault struct {
 	Skip        int           `yaml:"skip"`        // matching calls that pass first
 	Times       int           `yaml:"times"`       // how often it strikes; 0: without end
 	Probability float64       `yaml:"probability"` // of striking a matching call; 0: certain
-	Message     string        `yaml:"message"`     // for FailCall and FailTask
+	Message     string        `yaml:"message"`     // for FailCall and FailTask, which logs all lines but the last
 	Delay       time.Duration `yaml:"delay"`       // for Slow
 }
 

@@ -307,8 +307,12 @@ func (c *call) deleteVolume() (any, error) {
 		if err := cmp.Or(name.storage.usableOn(c.node), c.work(c.timing.OtherTasks)); err != nil {
 			return err
 		}
+		existed := name.on(c.node) != nil
 		if err := c.free(volid); err != nil {
 			return err
+		}
+		if existed {
+			c.removeIfEmpty(name.directoryOn(c.node))
 		}
 		c.logf("Removed volume '%s'", volid)
 		return nil

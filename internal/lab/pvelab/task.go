@@ -23,6 +23,8 @@ type task struct {
 	held, waiting        bool   // it is to stay at its slow step, and has got there
 	stop                 context.CancelFunc
 	undo                 func() // called if it fails
+	destination          *destination
+	watched              []*volume // by the QEMU that it started in vain
 }
 
 func (t *task) done() bool { return t.exit != "" }
@@ -49,7 +51,9 @@ func (c *call) fork(kind, id string, work func(*call) error) (string, error) {
 	c.background(func() {
 		defer t.stop()
 		if worker.strikes(FailTask) {
-			worker.finish(refuse("%s", worker.fault.Message))
+			lines := strings.Split(strings.TrimSpace(worker.fault.Message), "\n")
+			t.log = append(t.log, lines[:len(lines)-1]...)
+			worker.finish(refuse("%s", lines[len(lines)-1]))
 			return
 		}
 		worker.finish(work(&worker))
@@ -84,6 +88,7 @@ func (c *call) finish(err error) {
 	case err != nil:
 		t.exit = strings.Join(strings.FieldsFunc(err.Error(), func(r rune) bool { return r == '\n' }), " ")
 		c.logf("TASK ERROR: %s", t.exit)
+		c.leaveWatchers()
 		if t.undo != nil {
 			t.undo()
 		}

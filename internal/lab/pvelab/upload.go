@@ -118,10 +118,13 @@ func (c *call) uploadFile() (any, error) {
 	); err != nil {
 		return nil, err
 	}
-	return c.fork("imgcopy", "", func(c *call) error {
+	return c.forkToWrite("imgcopy", "", name.directoryOn(target), func(c *call) error {
 		temporary := "/var/tmp/pveupload-" + hex.EncodeToString(randomBytes(16))
 		c.logf("starting file import from: %s", temporary)
 		if err := cmp.Or(c.work(c.timing.Upload), c.verifyChecksum(c.upload.open)); err != nil {
+			return err
+		}
+		if err := c.openCopy(target, name, temporary); err != nil {
 			return err
 		}
 		if err := c.storeFile(target, name, c.upload.size, c.upload.open); err != nil {
@@ -133,6 +136,18 @@ func (c *call) uploadFile() (any, error) {
 		c.logf("finished file import successfully")
 		return nil
 	})
+}
+
+// openCopy fails as cp does, or scp for another node, when the directory has gone.
+func (c *call) openCopy(target *node, name volumeName, temporary string) error {
+	switch {
+	case c.task.destination.open():
+		return nil
+	case target == c.node:
+		return refuse("import failed: cp: cannot create regular file '%s': No such file or directory", name.path())
+	}
+	c.logf(`/usr/bin/scp: dest open "%s": No such file or directory`, name.path())
+	return refuse("import failed: /usr/bin/scp: failed to upload file %s to %s", temporary, name.path())
 }
 
 func errUnreadable(file, format string, cause error) error {

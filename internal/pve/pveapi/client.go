@@ -45,6 +45,7 @@ type Client struct {
 	// to connect is a wrong address rather than a passing fault.
 	answered      atomic.Bool
 	writes, polls *Gates
+	guard         atomic.Pointer[func(context.Context) error]
 }
 
 // Params are the parameters of a request.
@@ -80,6 +81,9 @@ func New(config Config) (*Client, error) {
 	}, nil
 }
 
+// GuardWrites has check called ahead of each write, until it has once passed.
+func (c *Client) GuardWrites(check func(context.Context) error) { c.guard.Store(&check) }
+
 // URL is the address of the API.
 func (c *Client) URL() string { return c.base }
 
@@ -107,7 +111,7 @@ func (c *Client) Get(ctx context.Context, path string, params Params, out any) e
 		}
 		// Each try at a dead node, or at one that hangs, costs many seconds.
 		costly := HasStatus(err, StatusNoConnection) || errors.Is(err, context.DeadlineExceeded)
-		if !Unanswered(err) || attempt == readAttempts || (costly && attempt >= 3) || backoff.Pause(ctx) != nil {
+		if (!Unanswered(err) && !listingStumbled(path, err)) || attempt == readAttempts || (costly && attempt >= 3) || backoff.Pause(ctx) != nil {
 			return err
 		}
 		backoff.Min = min(2*backoff.Min, backoff.Max)
@@ -143,6 +147,12 @@ type request struct {
 }
 
 func (c *Client) sendSignedIn(ctx context.Context, req request, out any) error {
+	if check := c.guard.Load(); check != nil && req.method != http.MethodGet && !strings.HasSuffix(req.path, "/termproxy") {
+		if err := (*check)(ctx); err != nil {
+			return err
+		}
+		c.guard.Store(nil)
+	}
 	for renewed := false; ; renewed = true {
 		credentials, err := c.session.credentials(ctx, c)
 		if err != nil {

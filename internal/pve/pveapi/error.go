@@ -121,6 +121,29 @@ func Busy(err error) bool {
 		(Says(err, "VM is locked") && !Says(err, "(suspended)"))
 }
 
+// DirectoryVanished reports an upload or a download that found its directory gone:
+// Proxmox removes one with its last file, whoever is about to write there.
+func DirectoryVanished(err error) bool {
+	const missing = "No such file or directory"
+	failure, ok := errors.AsType[*TaskError](err)
+	if !ok {
+		return Says(err, "mkdir failed", "failed to create content directory") && Says(err, missing, "File exists")
+	}
+	// Only the log has the reason of scp and of wget, and it may not have been readable.
+	unexplained := len(failure.Log) == 0 && (Says(err, "scp: failed to upload file") || failure.Exit == "download failed: exit code 1")
+	return slices.Contains([]string{"imgcopy", "download"}, failure.UPID.Type()) && (Says(err, missing) || unexplained)
+}
+
+// Watched reports an RBD image that cannot be deleted, because Ceph believes that a client has it open.
+func Watched(err error) bool { return Says(err, "image still has watchers") }
+
+// listingStumbled reports a storage's listing that may have met another task's
+// work. Its words are those of whichever tool failed, so the lasting refusals are named instead.
+func listingStumbled(path string, err error) bool {
+	return strings.HasSuffix(path, "/content") && HasStatus(err, http.StatusInternalServerError) &&
+		!Says(err, "' does not exist", "is disabled", "is not available on node", "is not online", "unable to activate", "hostname lookup")
+}
+
 // NoSuchVM reports that the node which was asked does not have the VM.
 func NoSuchVM(err error) bool {
 	return Says(err, ".conf' does not exist", "unable to find configuration file")

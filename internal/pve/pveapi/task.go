@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -89,12 +88,9 @@ func (c *Client) Wait(ctx context.Context, upid UPID) (warnings []string, err er
 	case exit == "OK":
 		return nil, nil
 	case strings.HasPrefix(exit, "WARNINGS"):
-		return c.logLines(ctx, upid, "WARN:"), nil
+		return warningsIn(c.taskLog(ctx, upid)), nil
 	}
-	// A failed migration or start gives its reason in the log alone.
-	reasons := slices.DeleteFunc(c.logLines(ctx, upid, "ERROR", "can't", "kvm:", "qemu-img:"),
-		func(line string) bool { return strings.Contains(line, exit) })
-	return nil, &TaskError{UPID: upid, Exit: exit, Log: reasons}
+	return nil, &TaskError{UPID: upid, Exit: exit, Log: reasonsIn(c.taskLog(ctx, upid), exit)}
 }
 
 func (c *Client) awaitExit(ctx context.Context, upid UPID) (string, error) {
@@ -123,22 +119,6 @@ func (c *Client) awaitExit(ctx context.Context, upid UPID) (string, error) {
 	}
 }
 
-// logLines returns the last few lines of a task's log that hold one of the marks.
-func (c *Client) logLines(ctx context.Context, upid UPID, marks ...string) []string {
-	var log []struct {
-		Line string `json:"t"`
-	}
-	// The log is a courtesy: the task's outcome stands without it.
-	_ = c.Get(ctx, Path("nodes", upid.Node(), "tasks", upid, "log"), Params{"limit": "0"}, &log)
-	var lines []string
-	for _, entry := range log {
-		if slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(entry.Line, mark) }) {
-			lines = append(lines, entry.Line)
-		}
-	}
-	return lines[max(0, len(lines)-5):]
-}
-
 // ActiveTasks lists the caller's running tasks on a node that are about one VM, or with 0 about any.
 func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID, error) {
 	var tasks []struct {
@@ -161,10 +141,26 @@ func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID
 
 // LastTask finds the newest task of a type about a VM, such as one whose reply was lost.
 func (c *Client) LastTask(ctx context.Context, node string, vmid int, kind string) (UPID, error) {
-	var tasks []struct{ UPID UPID }
+	task, err := c.lastTask(ctx, node, vmid, kind)
+	return task.UPID, err
+}
+
+// LastStartCrashed reports whether the VM's newest start ended with QEMU's exit on an error.
+func (c *Client) LastStartCrashed(ctx context.Context, node string, vmid int) (bool, error) {
+	task, err := c.lastTask(ctx, node, vmid, "qmstart")
+	return strings.Contains(task.Status, "start failed"), err
+}
+
+type listedTask struct {
+	UPID   UPID
+	Status string
+}
+
+func (c *Client) lastTask(ctx context.Context, node string, vmid int, kind string) (listedTask, error) {
+	var tasks []listedTask
 	err := c.Get(ctx, Path("nodes", node, "tasks"), Params{"source": "all", "vmid": fmt.Sprint(vmid), "typefilter": kind, "limit": "1"}, &tasks)
 	if len(tasks) == 0 {
-		return "", err
+		return listedTask{}, err
 	}
-	return tasks[0].UPID, nil
+	return tasks[0], nil
 }
