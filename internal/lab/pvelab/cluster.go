@@ -40,6 +40,9 @@ type Node struct {
 	Down    bool          `yaml:"down"`
 	Delay   time.Duration `yaml:"delay"`   // added to every call that the node answers
 	Workers int           `yaml:"workers"` // privileged calls that it runs at once; default: 3
+	CPUs    int           `yaml:"cpus"`    // default: 64
+	// Portless are the bridges without a physical port, on which a NIC cannot have a VLAN tag.
+	Portless []string `yaml:"portless"`
 }
 
 // Storage is an entry of Proxmox's storage.cfg.
