@@ -17,6 +17,8 @@ type Cluster struct {
 	Release Release
 	// Nodes maps each node to whether it is online.
 	Nodes map[string]bool
+	// CPUs maps each node to its number of CPUs, or to 0 where that is hidden.
+	CPUs map[string]int
 	// Storages are those that the caller can see.
 	Storages map[string]Storage
 	// Missing are the files, pools ("pool NAME") and HA groups ("HA group NAME") that the Spec names and that do not exist.
@@ -127,7 +129,7 @@ func (e *Engine) Survey(ctx context.Context) (*Cluster, error) {
 	})
 	group.Go(func() error {
 		resources, err := e.lists.resources(ctx, recently())
-		cluster.Nodes = nodesOf(resources)
+		cluster.Nodes, cluster.CPUs = nodesOf(resources), cpusOf(resources)
 		return err
 	})
 	group.Go(func() error {
