@@ -136,6 +136,9 @@ func (d deleteVM) do(ctx context.Context, r *run) error {
 	if r.vm.config["protection"] == "1" {
 		return errors.New("it is protected: turn protection off, apply that, and destroy it then")
 	}
+	if err := r.outwaitWatchers(ctx); err != nil {
+		return err
+	}
 	// The seed's file goes first, since nothing would lead to it once the VM is gone.
 	if slot := r.vm.findDrive(Drive.isOwnSeed); r.vm.drives[slot].Kind == CDROM {
 		r.removeOwnFile(ctx, r.vm.drives[slot].Volume)

@@ -260,6 +260,8 @@ func (c *call) free(volid string) error {
 			return name.errMissing()
 		case v.hasClones():
 			return refuse("base volume '%s' is still in use by linked clones", v.name)
+		case c.checkWatchers(v) != nil:
+			return c.checkWatchers(v)
 		}
 		v.discard()
 		return nil
