@@ -9,12 +9,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"firstboot/internal/provider/proxmox"
+	"firstboot/internal/provider/tfkit"
 )
 
 func main() {
 	server, err := proxmox.NewServer(context.Background())
 	if err == nil {
-		err = tf6server.Serve(proxmox.Address, func() tfprotov6.ProviderServer { return server })
+		err = tf6server.Serve(proxmox.Address, func() tfprotov6.ProviderServer { return tfkit.LetDestroy(server) })
 	}
 	if err != nil {
 		log.Fatal(err)

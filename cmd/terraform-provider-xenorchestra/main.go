@@ -2,17 +2,19 @@
 package main
 
 import (
-	"context"
 	"log"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/provider/xenorchestra"
 )
 
 func main() {
-	options := providerserver.ServeOpts{Address: xenorchestra.Address, ProtocolVersion: 6}
-	if err := providerserver.Serve(context.Background(), xenorchestra.New, options); err != nil {
+	server := tfkit.LetDestroy(providerserver.NewProtocol6(xenorchestra.New())())
+	if err := tf6server.Serve(xenorchestra.Address, func() tfprotov6.ProviderServer { return server }); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"firstboot/internal/pve"
 )
 
-// A destroy begins with an ordinary plan, so an error there that only drift
-// has caused would block it. Such a refusal is left to the apply, which makes it before any write.
+// A destroy begins with an ordinary plan, and tfkit.LetDestroy cannot recognise every one, such as that
+// of `tofu test`. So a refusal that only drift has caused is left to the apply, which makes it before any write.
 
 // placementOf sums up the claims that a change by hand can make impossible.
 func placementOf(spec pve.Spec) string {
