@@ -17,12 +17,16 @@ var (
 	jinjaOpening   = regexp.MustCompile(`\{[{%#]`)
 	jinjaStatement = regexp.MustCompile(`^\{%[-+]?\s*(\w*)`)
 	jinjaEndRaw    = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
+	jinjaBlockSet  = regexp.MustCompile(`^[^=|]*(\||$)`)
 	jinjaClosing   = map[string]string{"{{": "}}", "{%": "%}", "{#": "#}"}
 )
 
+// templateHeader is looser than the header by which cloud-init finds the type of a part that declares none.
+var templateHeader = regexp.MustCompile(`(?i)^##\s*template:\s*jinja\s*$`)
+
 func checkTemplate(kind Kind, p part) findings {
 	header, _, _ := strings.Cut(p.content, "\n")
-	if !strings.EqualFold(strings.TrimRight(header, " \t\r"), jinjaHeader) {
+	if !templateHeader.MatchString(header) {
 		return findings{*start.errorf("Make `"+jinjaHeader+"` the whole of the very first line", "cloud-init does not take this for a template, and ignores it")}
 	}
 	if p.broken != nil {
@@ -50,6 +54,8 @@ type template struct {
 	dynamic bool // it has expressions or statements
 	// branches is set when parts of the text may be left out or repeated.
 	branches bool
+	// definitions counts the open blocks whose text is not rendered where it stands.
+	definitions int
 }
 
 type openBlock struct {
@@ -104,6 +110,14 @@ func (t *template) maskTag(tag string) *Finding {
 	switch keyword := match[1]; keyword {
 	case "if", "for":
 		t.open = append(t.open, openBlock{keyword, at})
+	case "macro", "set":
+		if keyword == "macro" || jinjaBlockSet.MatchString(tag) {
+			t.open = append(t.open, openBlock{keyword, at})
+			t.definitions++
+		}
+	case "endmacro", "endset":
+		t.definitions--
+		fallthrough
 	case "endif", "endfor":
 		last := len(t.open) - 1
 		if last < 0 || "end"+t.open[last].keyword != keyword {
@@ -121,6 +135,10 @@ func (t *template) maskTag(tag string) *Finding {
 }
 
 func (t *template) keep(length int) {
+	if t.definitions > 0 {
+		t.replace(t.source[t.offset:t.offset+length], " ")
+		return
+	}
 	t.masked.WriteString(t.source[t.offset : t.offset+length])
 	t.offset += length
 }
@@ -129,6 +147,8 @@ func (t *template) replace(tag, with string) {
 	for i, line := range strings.Split(tag, "\n") {
 		if i > 0 {
 			t.masked.WriteByte('\n')
+		}
+		if i > 0 || t.definitions > 0 {
 			with = " "
 		}
 		t.masked.WriteString(strings.Repeat(with, utf8.RuneCountInString(line)))

@@ -2,9 +2,11 @@ package userdata
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf16"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -71,7 +73,7 @@ const (
 	reworkCost = 16
 )
 
-// loadAsYAML11 supplies such spaces, for as long as that stays cheap.
+// loadAsYAML11 respells what cloud-init's parser takes and ours does not, for as long as that stays cheap.
 func (b *budget) loadAsYAML11(text string) ([]*yaml.Node, error) {
 	for work := 0; ; work += len(text) {
 		documents, err := load(text)
@@ -79,17 +81,51 @@ func (b *budget) loadAsYAML11(text string) ([]*yaml.Node, error) {
 		if !errors.As(err, &failure) || work > maxRework {
 			return documents, err
 		}
-		line := []rune(lineOf(text, failure.Mark.Line))
-		column := failure.Mark.Column - 1
-		if column < 1 || column >= len(line) || !missingSpace.MatchString(string(line[column-1:])) {
+		next := respell(text, failure)
+		if next == text || !b.spend(reworkCost*int64(min(len(text), maxRework))) {
 			return nil, err
 		}
-		if !b.spend(reworkCost * int64(min(len(text), maxRework))) {
-			return nil, err
-		}
-		offset := offsetOfLine(text, failure.Mark.Line) + len(string(line[:column]))
-		text = text[:offset] + " " + text[offset:]
+		text = next
 	}
+}
+
+var (
+	versionDirective = regexp.MustCompile(`(?m)^(%YAML +1\.)\d+`)
+	doubleQuoted     = regexp.MustCompile(`(?s)^"(?:[^"\\]|\\.)*`)
+	// JSON writes a character beyond U+FFFF as two escapes.
+	surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+)
+
+// respell returns the text unchanged if cloud-init's parser would fail there too.
+func respell(text string, failure *yaml.LoadError) string {
+	if strings.Contains(failure.Message, "incompatible YAML document") {
+		return versionDirective.ReplaceAllString(text, "${1}1")
+	}
+	if strings.Contains(failure.Message, "invalid Unicode character escape") {
+		offset := offsetAt(text, failure.ContextMark.Line, failure.ContextMark.Column)
+		scalar := doubleQuoted.FindString(text[offset:])
+		return text[:offset] + surrogatePair.ReplaceAllStringFunc(scalar, joinSurrogates) + text[offset+len(scalar):]
+	}
+	line := []rune(lineOf(text, failure.Mark.Line))
+	column := failure.Mark.Column - 1
+	if column < 1 || column >= len(line) || !missingSpace.MatchString(string(line[column-1:])) {
+		return text
+	}
+	offset := offsetAt(text, failure.Mark.Line, failure.Mark.Column)
+	return text[:offset] + " " + text[offset:]
+}
+
+func joinSurrogates(escapes string) string {
+	var high, low rune
+	if _, err := fmt.Sscanf(escapes, `\u%4x\u%4x`, &high, &low); err != nil {
+		return escapes // an escaped backslash
+	}
+	return fmt.Sprintf(`\U%08X`, utf16.DecodeRune(high, low))
+}
+
+func offsetAt(text string, line, column int) int {
+	runes := []rune(lineOf(text, line))
+	return offsetOfLine(text, line) + len(string(runes[:min(max(column-1, 0), len(runes))]))
 }
 
 // load parses up to two documents.
