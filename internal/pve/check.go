@@ -27,6 +27,20 @@ var (
 	hexDigits  = regexp.MustCompile(`^[0-9a-f]+$`)
 )
 
+const urlEncoded = `[-%a-zA-Z0-9_.!~*'()]`
+
+// driveLabels are the texts by which a guest tells drives apart, in the forms that Proxmox takes.
+var driveLabels = map[string]struct {
+	form   *regexp.Regexp
+	advice string
+}{
+	"serial":  {regexp.MustCompile(`^` + urlEncoded + `{1,60}$`), "up to 60 letters, digits and - _ . ! ~ * ' ( ), with %20 for a space"},
+	"model":   {regexp.MustCompile(`^` + urlEncoded + `{1,120}$`), "up to 120 letters, digits and - _ . ! ~ * ' ( ), with %20 for a space"},
+	"vendor":  {regexp.MustCompile(`^[\w\s-]{1,8}$`), "up to 8 letters, digits, spaces, - and _"},
+	"product": {regexp.MustCompile(`^[\w\s-]{1,16}$`), "up to 16 letters, digits, spaces, - and _"},
+	"wwn":     {regexp.MustCompile(`^0x[0-9a-fA-F]{16}$`), "0x and 16 hexadecimal digits"},
+}
+
 // Check finds what is wrong with a Spec whatever the cluster holds.
 func Check(spec Spec) []diag.Message {
 	var notes []diag.Message
@@ -197,16 +211,20 @@ func driveProblem(slot string, drive Drive) string {
 	if !IsDriveKey(slot) || index(slot) >= slotsPerBus[bus] {
 		return "there is no such slot. The slots are ide0-3, sata0-5, scsi0-30 and virtio0-15."
 	}
+	claim := drive.claim()
 	for _, field := range sortedKeys(drive.Fields) {
 		if strings.Contains(drive.Fields[field], ",") {
 			return field + " cannot hold a comma."
+		}
+		if label, value := driveLabels[field], claim[field]; label.form != nil && value != "" && !label.form.MatchString(value) {
+			return fmt.Sprintf("Proxmox does not take %q as a %s. Use %s.", value, field, label.advice)
 		}
 		if slices.Contains([]string{"bps", "bps_rd", "bps_wr"}, field) && drive.Fields[field] != "" {
 			return "Proxmox keeps " + field + " as m" + field + ", in MiB a second. Give that instead."
 		}
 	}
 	_, isSeedDisk := drive.seedID()
-	switch claim := drive.claim(); {
+	switch {
 	case bus == "virtio" && (drive.Kind == CDROM || drive.Kind == Native):
 		return "a virtio slot cannot hold a CD-ROM or a cloud-init drive. Use an IDE, SATA or SCSI slot."
 	case drive.Kind == CDROM && !isSeedDisk:

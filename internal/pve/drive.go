@@ -18,8 +18,9 @@ const allocationUnit = 4 << 20
 var (
 	driveKey     = regexp.MustCompile(`^(ide|sata|scsi|virtio|efidisk|tpmstate)\d+$`)
 	nativeVolume = regexp.MustCompile(`[:/](vm-\d+-)?cloudinit(\.\w+)?$`)
-	ownedVolume  = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$`)
 	newVolume    = regexp.MustCompile(`^([^:/]+):(\d+(?:\.\d+)?)$`)
+	// ownedVolume has the owner's id in one of its groups: LINSTOR puts it last.
+	ownedVolume = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$|:pm-[0-9a-f]{8}_(\d+)$`)
 )
 
 // IsDriveKey reports whether a configuration key is a drive's slot.
@@ -42,7 +43,7 @@ func ParseDrive(text string, vmid int) Drive {
 	case allocation != nil:
 		gibibytes, _ := strconv.ParseFloat(allocation[2], 64) // the pattern admits numbers alone
 		drive.Kind, drive.Volume, drive.Size = Disk, "", int64(gibibytes*(1<<30))
-	case owner != nil && owner[1] == strconv.Itoa(vmid):
+	case owner != nil && owner[1]+owner[2] == strconv.Itoa(vmid):
 		drive.Kind, drive.Format = Disk, cmp.Or(formatOf(drive.Volume), "raw")
 	}
 	for _, field := range []string{"file", "format", "import-from", "media", "size"} {

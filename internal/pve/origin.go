@@ -125,8 +125,11 @@ func planOrigin(cluster *Cluster, spec Spec, template *VM, target string) origin
 		config, node = o.planClone(cluster, spec)
 	case spec.Source.Archive != "":
 		o.planRestore(cluster, spec.Source)
-	case spec.Stateless:
-		o.planBootAhead(config, spec)
+	default:
+		if spec.Stateless {
+			o.planBootAhead(config, spec)
+		}
+		o.planMachinePin(config, spec)
 	}
 	for _, key := range []string{"name", "description"} {
 		if value, claimed := spec.Options[key]; claimed {
@@ -140,6 +143,21 @@ func planOrigin(cluster *Cluster, spec Spec, template *VM, target string) origin
 		o.step.Needs[0].Path = "/pool/" + *spec.Pool
 	}
 	return o
+}
+
+// planMachinePin names a Windows guest in the request that creates it. Proxmox then
+// pins the machine's version, without which an upgrade of QEMU gives Windows new hardware.
+func (o *origin) planMachinePin(config map[string]string, spec Spec) {
+	if !isWindows(spec.Options) {
+		return
+	}
+	for _, key := range []string{"machine", "ostype"} {
+		if value, differs := applyClaim(key, "", spec.Options[key], spec.WholeValues); differs && !spec.undecided(key) {
+			config[key], o.params[key] = value, value
+			o.step.Changes = append(o.step.Changes, Change{Key: key, To: value})
+			o.step.Needs = append(o.step.Needs, vmNeed(spec.VMID, options[key].privilege))
+		}
+	}
 }
 
 func (o *origin) refuse(summary, detail string, args ...any) {

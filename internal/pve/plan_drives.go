@@ -41,6 +41,17 @@ func (p *planner) planDrives() {
 	// These take a free slot and the boot disk's storage, so they come last.
 	p.planNativeDrive(wanted, seed)
 	p.planSeed(wanted, seed)
+	p.checkSeedsThatStay()
+}
+
+// checkSeedsThatStay looks at the seeds that no edit places: a template's, and one under a changed machine.
+func (p *planner) checkSeedsThatStay() {
+	for _, slot := range sortedKeys(p.drives) {
+		d := p.drives[slot]
+		if (d.isNative() || d.isSeedDisk() || d.isOwnSeed()) && !p.edited(slot) && (p.Creating || !firmwareMayMiss(p.VM.config, slot)) {
+			p.checkFirmwareSees(slot)
+		}
+	}
 }
 
 func (p *planner) removeUndeclared(wanted map[string]Drive, seed seedPlan) {
@@ -221,14 +232,15 @@ func (p *planner) checkSource(slot string, want Drive) {
 }
 
 // firmwareMayMiss reports a slot in which many guests do not find their seed.
+// On q35 an IDE drive is a SATA one, for which cloud kernels have no driver.
 func firmwareMayMiss(config map[string]string, slot string) bool {
-	return config["bios"] == "ovmf" && (busOf(slot) == "ide" || busOf(slot) == "sata")
+	return busOf(slot) == "sata" || busOf(slot) == "ide" && (config["bios"] == "ovmf" || strings.Contains(config["machine"], "q35"))
 }
 
 func (p *planner) checkFirmwareSees(slot string) {
 	if firmwareMayMiss(p.config, slot) {
 		p.warn(slot, "The guest may not see its cloud-init drive",
-			"%s boots with OVMF, and has its seed on %s. Many cloud images do not find an IDE or SATA drive there in time. Use a SCSI slot, such as scsi1.", p.VM, slot)
+			"%s has its seed on %s. Many cloud images do not find a SATA drive, or an IDE drive with q35 or OVMF. Use a SCSI slot, such as scsi1, on a VirtIO SCSI controller.", p.VM, slot)
 	}
 }
 

@@ -136,6 +136,10 @@ func (p *planner) planOptions() {
 			p.planOption(key, claims[key])
 		}
 	}
+	// Proxmox pins the machine of a VM that turns into a Windows one, unless the same write names a machine.
+	p.postpone(waveReuse, func(e edit) bool {
+		return e.key == "ostype" && p.Creating && isWindows(p.config) && p.edited("machine")
+	})
 	// Proxmox holds these against the values from before the write: it hashes the
 	// password unless the OS is Windows, and refuses less memory than the balloon.
 	p.postpone(waveLast, func(e edit) bool {

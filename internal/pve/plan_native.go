@@ -137,9 +137,6 @@ func (p *planner) planReruns() {
 			"and cloud-init 25.1 then ignores the whole drive. Use nocloud.", p.VM)
 	}
 	if p.Creating && !p.bootedUnfinished() {
-		if slot := findSlot(p.drives, Drive.isNative); !p.edited(slot) {
-			p.checkFirmwareSees(slot)
-		}
 		return
 	}
 	for _, e := range p.edits {

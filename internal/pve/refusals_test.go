@@ -1,0 +1,56 @@
+package pve_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"firstboot/internal/pve"
+	"firstboot/internal/pve/pveapi"
+)
+
+func TestDriveLabelsHaveProxmoxsForms(t *testing.T) {
+	for label, valid := range map[string]bool{
+		"serial=a%20b": true, "serial=": true, "serial=a b": false, "serial=a/b": false, "serial=" + strings.Repeat("a", 61): false,
+		"wwn=0x5000c500a1b2c3d4": true, "wwn=5000c500a1b2c3d4": false, "model=a b": false,
+		"vendor=My Disk": true, "vendor=Too long a name": false, "product=a.b": false,
+	} {
+		field, value, _ := strings.Cut(label, "=")
+		notes := pve.Check(pve.Spec{Drives: map[string]pve.Drive{"scsi0": {Kind: pve.Disk, Fields: pveapi.Props{field: value}}}})
+		equal(t, "the validity of "+label, len(notes) == 0, valid)
+	}
+}
+
+func TestAVolumesNameTellsItsOwner(t *testing.T) {
+	for volume, own := range map[string]bool{
+		"lvm:vm-100-disk-0": true, "rbd:base-9000-disk-0/vm-100-disk-0": true, "lvm:vm-101-disk-0": false,
+		"drbd:pm-0a1b2c3d_100": true, "drbd:pm-0a1b2c3d_1001": false, "/dev/pm-0a1b2c3d_100": false,
+	} {
+		equal(t, "the ownership of "+volume, pve.ParseDrive(volume+",size=8G", 100).Kind == pve.Disk, own)
+	}
+}
+
+func TestANewWindowsVMHasAPinnedMachine(t *testing.T) {
+	l := startLab(t)
+	for _, source := range []pve.Source{{}, {Name: "tpl"}} {
+		for machine, pinned := range map[string]string{"q35": "pc-q35-10.0", "pc": "pc-i440fx-10.0"} {
+			spec := l.web(stopped, set("ostype", "win11", "machine", machine))
+			spec.Source = source
+			equal(t, fmt.Sprint(machine, " from ", source), l.create(spec).VM.Option("machine"), pinned)
+		}
+	}
+}
+
+func TestASeedBehindAHCIDrawsAWarning(t *testing.T) {
+	l := startLab(t)
+	const warning = "may not see its cloud-init drive"
+	for _, c := range []struct {
+		machine, slot string
+		warnings      int
+	}{{"pc", "ide2", 0}, {"q35", "ide2", 1}, {"q35", "ide3", 1}, {"pc", "sata0", 1}, {"q35", "scsi1", 0}} {
+		plan, err := l.engine().Preview(l.ctx(), l.web(set("machine", c.machine), drive(c.slot, pve.Drive{Kind: pve.Native, Storage: "rbd"})), nil)
+		equal(t, "the error", err, nil)
+		equal(t, fmt.Sprint("the number of warnings for ", c), strings.Count(fmt.Sprint(plan.Notes), warning), c.warnings)
+	}
+	says(t, l.preview(l.create(l.web(stopped)), l.web(stopped, set("machine", "q35"))).Notes, warning)
+}
