@@ -134,10 +134,15 @@ func (s *setup) start(t *testing.T, edits ...func(*Cluster)) *lab {
 		edit(&cluster)
 	}
 	l := startOn(t, cluster, &scriptedRuntime{Runtime: modelguest.New(modelguest.Options{})})
+	l.restoreVMs(s.VMs)
+	return l
+}
+
+func (l *lab) restoreVMs(vms map[string]object) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.asRoot(l.nodes[0])
-	for id, options := range s.VMs {
+	for id, options := range vms {
 		v := l.addVM(atoi(id), c.node, config{})
 		for key, value := range options {
 			v.config[key] = fmt.Sprint(value)
@@ -145,16 +150,15 @@ func (s *setup) start(t *testing.T, edits ...func(*Cluster)) *lab {
 		delete(v.config, "digest")
 		for _, d := range v.config.drivesAndUnused() {
 			if d.hasVolume() {
-				restoreVolume(t, c, d.file(), cmp.Or(d.size(), 1<<30))
+				restoreVolume(l.t, c, d.file(), cmp.Or(d.size(), 1<<30))
 			}
 		}
 	}
 	l.collectStatistics()
-	return l
 }
 
 // restoreVolume makes a volume that a recording found in place: a system, a seed or a blank disk, by its size.
-func restoreVolume(t *testing.T, c *call, volid string, size int64) *volume {
+func restoreVolume(t testing.TB, c *call, volid string, size int64) *volume {
 	v := &volume{volumeName: must(c.parseVolume(volid))(t), size: size}
 	if old := v.on(c.node); old != nil {
 		return old

@@ -61,9 +61,10 @@ func vmEndpoints() []*endpoint {
 		api("PUT"+vmRoot+"/resize", disks, (*call).resizeDisk, skipLock, vmDigest, schema.Object{
 			"disk": driveKey.Required(), "size": schema.Matching(`\+?\d+(\.\d+)?[KMGT]?`).Required(),
 		}),
-		api("POST"+vmRoot+"/move_disk", disks, ofVM((*call).moveDisk), bandwidth, vmDigest, schema.Object{
+		api("POST"+vmRoot+"/move_disk", disks, ofVM((*call).moveOrReassign), bandwidth, vmDigest, schema.Object{
 			"delete": schema.Boolean, "disk": volumeKey.Required(), "format": imageFormat, "storage": storageField,
-		}).lacking("target-digest target-disk target-vmid"),
+			"target-digest": vmDigest["digest"], "target-disk": volumeKey, "target-vmid": vmidField,
+		}),
 		api("POST"+vmRoot+"/template", onVM("VM.Allocate"), ofVM((*call).makeTemplate), schema.Object{"disk": driveKey}),
 		api("GET"+vmRoot+"/migrate", onVM("VM.Migrate"), ofVM((*call).migrationPreconditions), schema.Object{"target": nodeField}).inWorker(),
 		api("POST"+vmRoot+"/migrate", onVM("VM.Migrate"), (*call).migrateVM, bandwidth, migrationParams,
