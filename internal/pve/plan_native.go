@@ -142,9 +142,9 @@ func (p *planner) planReruns() {
 	for _, e := range p.edits {
 		switch {
 		case !p.hasCloudInitSettings() && !isCloudInitSetting(e.key):
-		case e.key == "name", e.key == "sshkeys", e.key == "ciupgrade" && e.to == "0":
+		case !p.bootedUnfinished() && (e.key == "name" || e.key == "sshkeys" || e.key == "ciupgrade" && e.to == "0"):
 			p.nextBootFor = append(p.nextBootFor, e.key)
-		case isCloudInitOption(e.key), p.changesConfiguredMAC(e):
+		case e.key == "name", isCloudInitOption(e.key), p.changesConfiguredMAC(e):
 			p.rerunFor = append(p.rerunFor, e.key)
 		}
 	}
