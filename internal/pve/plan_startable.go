@@ -21,6 +21,10 @@ func (p *planner) checkStartable() {
 		}
 	}
 	check(vcpusProblem(p.config), "vcpus", "cores", "sockets")
+	// A new VM has its template's cores, and a moving one meets another node.
+	if problem := p.coresProblem(); problem != "" && (p.Creating || p.node != p.VM.Node || p.edited("cores") || p.edited("sockets")) {
+		report("cores", "The VM could not start", "%s %s", p.VM, problem)
+	}
 	check(memoryHotplugProblem(p.config), "hotplug", "memory", "numa")
 	for _, key := range sortedKeys(p.config) {
 		if family(key) == "hostpciN" && fieldsOf(key, p.config[key])["pcie"] == "1" && !strings.Contains(p.config["machine"], "q35") {
@@ -29,13 +33,29 @@ func (p *planner) checkStartable() {
 	}
 }
 
-func vcpusProblem(config map[string]string) string {
-	number := func(key string) int {
-		value, _ := strconv.Atoi(cmp.Or(config[key], options[key].initial))
-		return value
+func numberOf(config map[string]string, key string) int {
+	value, _ := strconv.Atoi(cmp.Or(config[key], options[key].initial))
+	return value
+}
+
+func coresOf(config map[string]string) int {
+	return numberOf(config, "sockets") * numberOf(config, "cores")
+}
+
+// coresProblem counts every core, as Proxmox does, however few vcpus are plugged.
+func (p *planner) coresProblem() string {
+	if p.Cluster == nil || p.spec.undecided("cores") || p.spec.undecided("sockets") {
+		return ""
 	}
-	if cpus := number("sockets") * number("cores"); number("vcpus") > cpus {
-		return fmt.Sprintf("has %d vcpus, but its sockets and cores make %d. Lower vcpus, or raise cores.", number("vcpus"), cpus)
+	if cores, most := coresOf(p.config), p.Cluster.CPUs[p.node]; most > 0 && cores > most {
+		return fmt.Sprintf("has %d cores over all its sockets, and node %s has %d CPUs. Lower cores or sockets, or choose a larger node.", cores, p.node, most)
+	}
+	return ""
+}
+
+func vcpusProblem(config map[string]string) string {
+	if vcpus, cores := numberOf(config, "vcpus"), coresOf(config); vcpus > cores {
+		return fmt.Sprintf("has %d vcpus, but its sockets and cores make %d. Lower vcpus, or raise cores.", vcpus, cores)
 	}
 	return ""
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"firstboot/internal/diag"
+	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
@@ -53,4 +55,15 @@ func TestASeedBehindAHCIDrawsAWarning(t *testing.T) {
 		equal(t, fmt.Sprint("the number of warnings for ", c), strings.Count(fmt.Sprint(plan.Notes), warning), c.warnings)
 	}
 	says(t, l.preview(l.create(l.web(stopped)), l.web(stopped, set("machine", "q35"))).Notes, warning)
+}
+
+func TestMoreCoresThanTheNodeHasAreRefused(t *testing.T) {
+	l := startLab(t, func(c *pvelab.Cluster) { c.Nodes[0].CPUs, c.Nodes[1].CPUs = 4, 1 })
+	on := func(nodes ...string) func(*pve.Spec) { return func(s *pve.Spec) { s.Nodes = nodes } }
+	l.refuses(l.web(set("sockets", "3", "vcpus", "1")), "has 6 cores", "n1 has 4 CPUs")
+	vm := l.create(l.web(on("n2", "n1")))
+	equal(t, "the node", vm.VM.Node, "n1")
+	says(t, diag.Refusal(l.preview(vm, l.web(set("cores", "5"))).Notes), "has 5 cores")
+	says(t, diag.Refusal(l.preview(vm, l.web(on("n2"))).Notes), "n2 has 1 CPUs")
+	equal(t, "the refusal of as many as the node has", diag.Refusal(l.preview(vm, l.web(set("cores", "4"))).Notes), nil)
 }

@@ -1,6 +1,7 @@
 package pvelab
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -166,7 +167,12 @@ func (c *call) hotplugNIC(v *vm, key string, allowed bool) error {
 			return errStillBusy(key)
 		}
 	}
-	return c.checkBridge(next)
+	return cmp.Or(c.checkBridge(next), c.checkVLAN(next))
+}
+
+// checkVLAN refuses a tag where the bridge has no port on which to make that VLAN.
+func (c *call) checkVLAN(nic schema.Props) error {
+	return refuseIf(nic["tag"] != "" && slices.Contains(c.node.Portless, nic["bridge"]), "no physical interface on bridge '%s'", nic["bridge"])
 }
 
 func (c *call) checkBridge(nic schema.Props) error {

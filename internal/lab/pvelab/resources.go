@@ -13,10 +13,11 @@ import (
 
 // What every node reports of its hardware.
 const (
-	nodeCPUs   = 64
 	nodeMemory = 512 << 30
 	nodeDisk   = 256 << 30
 )
+
+func (n *node) cpus() int { return cmp.Or(n.CPUs, 64) }
 
 func clusterEndpoints() []*endpoint {
 	const task = " /nodes/{node}/tasks/{upid}"
@@ -81,7 +82,7 @@ func (c *call) describeNode(n *node) object {
 		}
 	}
 	maps.Copy(o, object{
-		"cpu": 0.01, "maxcpu": nodeCPUs, "mem": min(memory, nodeMemory), "maxmem": nodeMemory,
+		"cpu": 0.01, "maxcpu": n.cpus(), "mem": min(memory, nodeMemory), "maxmem": nodeMemory,
 		"disk": 0, "maxdisk": nodeDisk, "uptime": int(time.Since(c.booted).Seconds()),
 	})
 	return o
@@ -127,6 +128,9 @@ func (c *call) listBridges() (any, error) {
 		o := object{
 			"iface": bridge, "type": "bridge", "active": 1, "autostart": 1, "priority": 3 + i, "families": []string{"inet"},
 			"method": "manual", "method6": "manual", "bridge_fd": "0", "bridge_ports": "", "bridge_stp": "off",
+		}
+		if !slices.Contains(c.node.Portless, bridge) {
+			o["bridge_ports"] = "eno" + strconv.Itoa(i+1)
 		}
 		if i == 0 {
 			o["method"], o["address"], o["netmask"], o["cidr"] = "static", c.node.ip, "24", c.node.ip+"/24"

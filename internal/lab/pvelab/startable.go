@@ -11,7 +11,7 @@ import (
 
 // checkStartable refuses what Proxmox stores without a word, and cannot make a QEMU of.
 func (c *call) checkStartable(o config) error {
-	err := cmp.Or(c.checkPlatform(o), refuseIf(o.cpus() > nodeCPUs, "MAX %d vcpus allowed per VM on this node", nodeCPUs), o.checkMemory())
+	err := cmp.Or(c.checkPlatform(o), refuseIf(o.cpus() > c.node.cpus(), "MAX %d vcpus allowed per VM on this node", c.node.cpus()), o.checkMemory())
 	for _, d := range o.drives() {
 		if name, unknown := c.parseVolume(d.file()); unknown == nil {
 			err = cmp.Or(err, name.storage.usableOn(c.node),
@@ -27,11 +27,28 @@ func (c *call) checkStartable(o config) error {
 	if o["bios"] == "ovmf" && !o.has("efidisk0") {
 		c.warnf("no efidisk configured! Using temporary efivars disk.")
 	}
-	if err == nil && atoi(o["vcpus"]) > o.cpus() {
-		c.logf("kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp")
-		return refuse("start failed: QEMU exited with code 1")
+	if err != nil {
+		return err
 	}
-	return err
+	return refuseIf(c.qemuComplains(o), "start failed: QEMU exited with code 1")
+}
+
+// qemuComplains logs what Proxmox lets through, and QEMU or its network script does not.
+func (c *call) qemuComplains(o config) bool {
+	if atoi(o["vcpus"]) > o.cpus() {
+		c.logf("kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp")
+		return true
+	}
+	for _, key := range o.family("net") {
+		if err := c.checkVLAN(o.props(key)); err != nil {
+			const script = "/usr/libexec/qemu-server/pve-bridge"
+			c.logf("%v", err)
+			c.logf("kvm: -netdev type=tap,id=%s,ifname=tap%di%d,script=%s,downscript=%[4]sdown: network script %[4]s failed with status 65280",
+				key, c.vmid(), schema.Index(key), script)
+			return true
+		}
+	}
+	return false
 }
 
 var (

@@ -96,6 +96,9 @@ func (s *setup) cluster() Cluster {
 			c.Nodes = append(c.Nodes, Node{Name: name})
 		}
 	}
+	for i := range c.Nodes {
+		c.Nodes[i].Portless = []string{"vmbr0"}
+	}
 	for _, st := range s.Storages {
 		c.Storages = append(c.Storages, Storage{
 			Name: st.Storage, Type: st.Type, Content: strings.Split(st.Content, ","), Path: cmp.Or(st.Path, st.Pool, st.Vgname),

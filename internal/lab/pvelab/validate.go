@@ -129,6 +129,8 @@ func (v *validator) node(n Node) {
 	v.matches("name", n.Name, nodeField)
 	v.unique("name", "node", strings.ToLower(n.Name))
 	v.check(n.Workers >= 0, "workers", "the number cannot be negative")
+	v.check(n.CPUs >= 0, "cpus", "the number cannot be negative")
+	each(v, "portless", n.Portless, func(bridge string) { v.oneOf("", bridge, "bridge", newNode(n, 0).Bridges) })
 	v.check(n.Delay >= 0, "delay", "a duration cannot be negative")
 	each(v, "bridges", n.Bridges, func(bridge string) { v.matches("", bridge, schema.Formatted("pve-bridge-id")) })
 }
