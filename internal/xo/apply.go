@@ -117,7 +117,7 @@ func (r *run) runPhase(ctx context.Context, current phase) error {
 		r.started = r.started || r.booted
 		// A call whose reply was lost is not repeated blindly. Whether it worked shows below.
 		err := step.run(ctx, r.engine)
-		if err != nil && (!errors.Is(err, xoapi.ErrReplyLost) || ctx.Err() != nil) {
+		if err != nil && (!errors.Is(err, xoapi.ErrReplyLost) || ctx.Err() != nil || step.unseen) {
 			return step.failure(err)
 		}
 		lost = lost || err != nil
@@ -139,7 +139,7 @@ func (r *run) settle(ctx context.Context, steps []Step) error {
 	vm, err := r.engine.settle(ctx, r.ID, func(o *Observed) bool {
 		planned := Plan(o, r.Spec)
 		open = first(steps, func(done Step) bool {
-			return slices.ContainsFunc(planned, func(s Step) bool { return s.subject == done.subject })
+			return !done.unseen && slices.ContainsFunc(planned, func(s Step) bool { return s.subject == done.subject })
 		})
 		return open == nil
 	})

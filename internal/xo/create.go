@@ -124,12 +124,13 @@ func macFrom(marker string) string {
 }
 
 // cloneParams asks for little: the plan does the rest. CPUs and memory are here
-// because a resource set's quota is charged for the clone as it comes out.
+// because a resource set's quota is charged for the clone as it comes out. Secure
+// Boot is, because a template's "auto" reads as off, and turns on at the first start.
 func (spec Spec) cloneParams(template *Observed, mac string) xoapi.Params {
 	boot := spec.Disks[0]
 	params := xoapi.Params{
 		"template": template.ID, "name_label": spec.Name, "name_description": spec.Description,
-		"clone": !spec.FullClone && len(template.Disks) > 0, "CPUs": spec.CPUs, "memoryMax": spec.MemoryMax,
+		"clone": !spec.FullClone && len(template.Disks) > 0, "CPUs": spec.CPUs, "memoryMax": spec.MemoryMax, "secureBoot": spec.SecureBoot,
 		"VIFs": []xoapi.Params{{"network": spec.NICs[0].Network, "mac": mac}},
 	}
 	// With neither of these, servers before 5.201.1 put the network first in the boot order.

@@ -51,6 +51,7 @@ type Step struct {
 	subject   string
 	awake     bool   // a paused or suspended VM has to run for it
 	slow      bool   // it may still be at work long after its reply was lost
+	unseen    bool   // the VM does not show its result, so only its reply does
 	operation string // its name in blocked_operations
 	run       action
 }
@@ -158,8 +159,12 @@ func (p *planner) settings() {
 
 	later.note(s.Firmware != "" && s.Firmware != o.Firmware(), "hvm_boot_firmware", "hvmBootFirmware", s.Firmware)
 	later.note(s.SecureBoot != o.SecureBoot, "secure_boot", "secureBoot", s.SecureBoot)
-	later.note(s.NestedHVM != o.NestedHVM, "exp_nested_hvm", "expNestedHvm", s.NestedHVM)
-	later.note(s.CoresPerSocket != 0 && s.CoresPerSocket != int64(o.CoresPerSocket), "cores_per_socket", "coresPerSocket", s.CoresPerSocket)
+	if s.NestedHVM != o.Nested() {
+		later.note(true, "exp_nested_hvm", "expNestedHvm", s.NestedHVM)
+		if o.NestedVirt != nil {
+			later.params["nestedVirt"] = s.NestedHVM // the only one that XCP-ng 8.3 heeds
+		}
+	}
 	// A paravirtualised VM has no display.
 	later.note(o.VGA != "" && s.VGA != "" && s.VGA != o.VGA, "vga", "vga", s.VGA)
 	later.note(o.VGA != "" && s.VideoRAM != 0 && s.VideoRAM != int64(o.VideoRAM), "videoram", "videoram", s.VideoRAM)
@@ -170,11 +175,28 @@ func (p *planner) settings() {
 		later.note(*s.CPUWeight != int64(o.CPUWeight), "cpu_weight", "cpuWeight", orNull(*s.CPUWeight))
 	}
 	p.set(Step{What: later.what(), subject: "platform", phase: phaseHardware, NextStart: true}, later.params)
+	// For this one, xo-server reads all platform settings and writes them back, over the others of the same call.
+	if s.CoresPerSocket != 0 && s.CoresPerSocket != int64(o.CoresPerSocket) {
+		p.set(Step{What: "change cores_per_socket", phase: phaseHardware, NextStart: true}, xoapi.Params{"coresPerSocket": s.CoresPerSocket})
+	}
 
 	if s.ResourceSet != o.ResourceSet {
 		p.set(Step{What: "change resource_set", Needs: "an administrator of Xen Orchestra", phase: phaseUnblock},
 			xoapi.Params{"resourceSet": orNull(s.ResourceSet)})
 	}
+	if s.Share {
+		p.add(Step{What: "share it with its resource set", phase: phaseHardware, unseen: true, run: func(ctx context.Context, e *Engine) error {
+			return e.API.Read(ctx, "vm.set", xoapi.Params{"id": o.ID, "share": true}, nil) // it is safe to repeat
+		}})
+	}
+}
+
+// Nested reports whether the VM's host gives it nested virtualisation.
+func (o *Observed) Nested() bool {
+	if o.NestedVirt != nil {
+		return *o.NestedVirt
+	}
+	return o.NestedHVM
 }
 
 // Firmware is "bios" or "uefi".

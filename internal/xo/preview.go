@@ -68,6 +68,9 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating b
 				return Preview{}, err
 			}
 		}
+		if err := e.API.CheckTransfers(ctx); err != nil {
+			return Preview{}, err
+		}
 		if spec.seed, err = choosePayload(spec, mayImport, o.Viridian); err != nil {
 			return Preview{}, err
 		}

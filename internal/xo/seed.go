@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
+	"firstboot/internal/poll"
 	"firstboot/internal/xo/xoapi"
 )
 
@@ -106,7 +108,7 @@ func (e *Engine) deliver(ctx context.Context, vm *Observed, p *payload) error {
 	var id string
 	err := xoapi.ThroughOutage(ctx, func() (err error) {
 		// Before, in case a killed run or an attempt left an upload; after, in case this one does.
-		e.sweepUploads(ctx, p)
+		_ = e.sweepUploads(ctx, p, "") // what stays is no reason to withhold the seed
 		id, err = e.API.Import(ctx, xoapi.Image{
 			SR: p.sr, Name: SeedName, Description: p.label, Content: bytes.NewReader(image), Size: int64(len(image)),
 		})
@@ -122,19 +124,51 @@ func (e *Engine) deliver(ctx context.Context, vm *Observed, p *payload) error {
 		}
 	}
 	if err != nil {
-		e.sweepUploads(ctx, p)
+		if left := e.sweepUploads(ctx, p, id); left != nil {
+			return errors.Join(err, left)
+		}
 	}
 	return err
 }
 
-// sweepUploads deletes copies of the seed that no VM has, as they hold its secrets.
-func (e *Engine) sweepUploads(ctx context.Context, p *payload) {
+// sweepUploads deletes a failed upload, if its id is known, and the other copies of the seed that no VM has, as they hold its secrets.
+func (e *Engine) sweepUploads(ctx context.Context, p *payload, failed string) (left error) {
 	ctx, cancel := e.tidying(ctx)
 	defer cancel()
+	if failed != "" {
+		left = e.deleteUpload(ctx, failed)
+	}
 	uploads, _ := xoapi.Find[xoapi.VDI](ctx, e.API, xoapi.Params{"name_label": SeedName, "name_description": p.label})
 	for _, upload := range uploads {
-		if len(upload.VBDs) == 0 {
-			_ = e.write(ctx, "vdi.delete", xoapi.Params{"id": upload.ID}) // the caller has the error that matters
+		if upload.ID != failed && !slices.ContainsFunc(upload.VBDs, func(vbd string) bool { return e.mayBeAGuests(ctx, vbd) }) {
+			left = errors.Join(left, e.deleteUpload(ctx, upload.ID))
+		}
+	}
+	return left
+}
+
+// mayBeAGuests is false for a VBD that is gone, and for the one by which a host's control domain has a disk during a transfer.
+func (e *Engine) mayBeAGuests(ctx context.Context, id string) bool {
+	vbd, err := xoapi.Get[xoapi.VBD](ctx, e.API, id)
+	if vbd == nil {
+		return err != nil
+	}
+	dom0, _ := xoapi.Get[xoapi.ControlDomain](ctx, e.API, vbd.VM)
+	return dom0 == nil
+}
+
+// deleteUpload tries again, since the control domain lets go of a disk only after a transfer's last byte.
+func (e *Engine) deleteUpload(ctx context.Context, id string) error {
+	for backoff := (poll.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}); ; {
+		err := e.API.Call(ctx, "vdi.delete", xoapi.Params{"id": id}, nil)
+		if err == nil {
+			return nil
+		}
+		if xoapi.HasCode(err, xoapi.Unauthorized) || backoff.Pause(ctx) != nil {
+			return fmt.Errorf("the seed, with any secrets in it, is still on the SR (%s): delete it with `xo-cli vdi.delete id=%s`", err.Error(), id)
+		}
+		if listed, err := e.API.Listed(ctx, id); err == nil && !listed {
+			return nil
 		}
 	}
 }

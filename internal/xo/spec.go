@@ -25,6 +25,9 @@ type Spec struct {
 	SecureBoot, NestedHVM, AutoPowerOn bool
 	HighAvailability                   string
 	AffinityHost, ResourceSet          string
+	// Share has this run give the admin role on the VM to every member of its resource set.
+	// Only an administrator could read that back, so the caller says when it is due.
+	Share bool
 
 	// The zero value of each of these leaves the choice to the VM.
 	CoresPerSocket, MemoryMin, VideoRAM int64

@@ -61,9 +61,9 @@ type acl struct {
 func (s *Server) accessMethods() map[string]method {
 	const entry = "subject:string object:string action:string"
 	return map[string]method{
-		"session.signIn":          {params: "*", public: true, run: s.signIn},
+		"session.signIn":          {params: "*:any", public: true, run: s.signIn},
 		"session.getUser":         {run: func(c *call) (any, error) { return c.user.public(), nil }},
-		"token.create":            {params: "*", run: func(c *call) (any, error) { return s.newToken(c.user), nil }},
+		"token.create":            {params: "*:any", run: func(c *call) (any, error) { return s.newToken(c.user), nil }},
 		"system.getServerVersion": {public: true, run: func(*call) (any, error) { return s.version, nil }},
 		"system.getMethodsInfo":   {public: true, run: s.describeMethods},
 		"user.getAll": {adminOnly: true, run: func(*call) (any, error) {

@@ -1,5 +1,5 @@
 // Package xolab imitates Xen Orchestra and the pool behind it, on loopback. It
-// is written from the source of xo-server and XAPI, not from recordings.
+// is written from the source of xo-server and XAPI, and held to recordings of xo-server.
 //
 // As in the real thing there are two copies of every object: the pool's own,
 // which calls change at once, and Xen Orchestra's cache, which answers reads and
@@ -46,12 +46,14 @@ type SR struct {
 
 // Template is a VM template. Its first disk holds the cloud image.
 type Template struct {
-	Name     string       `yaml:"name"`
-	SR       string       `yaml:"sr"`
-	DisksGiB []int64      `yaml:"disks_gib"` // none: one of XCP-ng's default templates
-	UEFI     bool         `yaml:"uefi"`
-	Viridian bool         `yaml:"viridian"`
-	Traits   guest.Traits `yaml:",inline"`
+	Name     string  `yaml:"name"`
+	SR       string  `yaml:"sr"`
+	DisksGiB []int64 `yaml:"disks_gib"` // none: one of XCP-ng's default templates
+	UEFI     bool    `yaml:"uefi"`
+	Viridian bool    `yaml:"viridian"`
+	// SecureBootAuto leaves Secure Boot to XAPI, which turns it on at a clone's first start.
+	SecureBootAuto bool         `yaml:"secure_boot_auto"`
+	Traits         guest.Traits `yaml:",inline"`
 }
 
 // User is an account that is not an administrator, and so sees masked errors.
@@ -76,6 +78,8 @@ type Faults struct {
 	Disconnected bool `yaml:"disconnected"`
 	// BadGateway answers each new connection as a proxy does while xo-server is down.
 	BadGateway bool `yaml:"bad_gateway"`
+	// RedirectToHTTPS sends every plain request but a WebSocket's to another port, whose certificate is self-signed.
+	RedirectToHTTPS bool `yaml:"redirect_to_https"`
 }
 
 // Default returns pool "lab", with three hosts and one cloud template.

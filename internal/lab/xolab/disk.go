@@ -248,7 +248,7 @@ func (s *Server) setVDI(c *call) (any, error) {
 	disk := s.vdis[c.text("id")]
 	if size := c.number("size"); c.has("size") {
 		if size < disk.size {
-			return nil, &rpcError{Code: 10, Message: fmt.Sprintf("cannot set new size (%d) below the current size (%d)", size, disk.size)}
+			return nil, &rpcError{10, fmt.Sprintf("cannot set new size (%d) below the current size (%d)", size, disk.size), fields{}}
 		}
 		err := s.permit(c.user, disk.sr.id, operate)
 		if drives := s.drivesOf(disk); len(drives) == 1 && drives[0].vm.resourceSet != "" {

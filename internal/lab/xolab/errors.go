@@ -17,7 +17,11 @@ type rpcError struct {
 func (e *rpcError) Error() string { return e.Message }
 
 func noSuchObject(id, kind string) error {
-	return &rpcError{1, fmt.Sprintf("no such %s %s", cmp.Or(kind, "object"), id), fields{"id": id, "type": kind}}
+	data := fields{"id": id}
+	if kind != "" {
+		data["type"] = kind
+	}
+	return &rpcError{1, fmt.Sprintf("no such %s %s", cmp.Or(kind, "object"), id), data}
 }
 
 func unauthorized(needs permission, id string) error {
@@ -32,14 +36,21 @@ func forbidden(operation string) error {
 	return &rpcError{5, "forbidden operation: " + operation, fields{"operation": operation}}
 }
 
-func invalid(param, problem string) error {
-	return &rpcError{10, "invalid parameters", fields{"errors": []fields{{"instancePath": "/" + param, "message": problem}}}}
+func invalid(path, problem string) error {
+	return &rpcError{10, "invalid parameters", fields{"errors": []fields{{"instancePath": path, "message": problem}}}}
 }
 
 // xapiError, like every error that is not an rpcError, is shown to administrators alone.
 func xapiError(code string, params ...string) error {
-	return fmt.Errorf("%s(%s)", code, strings.Join(params, ", "))
+	return &xapiFailure{code, orEmpty(params)}
 }
+
+type xapiFailure struct {
+	code   string
+	params []string
+}
+
+func (e *xapiFailure) Error() string { return e.code + "(" + strings.Join(e.params, ", ") + ")" }
 
 // thrown is a plain JavaScript error of xo-server, in its words.
 func thrown(format string, args ...any) error { return fmt.Errorf(format, args...) }
@@ -52,5 +63,9 @@ func shownTo(u *user, err error) *rpcError {
 	if u == nil || !u.admin {
 		return &rpcError{Code: -32000, Message: "unknown error from the peer"}
 	}
-	return &rpcError{-32000, err.Error(), fields{"message": err.Error(), "name": "Error"}}
+	data := fields{"message": err.Error(), "name": "Error", "stack": err.Error()}
+	if failure, ok := errors.AsType[*xapiFailure](err); ok {
+		data["name"], data["code"], data["params"] = "XapiError", failure.code, failure.params
+	}
+	return &rpcError{-32000, err.Error(), data}
 }

@@ -25,18 +25,18 @@ func (s *Server) networkMethods() map[string]method {
 			objects: []lookup{{"vm", "VM", administrate}, {"network", "network", unchecked}}, run: s.createInterface,
 		},
 		"vif.set": {
-			params:  "id:string network:string resourceSet?:string",
+			params:  "id:string network?:string resourceSet?:string",
 			objects: []lookup{{"id", "VIF", operate}, {"network", "network", unchecked}}, run: s.moveVIF,
 		},
 		"vif.connect":    onVIF(operate, func(nic *vif) error { return nic.plug(true) }),
 		"vif.disconnect": onVIF(operate, func(nic *vif) error { return nic.plug(false) }),
 		"vif.delete":     onVIF(administrate, s.deleteVIF),
 		"network.create": {
-			params:  "pool:string name:string description?:text nbd?:boolean pif?:string mtu?:integer vlan?:integer",
+			params:  "pool:string name:string description?:text nbd?:boolean pif?:string mtu?:integer|>=68 vlan?:integer",
 			objects: []lookup{ownPool, {"pif", "PIF", unchecked}}, run: s.createNetwork,
 		},
 		"network.createBonded": {
-			params:  "pool:string name:string description?:text pifs:array mtu?:integer bondMode:string",
+			params:  "pool:string name:string description?:text pifs:array pifs.*:string mtu?:integer|>=68 bondMode:=balance-slb|=active-backup|=lacp",
 			objects: []lookup{ownPool}, run: s.createBond,
 		},
 		"network.set": {
@@ -122,6 +122,9 @@ func (s *Server) deleteVIF(nic *vif) error {
 
 func (s *Server) moveVIF(c *call) (any, error) {
 	nic, n := s.vifs[c.text("id")], s.networks[c.text("network")]
+	if n == nil {
+		return nic.id, nil
+	}
 	err := s.permit(c.user, n.id, operate)
 	if c.has("resourceSet") && !c.user.admin {
 		err = s.permitInSet(c.user, c.text("resourceSet"), n.id)
@@ -152,9 +155,6 @@ func (s *Server) newNetwork(c *call) *network {
 
 func (s *Server) createNetwork(c *call) (any, error) {
 	source, vlan := s.pifs[c.text("pif")], c.number("vlan")
-	if c.has("mtu") && c.number("mtu") < 68 {
-		return nil, invalid("mtu", "must be >= 68")
-	}
 	if source != nil {
 		if vlan < 0 || vlan > 4094 {
 			return nil, xapiError("VLAN_TAG_INVALID", strconv.FormatInt(vlan, 10))
@@ -176,9 +176,6 @@ func (s *Server) createNetwork(c *call) (any, error) {
 // createBond bonds the given interfaces on every host. It answers with XAPI's
 // record of the network, not with an id.
 func (s *Server) createBond(c *call) (any, error) {
-	if !slices.Contains([]string{"balance-slb", "active-backup", "lacp"}, c.text("bondMode")) {
-		return nil, invalid("bondMode", "must be equal to one of the allowed values")
-	}
 	var members []*network
 	for _, id := range c.strings("pifs") {
 		if err := s.lookUp(id, "PIF"); err != nil {

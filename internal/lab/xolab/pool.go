@@ -111,6 +111,9 @@ type pool struct {
 	pifs     map[string]*pif
 	bonds    map[string]*bond
 	bridges  int
+	// dom0 is the master's control domain, and inTransfer the disk that it has attached, if any.
+	dom0       named
+	inTransfer *vdi
 }
 
 // where returns the records that pass a test.
@@ -128,7 +131,7 @@ func (s *Server) buildPool(c Cluster) error {
 	for i, name := range c.Hosts {
 		s.hosts = append(s.hosts, &host{s.lasting("host", name, i)})
 	}
-	s.master = s.hosts[0]
+	s.master, s.dom0 = s.hosts[0], s.lasting("dom0", "Control domain on host: "+c.Hosts[0], 0)
 	lan := s.addPhysicalNetwork(c.Networks[0], "eth0")
 	for _, device := range []string{"eth1", "eth2"} {
 		s.addPhysicalNetwork("Pool-wide network associated with "+device, device)
@@ -188,9 +191,9 @@ func (s *Server) addPIF(h *host, n *network, device string, vlan int64) *pif {
 
 func (s *Server) addTemplate(t Template, storage *sr, lan *network) error {
 	m := &vm{named: s.lasting("template", t.Name, len(s.vms)), template: true, power: halted, settings: settings{
-		cpus: 2, maxCPUs: 2, coresPerSocket: 2, firmware: "bios", bootOrder: "cdn", vga: "std", videoRAM: 8,
+		cpus: 2, maxCPUs: 2, coresPerSocket: 2, firmware: "bios", bootOrder: "cdn",
 		memory:   memory{staticMin: 512 * mib, dynamicMin: 2 * gib, dynamicMax: 2 * gib, staticMax: 2 * gib},
-		viridian: t.Viridian,
+		platform: platform{vga: "std", videoRAM: 8, viridian: t.Viridian, secureBootAuto: t.SecureBootAuto},
 	}, blocked: map[string]string{}, xenstore: map[string]string{"vm-data": ""}}
 	m.uuid = m.id
 	if t.UEFI {

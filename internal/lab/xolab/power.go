@@ -64,6 +64,9 @@ func (s *Server) start(m *vm) error {
 	if err != nil {
 		return err
 	}
+	if m.secureBootAuto {
+		m.secureBoot, m.secureBootAuto = m.firmware == "uefi", false
+	}
 	d := &domain{xenstore: maps.Clone(m.xenstore)}
 	machine := m.machine()
 	machine.Store = func(key, value string) { s.guestWrote(m, d, key, value) }

@@ -15,7 +15,7 @@ type resourceSet struct {
 }
 
 func (s *Server) recordMethods() map[string]method {
-	const members = "subjects?:array objects?:array limits?:object tags?:array"
+	const members = "subjects?:array subjects.*:string objects?:array objects.*:string limits?:object tags?:array tags.*:string"
 	return map[string]method{
 		"cloudConfig.getAll": {run: func(*call) (any, error) {
 			return slices.AppendSeq([]fields{}, maps.Values(s.cloudConfigs)), nil
@@ -79,6 +79,27 @@ func (set *resourceSet) edit(f fields) {
 			set.limits[name] = f.object("limits").number(name)
 		}
 	}
+}
+
+// share gives the admin role on a VM to the present members of its resource set.
+func (s *Server) share(m *vm) {
+	if set := s.resourceSets[m.resourceSet]; set != nil {
+		for _, subject := range set.subjects {
+			s.grant(subject, m.id, "admin")
+		}
+	}
+}
+
+// moveToSet takes every ACL off a VM that leaves a set, and shares it in its new one.
+func (s *Server) moveToSet(m *vm, id string) {
+	if id == m.resourceSet {
+		return
+	}
+	if m.resourceSet != "" {
+		maps.DeleteFunc(s.acls, func(_ string, a acl) bool { return a.Object == m.id })
+	}
+	m.resourceSet = id
+	s.share(m)
 }
 
 func (set *resourceSet) admits(u *user) bool { return u.admin || slices.Contains(set.subjects, u.id) }

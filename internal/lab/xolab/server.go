@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ type Server struct {
 	pool
 	controls
 	faults       Faults
+	secure       *httptest.Server // started by the first redirect
 	cache        map[string]cachedObject
 	flushDue     bool
 	sessions     map[*session]bool
@@ -101,10 +103,10 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 		return nil, err
 	}
 	routes := http.NewServeMux()
-	routes.HandleFunc("/api/{$}", s.serveSocket)
+	routes.HandleFunc("/api/{$}", s.redirecting(s.serveSocket))
 	// This is how a client under the lab's command knows the lab behind a proxy.
 	routes.HandleFunc("GET /api/firstboot-lab", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "firstboot-lab ", listener.Addr()) })
-	routes.HandleFunc("/api/", s.serveTransfer)
+	routes.HandleFunc("/api/", s.redirecting(s.serveTransfer))
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.address, s.http = listener.Addr().String(), &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 	s.workers.Go(func() { _ = s.http.Serve(listener) })
@@ -121,6 +123,9 @@ func (s *Server) Env() []string { return []string{"XOA_URL=" + s.URL(), "XOA_TOK
 func (s *Server) Close() error {
 	s.locked(s.cancel)
 	err := s.http.Close()
+	if s.secure != nil {
+		s.secure.Close()
+	}
 	s.workers.Wait()
 	s.locked(func() {
 		for _, m := range where(s.vms, func(m *vm) bool { return m.domain != nil }) {

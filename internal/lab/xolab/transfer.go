@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -62,6 +63,39 @@ func (s *Server) serveTransfer(w http.ResponseWriter, r *http.Request) {
 	handler(w, r)
 }
 
+// showInDom0 leaves the cache as a transfer does: with the VBD by which XAPI attached the disk to dom0.
+func (s *Server) showInDom0(disk *vdi) {
+	if s.vdis[disk.id] == disk {
+		s.inTransfer = disk
+	}
+	s.flush()
+	s.inTransfer = nil
+	s.changed()
+}
+
+// redirecting is xo-server's redirectToHttps, which the upgrade to a WebSocket passes by.
+func (s *Server) redirecting(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var origin string
+		s.locked(func() {
+			if !s.faults.RedirectToHTTPS || r.TLS != nil || r.Header.Get("Upgrade") != "" || s.ctx.Err() != nil {
+				return
+			}
+			if s.secure == nil {
+				s.secure = httptest.NewUnstartedServer(s.http.Handler)
+				s.secure.Config.ErrorLog = log.New(io.Discard, "", 0)
+				s.secure.StartTLS()
+			}
+			origin = s.secure.URL
+		})
+		if origin == "" {
+			next(w, r)
+			return
+		}
+		http.Redirect(w, r, origin+r.URL.RequestURI(), http.StatusFound)
+	}
+}
+
 func (s *Server) receiveDisk(w http.ResponseWriter, r *http.Request, params fields) {
 	reply := fields{"jsonrpc": "2.0", "id": 0}
 	image, err := uploadedFile(r, params.text("type"))
@@ -71,7 +105,7 @@ func (s *Server) receiveDisk(w http.ResponseWriter, r *http.Request, params fiel
 			var disk *vdi
 			if disk, err = s.addImage(params.text("name"), storage, image, s.faults.BlankImports); err == nil {
 				disk.description, reply["result"] = params.text("description"), disk.id
-				s.flush()
+				s.showInDom0(disk)
 			}
 		})
 	}
@@ -124,6 +158,7 @@ func (s *Server) exportDisk(c *call) (any, error) {
 		s.locked(func() {
 			if err = s.notInUse(disk, "export"); err == nil {
 				raw, err = disk.content()
+				s.showInDom0(disk)
 			}
 		})
 		// XAPI answers 200 before it attaches the disk, so a failure is a cut stream.

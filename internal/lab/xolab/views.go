@@ -32,11 +32,17 @@ func (s *Server) views() map[string]fields {
 	for _, m := range s.vms {
 		addNamed(map[bool]string{false: "VM", true: "VM-template"}[m.template], m.named, s.viewVM(m))
 	}
+	addNamed("VM-controller", s.dom0, fields{"power_state": running, "$container": s.master.id})
 	for _, d := range s.vdis {
 		addNamed("VDI", d.named, fields{"size": d.size, "VDI_type": "user", "$SR": d.sr.id, "$VBDs": members(d.id, "$VBDs")})
 	}
 	for _, b := range s.vbds {
 		add("VBD", b.id, b.view())
+	}
+	if disk := s.inTransfer; disk != nil {
+		drive := vbd{id: newID(), vm: &vm{named: s.dom0}, vdi: disk, attached: true}
+		add("VBD", drive.id, drive.view())
+		all[disk.id]["$VBDs"] = append(members(disk.id, "$VBDs"), drive.id)
 	}
 	for _, v := range s.vifs {
 		add("VIF", v.id, fields{
@@ -113,6 +119,8 @@ func (s *Server) viewVM(m *vm) fields {
 	for i := range m.clones {
 		operations["task-"+strconv.Itoa(i)] = "clone"
 	}
+	addresses := map[string]string{}
+	maps.Copy(addresses, m.addresses)
 	f := fields{
 		"uuid": m.uuid, "power_state": m.power, "$container": s.container(m), "current_operations": operations,
 		"CPUs": fields{"max": m.maxCPUs, "number": m.cpus},
@@ -120,9 +128,9 @@ func (s *Server) viewVM(m *vm) fields {
 			"static": []int64{m.staticMin, m.staticMax}, "dynamic": []int64{m.dynamicMin, m.dynamicMax}, "size": m.dynamicMax,
 		},
 		"boot": fields{"firmware": m.firmware, "order": m.bootOrder}, "virtualizationMode": "hvm",
-		"vga": m.vga, "videoram": m.videoRAM, "secureBoot": m.secureBoot, "viridian": m.viridian, "expNestedHvm": m.nested,
+		"vga": m.vga, "videoram": m.videoRAM, "secureBoot": m.secureBoot, "viridian": m.viridian, "expNestedHvm": m.expNestedHVM,
 		"auto_poweron": m.autoPowerOn, "high_availability": m.ha, "startDelay": m.startDelay,
-		"blockedOperations": m.blocked, "addresses": m.addresses,
+		"blockedOperations": m.blocked, "addresses": addresses,
 		"VIFs":  each(m.vifs, func(v *vif) string { return v.id }),
 		"$VBDs": each(m.vbds, func(b *vbd) string { return b.id }),
 	}
@@ -145,7 +153,7 @@ func (s *Server) viewVM(m *vm) fields {
 		f["creation"] = m.creation
 	}
 	if !s.legacy {
-		f["xenStoreData"] = m.xenstore
+		f["xenStoreData"], f["isNestedVirtEnabled"] = m.xenstore, m.nestedVirt
 	}
 	return f
 }

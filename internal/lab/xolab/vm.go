@@ -49,33 +49,50 @@ type domain struct {
 // settings are what a clone inherits and vm.set edits.
 type settings struct {
 	memory
+	platform
 	cpus, maxCPUs, coresPerSocket, cpuCap, cpuWeight int64
-	videoRAM, startDelay                             int64
-	firmware, bootOrder, vga, ha, affinity           string
-	secureBoot, nested, autoPowerOn, viridian        bool
+	startDelay                                       int64
+	firmware, bootOrder, ha, affinity                string
+	autoPowerOn                                      bool
+}
+
+// platform is what shares one map of XAPI's with coresPerSocket.
+type platform struct {
+	vga                                  string
+	videoRAM                             int64
+	secureBoot, secureBootAuto, viridian bool
+	// XCP-ng 8.3 heeds only nestedVirt.
+	expNestedHVM, nestedVirt bool
 }
 
 type memory struct{ staticMin, dynamicMin, dynamicMax, staticMax int64 }
 
-const settingParams = `auto_poweron?:boolean name_label?:string name_description?:text high_availability?:text
+const settingParams = `auto_poweron?:boolean name_label?:string name_description?:text high_availability?:=best-effort|=restart|=
 	CPUs?:integer cpusMax?:integer memoryMin?:integer memoryMax?:integer memoryStaticMax?:integer
 	cpuWeight?:integer|null cpuCap?:integer|null affinityHost?:string|null vga?:string videoram?:integer
 	coresPerSocket?:integer|null expNestedHvm?:boolean resourceSet?:string|null startDelay?:integer
-	secureBoot?:boolean hvmBootFirmware?:string|null viridian?:boolean blockedOperations?:object`
+	secureBoot?:boolean hvmBootFirmware?:string|null viridian?:boolean share?:boolean
+	blockedOperations?:object blockedOperations.*:boolean|null|string`
 
 func (s *Server) vmMethods() map[string]method {
 	set := settingParams
 	if !s.legacy {
-		set += " xenStoreData?:object"
+		set += " nestedVirt?:boolean xenStoreData?:object xenStoreData.*:null|string"
 	}
 	return map[string]method{
 		"vm.create": {
 			params: `template:string name_label:string name_description?:text clone?:boolean resourceSet?:string
-				affinityHost?:string existingDisks?:object VDIs?:array VIFs?:array installation?:object
-				cloudConfig?:string networkConfig?:string bootAfterCreate?:boolean *`,
+				affinityHost?:string cloudConfig?:string networkConfig?:string bootAfterCreate?:boolean share?:boolean
+				coresPerSocket?:integer hvmBootFirmware?:string createVtpm?:boolean coreOs?:boolean pv_args?:string
+				destroyCloudConfigVdiAfterBoot?:boolean copyHostBiosStrings?:boolean vgpuType?:string gpuGroup?:string
+				acls?:array acls.*:object acls.*.subject:string acls.*.action:string
+				installation?:object installation.method:string installation.repository:string
+				existingDisks?:object existingDisks.*:object existingDisks.*.size?:integer existingDisks.*.$SR?:string existingDisks.*.*:any
+				VDIs?:array VDIs.*:object VDIs.*.size:integer VDIs.*.SR:string VDIs.*.type:string VDIs.*.*:any
+				VIFs?:array VIFs.*:object VIFs.*.network:string VIFs.*.mac?:string *:any`,
 			objects: []lookup{{"template", "VM-template", unchecked}}, run: s.createVM,
 		},
-		"vm.set":     {params: "id:string " + set, objects: []lookup{{"id", "VM VM-template", administrate}}, run: s.setVM},
+		"vm.set":     {params: "id:string " + set, objects: []lookup{{"id", "VM VM-snapshot VM-template", administrate}}, run: s.setVM},
 		"vm.delete":  {params: "id:string deleteDisks?:boolean force?:boolean", objects: []lookup{{"id", "VM VM-template", administrate}}, run: s.deleteVM},
 		"tag.add":    {params: "id:string tag:string", objects: []lookup{{"id", taggable, administrate}}, run: s.addTag},
 		"tag.remove": {params: "id:string tag:text", objects: []lookup{{"id", taggable, administrate}}, run: s.removeTag},
@@ -175,9 +192,6 @@ func (s *Server) furnish(c *call, m, template *vm) error {
 		if err := s.lookUp(nic.text("network"), "network"); err != nil {
 			return err
 		}
-		if nic.has("mac") && nic.text("mac") == "" {
-			return invalid("VIFs", "must NOT have fewer than 1 characters")
-		}
 		s.addVIF(m, s.networks[nic.text("network")], device, nic.text("mac"))
 	}
 	s.flush()
@@ -192,7 +206,11 @@ func (s *Server) furnish(c *call, m, template *vm) error {
 	}
 	if set := s.resourceSets[c.text("resourceSet")]; set != nil {
 		m.resourceSet, m.tags = set.id, append(m.tags, set.tags...)
-		s.grant(c.user.id, m.id, "admin")
+		if c.flag("share") {
+			s.share(m)
+		} else {
+			s.grant(c.user.id, m.id, "admin")
+		}
 		return s.withinQuota(c.user, m, "", 0)
 	}
 	return nil

@@ -8,16 +8,20 @@ import (
 
 func (s *Server) setVM(c *call) (any, error) {
 	m := s.vms[c.text("id")]
-	if !slices.Contains([]string{"", "best-effort", "restart"}, c.text("high_availability")) {
-		return nil, invalid("high_availability", "must be equal to one of the allowed values")
-	}
 	if (c.has("resourceSet") || c.has("cpuWeight") && m.resourceSet == "") && !c.user.admin {
 		return nil, unauthorized("", "")
 	}
 	if id := c.text("resourceSet"); id != "" && s.resourceSets[id] == nil {
 		return nil, noSuchObject(id, "resourceSet")
 	}
-	assign(c.fields, "resourceSet", &m.resourceSet)
+	if c.has("resourceSet") {
+		s.moveToSet(m, c.text("resourceSet"))
+	} else if c.flag("share") {
+		if m.resourceSet == "" {
+			return nil, thrown("the vm is not in a resource set")
+		}
+		s.share(m)
+	}
 	for param, limit := range map[string]struct {
 		name string
 		now  int64
@@ -48,22 +52,29 @@ func merge(into map[string]string, key string, value any) {
 
 // edit is not atomic: what precedes a refusal stays.
 func (s *Server) edit(m *vm, f fields) error {
+	// For coresPerSocket, xo-server reads the whole platform map and writes it back, beside
+	// the call's other writes. In the lab they always lose that race.
+	if before := m.platform; f.has("coresPerSocket") && !s.legacy {
+		defer func() { m.platform = before }()
+	}
 	m.rename(f)
 	assign(f, "auto_poweron", &m.autoPowerOn)
 	assign(f, "high_availability", &m.ha)
 	assign(f, "cpuWeight", &m.cpuWeight)
 	assign(f, "cpuCap", &m.cpuCap)
 	assign(f, "coresPerSocket", &m.coresPerSocket)
-	assign(f, "expNestedHvm", &m.nested)
+	assign(f, "expNestedHvm", &m.expNestedHVM)
+	assign(f, "nestedVirt", &m.nestedVirt)
 	assign(f, "startDelay", &m.startDelay)
 	assign(f, "secureBoot", &m.secureBoot)
+	m.secureBootAuto = m.secureBootAuto && !f.has("secureBoot")
 	assign(f, "hvmBootFirmware", &m.firmware)
 	assign(f, "viridian", &m.viridian)
 	for operation, reason := range f.object("blockedOperations") {
 		merge(m.blocked, operation, reason)
 	}
 	if id := f.text("affinityHost"); id != "" && s.record(id) == nil {
-		return thrown("no object with UUID or opaque ref: %s", id)
+		return noSuchObject(id, "")
 	}
 	assign(f, "affinityHost", &m.affinity)
 	if f.has("vga") && f.text("vga") != "std" && f.text("vga") != "cirrus" {

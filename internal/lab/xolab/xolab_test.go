@@ -203,9 +203,10 @@ func TestLegacyFindsNoObjectWithAnEmptyID(t *testing.T) {
 	zeros := fields{"string": "", "text": "", "integer": 1, "array": []string{}, "object": fields{}, "boolean": false}
 	for name, m := range w.lab.methods {
 		params := fields{}
-		parameters, _ := parseSignature(m.params)
-		for name, p := range parameters {
-			if !p.optional {
+		for name, p := range parseSignature(m.params).members {
+			if p.choices != nil {
+				params[name] = p.choices[0]
+			} else if !p.optional {
 				params[name] = zeros[p.types[0]]
 			}
 		}

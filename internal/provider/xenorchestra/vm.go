@@ -127,6 +127,7 @@ func (c *change) keepUnfinished(result xo.Result) {
 	maps.Copy(keys, prior.XenStore.Elements())
 	maps.Copy(keys, m.XenStore.Elements())
 	m.XenStore, m.DiscardDrive = types.MapValueMust(types.StringType, keys), prior.DiscardDrive
+	m.Share = prior.Share
 	if !result.Delivered && c.documentEdit() != "" {
 		m.CloudConfig, m.CloudNetworkConfig, m.CloudInit = prior.CloudConfig, prior.CloudNetworkConfig, prior.CloudInit
 		m.Status, m.Detail = prior.Status, prior.Detail

@@ -27,6 +27,7 @@ type vmModel struct {
 	Tags               types.Set    `tfsdk:"tags"`
 	BlockedOperations  types.Set    `tfsdk:"blocked_operations"`
 	ResourceSet        types.String `tfsdk:"resource_set"`
+	Share              types.Bool   `tfsdk:"share"`
 	AffinityHost       types.String `tfsdk:"affinity_host"`
 	AutoPowerOn        types.Bool   `tfsdk:"auto_poweron"`
 	HighAvailability   types.String `tfsdk:"high_availability"`

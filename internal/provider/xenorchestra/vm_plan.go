@@ -58,6 +58,7 @@ func (r *vmResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 	refuse(both(m.CloudConfig, block.UserData), "cloud_init", "cloud_config and user_data are the same document: remove one of them.")
 	refuse(both(m.CloudNetworkConfig, block.NetworkConfig), "cloud_init", "cloud_network_config and network_config are the same document: remove one of them.")
 	refuse(len(unknownBlocks) == 0 && m.DiscardDrive.ValueBool() && !m.hasDocuments(), "destroy_cloud_config_vdi_after_boot", "Without a cloud_config there is no config drive to destroy.")
+	refuse(m.Share.ValueBool() && !m.ResourceSet.IsUnknown() && m.ResourceSet.ValueString() == "", "share", "A VM is shared with the members of its resource set: set resource_set, or remove share.")
 	if m.CoreOS.ValueBool() {
 		resp.Diagnostics.AddAttributeWarning(path.Root("core_os"), "core_os does nothing", "It did nothing in the old provider either. Remove it.")
 	}
@@ -108,6 +109,7 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 		c.checkDiscard(&resp.Diagnostics)
 		c.announceEdits(&resp.Diagnostics)
 	}
+	c.checkShare(&resp.Diagnostics)
 	whole := len(unknownBlocks) == 0
 	if whole && !c.creating {
 		c.carryOver(hardwareKnown)
@@ -126,6 +128,14 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	}
 	if whole && !c.creating {
 		resp.Diagnostics.Append(resp.Plan.Set(ctx, &c.plan)...)
+	}
+}
+
+// checkShare refuses to say that a VM is no longer shared while the members keep their roles.
+func (c *change) checkShare(diags *diag.Diagnostics) {
+	if c.prior.Share.ValueBool() && c.plan.Share.Equal(types.BoolValue(false)) && c.plan.ResourceSet.ValueString() != "" && c.prior.ResourceSet.ValueString() != "" {
+		diags.AddAttributeError(path.Root("share"), "Cannot stop sharing "+c.plan.title(),
+			"Xen Orchestra takes the members' roles away only when the VM leaves its resource set. Remove resource_set too, or keep share = true.")
 	}
 }
 

@@ -41,6 +41,7 @@ func (m *vmModel) refresh(vm *xo.Observed) {
 	}
 
 	orDefault(&m.CloneType, types.StringValue("fast"))
+	orDefault(&m.Share, types.BoolValue(false))
 	orDefault(&m.CoreOS, types.BoolValue(false))
 	orDefault(&m.DiscardDrive, types.BoolValue(false))
 	orDefault(&m.WaitForIP, types.BoolValue(false))
@@ -65,7 +66,7 @@ func (m *vmModel) refreshHardware(vm *xo.Observed) {
 	m.MemoryMax = types.Int64Value(vm.Memory.Dynamic[1])
 	m.Firmware = types.StringValue(vm.Firmware())
 	m.SecureBoot = types.BoolValue(vm.SecureBoot)
-	m.NestedHVM = types.BoolValue(vm.NestedHVM)
+	m.NestedHVM = types.BoolValue(vm.Nested())
 
 	// For each of the rest, zero in state means that the VM's own value is left alone.
 	orDefault(&m.CPUCap, types.Int64Value(0))

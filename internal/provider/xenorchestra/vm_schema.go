@@ -110,6 +110,7 @@ func vmAttributes() map[string]schema.Attribute {
 		"tags":                tags,
 		"blocked_operations":  setOfTexts("XAPI operations to refuse, such as destroy."),
 		"resource_set":        textOr("", "The id of the resource set that the VM draws on."),
+		"share":               flagOr(false, "Give every member of resource_set the admin role on the VM. It can be turned off only together with resource_set."),
 		"affinity_host":       textOr("", "The id of the host to prefer."),
 		"auto_poweron":        flagOr(false, "Start the VM when its pool starts."),
 		"high_availability":   textOr("", "The restart priority.", oneOf("", "best-effort", "restart")),

@@ -64,7 +64,8 @@ func (c *change) spec(ctx context.Context) xo.Spec {
 		CPUs: m.CPUs.ValueInt64(), MemoryMax: m.MemoryMax.ValueInt64(), StartDelay: m.StartDelay.ValueInt64(),
 		SecureBoot: m.SecureBoot.ValueBool(), NestedHVM: m.NestedHVM.ValueBool(), AutoPowerOn: m.AutoPowerOn.ValueBool(),
 		HighAvailability: m.HighAvailability.ValueString(), AffinityHost: m.AffinityHost.ValueString(), ResourceSet: m.ResourceSet.ValueString(),
-		VGA: m.VGA.ValueString(), VideoRAM: m.VideoRAM.ValueInt64(),
+		Share: m.Share.ValueBool() && !c.prior.Share.ValueBool(),
+		VGA:   m.VGA.ValueString(), VideoRAM: m.VideoRAM.ValueInt64(),
 		// The plan has the VM's own values for these three when the user gives none.
 		CoresPerSocket: c.config.CoresPerSocket.ValueInt64(), MemoryMin: c.config.MemoryMin.ValueInt64(), Firmware: c.config.Firmware.ValueString(),
 		CPUCap: claimed(m.CPUCap, c.prior.CPUCap), CPUWeight: claimed(m.CPUWeight, c.prior.CPUWeight),

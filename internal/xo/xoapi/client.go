@@ -68,11 +68,11 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		base: base, credentials: credentials, turn: make(chan struct{}, 1), watchers: map[*watcher]bool{},
 		http: &http.Client{
-			Transport: &http.Transport{
+			Transport: newRouter(base, &http.Transport{
 				Proxy:           http.ProxyFromEnvironment,
 				TLSClientConfig: &tls.Config{InsecureSkipVerify: config.Insecure},
-			},
-			// Credentials and seeds go only where the user said.
+			}),
+			// Credentials and seeds go only to the host that the user named, which the router sees to.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil
@@ -109,7 +109,7 @@ func (c *Client) Call(ctx context.Context, method string, params Params, result 
 	return call(ctx, conn, method, params, result)
 }
 
-// Read is Call for a method that changes nothing, and so can be sent again.
+// Read is Call for a method that can be sent again, as one that changes nothing can.
 func (c *Client) Read(ctx context.Context, method string, params Params, result any) error {
 	for attempt := 1; ; attempt++ {
 		conn, err := c.connection(ctx)

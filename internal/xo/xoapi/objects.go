@@ -101,6 +101,7 @@ type VM struct {
 	SecureBoot        bool
 	Viridian          bool
 	NestedHVM         bool   `json:"expNestedHvm"`
+	NestedVirt        *bool  `json:"isNestedVirtEnabled"` // nil on a server that knows only NestedHVM
 	AutoPowerOn       bool   `json:"auto_poweron"`
 	HighAvailability  string `json:"high_availability"`
 	AffinityHost      string
@@ -119,9 +120,13 @@ type VM struct {
 // Template is a VM to clone.
 type Template struct{ VM }
 
+// ControlDomain is a host's dom0.
+type ControlDomain struct{ Common }
+
 // VBD ties a disk or a CD to a VM.
 type VBD struct {
 	Common
+	VM       string
 	VDI      string // empty in an empty CD drive
 	Position Number
 	Attached bool
@@ -207,6 +212,9 @@ func (VM) Type() string { return "VM" }
 
 // Type implements Object.
 func (Template) Type() string { return "VM-template" }
+
+// Type implements Object.
+func (ControlDomain) Type() string { return "VM-controller" }
 
 // Type implements Object.
 func (VBD) Type() string { return "VBD" }

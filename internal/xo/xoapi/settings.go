@@ -7,8 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-
-	"firstboot/internal/fence"
 )
 
 // Settings are what a user gives of a Config. The XOA_* variables give the rest.
@@ -45,9 +43,5 @@ func (s Settings) Client() (*Client, error) {
 	case config.Token == "" && (config.Username == "" || config.Password == ""):
 		return nil, errors.New("set token (XOA_TOKEN), or both username (XOA_USER) and password (XOA_PASSWORD)")
 	}
-	client, err := New(config)
-	if err == nil {
-		client.http.Transport = fence.Wrap(client.http.Transport, client.base.String()+"/api")
-	}
-	return client, err
+	return New(config)
 }

@@ -15,7 +15,7 @@ import (
 // Image is a raw disk image, or an ISO, and the VDI to make of it.
 type Image struct {
 	SR, Name, Description string
-	Content               io.Reader
+	Content               io.ReaderAt
 	Size                  int64
 }
 
@@ -55,16 +55,20 @@ func (c *Client) Import(ctx context.Context, image Image) (string, error) {
 	if err = errors.Join(err, form.Close()); err != nil {
 		return "", err
 	}
-	body := io.MultiReader(bytes.NewReader(frame.Bytes()[:opening]), image.Content, bytes.NewReader(frame.Bytes()[opening:]))
-	request, err := c.transfer(ctx, http.MethodPost, path, body)
+	body := func() io.ReadCloser {
+		head, tail := frame.Bytes()[:opening], frame.Bytes()[opening:]
+		return io.NopCloser(io.MultiReader(bytes.NewReader(head), io.NewSectionReader(image.Content, 0, image.Size), bytes.NewReader(tail)))
+	}
+	request, err := c.transfer(ctx, http.MethodPost, path, body())
 	if err != nil {
 		return "", err
 	}
+	request.GetBody = func() (io.ReadCloser, error) { return body(), nil }
 	request.ContentLength = int64(frame.Len()) + image.Size
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	response, err := c.http.Do(request)
 	if err != nil {
-		return "", fmt.Errorf("uploading: %w: %w", errOutage, withoutURL(err))
+		return "", fmt.Errorf("uploading: %w", unanswered(err))
 	}
 	defer response.Body.Close()
 	var reply struct {
@@ -78,6 +82,14 @@ func (c *Client) Import(ctx context.Context, image Image) (string, error) {
 		return "", fmt.Errorf("uploading: %w: HTTP %s", errOutage, response.Status)
 	}
 	return "", fmt.Errorf("uploading: %s", strings.TrimSpace("HTTP "+response.Status+" "+reply.Error.Message))
+}
+
+// unanswered makes an outage of a transfer's failure, unless waiting cannot mend it.
+func unanswered(err error) error {
+	if isLasting(err) {
+		return errors.New(explain(err))
+	}
+	return fmt.Errorf("%w: %w", errOutage, withoutURL(err))
 }
 
 // isFromGateway reports a failure that xo-server does not give itself.
@@ -107,7 +119,7 @@ func (c *Client) export(ctx context.Context, vdi string) ([]byte, error) {
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("downloading: %w: %w", errOutage, withoutURL(err))
+		return nil, fmt.Errorf("downloading: %w", unanswered(err))
 	}
 	defer response.Body.Close()
 	if isFromGateway(response) {
