@@ -234,3 +234,8 @@ const awaitingNIC = "network {\nnetwork_id = @network:lan\nexpected_ip_cidr = \"
 func disk(name string, size int64) string {
 	return fmt.Sprintf("disk {\nsr_id = @SR:shared\nname_label = %q\nsize = %d\n}\n", name, size)
 }
+
+// onlyTheReport leaves out the empty "vm-data" of a VM's xenstore, which vm.set refuses.
+func onlyTheReport(xenstore any) filter {
+	return filter{"vm-data/firstboot": xenstore.(filter)["vm-data/firstboot"]}
+}

@@ -30,7 +30,7 @@ func (s *site) fromRelease(name, config string) {
 			s.t.Fatal(err)
 		}
 		must(s.lab.Call("vdi.set", filter{"id": s.id("VDI", "XO CloudConfigDrive"), "name_description": pool["seed"]}))
-		must(s.lab.Call("vm.set", filter{"id": s.vm(), "xenStoreData": pool["xenstore"]}))
+		must(s.lab.Call("vm.set", filter{"id": s.vm(), "xenStoreData": onlyTheReport(pool["xenstore"])}))
 	}
 	s.lab.Writes()
 }

@@ -239,7 +239,7 @@ func TestAnotherSeedsReportIsNoVerdict(t *testing.T) {
 	s.config(running("echo one")).Apply()
 	earlier := s.one("VM", nil)["xenStoreData"]
 	s.config(running("exit 3")).ApplyFails("ended with status 3")
-	must(s.lab.Call("vm.set", filter{"id": s.vm(), "xenStoreData": earlier}))
+	must(s.lab.Call("vm.set", filter{"id": s.vm(), "xenStoreData": onlyTheReport(earlier)}))
 	s.ApplyFails("ended with status 3")
 }
 

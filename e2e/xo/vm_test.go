@@ -191,9 +191,9 @@ func TestIgnoreChanges(t *testing.T) {
 
 func TestMistakesAreNamedAtPlan(t *testing.T) {
 	s := newSite(t, options{})
-	s.config(x("cpus         = 2", "cpus = 3\ncores_per_socket = 2\nmemory_min = 4294967296\nxenstore = { firstboot = 1 }", lanNIC,
+	s.config(x("cpus         = 2", "cpus = 3\ncores_per_socket = 2\nmemory_min = 4294967296\nxenstore = { firstboot = 1, blank = \"\" }", lanNIC,
 		"network {\nnetwork_id = @network:lan\nmac_address = \"zz\"\nexpected_ip_cidr = \"10.0.0.1\"\n}")).
-		PlanFails("does not divide", "more than memory_max", "a MAC address", "192.0.2.0/24", "first-boot report")
+		PlanFails("does not divide", "more than memory_max", "a MAC address", "192.0.2.0/24", "first-boot report", "length must be at least 1")
 	s.config(x(rootDisk, "")).PlanFails("disk")
 	s.config(x("@SR:shared", `"gone"`)).ApplyFails("refers to something that is missing", "There is no SR gone", "Nothing was changed")
 	s.wrote()

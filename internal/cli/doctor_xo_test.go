@@ -144,8 +144,8 @@ func TestDoctorGivesTheVerdictOfAnXOGuest(t *testing.T) {
 	pool.createWithFirstboot("tidy", goodDocument, true)
 	pool.doctor("tidy").gives(0, "removed after the first boot", "First boot done")
 
-	report := pool.Objects("VM", object{"id": good})[0]["xenStoreData"]
-	pool.call("vm.set", object{"id": pool.id("VM-template", nil), "xenStoreData": report})
+	report := pool.Objects("VM", object{"id": good})[0]["xenStoreData"].(map[string]any)["vm-data/firstboot"]
+	pool.call("vm.set", object{"id": pool.id("VM-template", nil), "xenStoreData": object{"vm-data/firstboot": report}})
 	pool.create("heir", "xcp1", nil)
 	pool.doctor("heir").gives(1, "No config drive", "First boot unverified")
 }

@@ -190,7 +190,7 @@ func lookUpHosts() datasource.DataSource {
 // notListed are the parts of the VM resource that the list of VMs leaves out.
 var notListed = []string{
 	"cdrom", "installation_method", "destroy_cloud_config_vdi_after_boot", "timeouts",
-	"wait_for_ip", "agent_timeout", "cloud_init", "first_boot", "first_boot_status", "first_boot_detail",
+	"share", "wait_for_ip", "agent_timeout", "cloud_init", "first_boot", "first_boot_status", "first_boot_detail",
 }
 
 func listable[T any](attributes map[string]T) map[string]T {

@@ -132,7 +132,7 @@ func vmAttributes() map[string]schema.Attribute {
 		"xenstore": schema.MapAttribute{
 			ElementType: types.StringType, Optional: true, Computed: true, Description: "Values for the guest, below vm-data/.",
 			Default:    mapdefault.StaticValue(types.MapValueMust(types.StringType, nil)),
-			Validators: []validator.Map{mapvalidator.KeysAre(storeKey), mapvalidator.NoNullValues()},
+			Validators: []validator.Map{mapvalidator.KeysAre(storeKey), mapvalidator.NoNullValues(), mapvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
 		},
 
 		"cloud_config":                        optionalText("User-data. {name} and {index} are expanded in hostname and fqdn."),
