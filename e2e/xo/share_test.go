@@ -24,7 +24,7 @@ func TestShareGivesTheVMToEveryMemberOfItsResourceSet(t *testing.T) {
 	inSet("").Apply()
 	shared(false)
 	s.lab.FailNext("vm.set", "INTERNAL_ERROR")
-	inSet("share = true").ApplyFails("could not share it")
+	inSet("share = true").ApplyFails("Could not share it")
 	s.Apply()
 	shared(true)
 	inSet("").PlanFails("Cannot stop sharing")

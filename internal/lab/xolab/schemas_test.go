@@ -1,7 +1,6 @@
 package xolab
 
 import (
-	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -134,7 +133,7 @@ func TestParametersAreCheckedAsTheRealSchemasSay(t *testing.T) {
 		for _, params := range schema.faultyObjects() {
 			refusal, _ := errors.AsType[*rpcError](lab.checkParams(ours.params, decode(encode(params))))
 			if refused++; refusal == nil || refusal.Code != 10 {
-				t.Errorf("%s takes %s", name, json.RawMessage(encode(params)))
+				t.Errorf("%s takes %s", name, encode(params))
 			}
 		}
 		for param := range schema.object("properties") {
