@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -178,10 +177,6 @@ func (r *run) pinned() Spec {
 	if spec.wantedPower() == "" && r.vm.Power == Running {
 		spec.Power = Running
 	}
-	if r.vm.config["protection"] == "1" && !spec.declares("protection") && !r.vm.Record.declared("protection") {
-		spec.Options = maps.Collect(maps.All(spec.Options))
-		spec.Options["protection"] = "1"
-	}
 	return spec
 }
 
@@ -278,7 +273,14 @@ func (r *run) conclude(ctx context.Context, err error) (Result, error) {
 	if err != nil && !r.result.Converged && r.vm != nil && !errors.Is(err, ErrGone) {
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
-		if r.lookAgain(ctx) == nil && r.tookDown && r.vm.Power == Stopped {
+		seen := r.lookAgain(ctx) == nil
+		if seen && r.vm.description.chores.Protection {
+			if protectErr := (protect{on: true}).do(ctx, r); protectErr != nil {
+				err = fmt.Errorf("%w\nIts protection is lifted until the next run: %w", err, protectErr)
+			}
+			_ = r.lookAgain(ctx) // the error that matters is above
+		}
+		if seen && r.tookDown && r.vm.Power == Stopped {
 			if startErr := (start{}).do(ctx, r); startErr != nil {
 				err = fmt.Errorf("%w\nIt was shut down for a restart, and is still off: %w", err, startErr)
 			}

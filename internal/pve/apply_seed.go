@@ -27,7 +27,7 @@ type placeSeed struct {
 
 	old, slot string
 	storage   string
-	qcow2     bool
+	format    string
 }
 
 func (s placeSeed) do(ctx context.Context, r *run) error {
@@ -71,6 +71,7 @@ func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *SeedRecor
 	if err != nil {
 		return err
 	}
+	image = append(image, make([]byte, wholeUnits(int64(len(image)))-int64(len(image)))...)
 	file := s.route.volume(ownFilePrefix(r.vm) + ".raw")
 	if err = r.upload(ctx, r.vm.Node, file, image); err == nil {
 		err = s.importFile(ctx, r, file, record.Stamp)
@@ -84,24 +85,63 @@ func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *SeedRecor
 	return errors.Join(err, removeErr)
 }
 
-// importFile deletes the old seed first: importing over it would leave it behind as an unused disk.
+// importFile imports over the old seed. So the guest never has two, and the new volume gets
+// another name: under the old one, ZFS replication would find no snapshot in common with its copy.
 func (s placeSeed) importFile(ctx context.Context, r *run, file string, serial stamp) error {
-	if err := s.removeOld(ctx, r); err != nil {
+	makeWay := s.removeOld
+	if s.old == s.slot {
+		makeWay = s.noteOld
+	}
+	if err := makeWay(ctx, r); err != nil {
 		return err
 	}
 	fields := pveapi.Props{"file": s.storage + ":0", "import-from": file, "serial": string(serial)}
-	if s.qcow2 {
-		fields["format"] = "qcow2"
+	if s.format != "" {
+		fields["format"] = s.format
 	}
 	_, err := r.task(ctx, http.MethodPost, r.vm.path("config"), pveapi.Params{s.slot: driveFormat.format(fields), "digest": r.vm.digest})
 	if pveapi.Unanswered(err) {
 		// The import may be reading the file, which must not go before it ends.
 		err = errors.Join(err, r.settle(ctx))
 	}
+	if err == nil && s.staged != nil {
+		err = s.pad(ctx, r)
+	}
 	if err != nil {
 		return err
 	}
 	return r.makeBase(ctx, s.slot)
+}
+
+// pad follows the import of a seed disk, whose file is as small as its id demands.
+func (s placeSeed) pad(ctx context.Context, r *run) error {
+	if err := r.lookAgain(ctx); err != nil {
+		return err
+	}
+	if _, pending := r.vm.live[s.slot]; pending || r.vm.drives[s.slot].Size%allocationUnit == 0 {
+		return nil
+	}
+	return growToWholeUnits(s.slot, r.vm.drives[s.slot]).do(ctx, r)
+}
+
+func growToWholeUnits(slot string, d Drive) grow {
+	return grow{slot, pveapi.FormatSize(wholeUnits(d.Size))}
+}
+
+// noteOld says that the volume in the slot is a seed, which nothing shows once it is unused.
+func (s placeSeed) noteOld(ctx context.Context, r *run) error {
+	volume, c := r.vm.drives[s.old].Volume, r.vm.description.chores
+	if c.hasOldSeed(volume) {
+		return nil
+	}
+	c.OldSeeds = strings.TrimSpace(c.OldSeeds + " " + volume)
+	if err := r.writeWithChores(ctx, http.MethodPut, pveapi.Params{}, c); err != nil {
+		return err
+	}
+	if err := r.lookAgain(ctx); err != nil || r.vm.drives[s.old].Volume == volume {
+		return err
+	}
+	return errLookAgain
 }
 
 func (s placeSeed) removeOld(ctx context.Context, r *run) error {

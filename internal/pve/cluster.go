@@ -27,6 +27,8 @@ type Cluster struct {
 	Identity string
 	// Unused has the sizes of the VM's detached volumes.
 	Unused map[string]int64
+	// Snapshotted names a snapshot for each of the VM's volumes that has one.
+	Snapshotted map[string]string
 }
 
 // Release is a version of Proxmox VE, such as 8.4.
@@ -45,6 +47,8 @@ type Storage struct {
 	// Nodes is empty for a storage that is on every node.
 	Nodes            []string
 	Shared, Disabled bool
+	// VolumeChain is snapshot-as-volume-chain, with which thick LVM holds qcow2.
+	VolumeChain bool
 	// Inactive and Rights are read only when a route for a file must be chosen.
 	Inactive bool
 	Rights   map[string]bool
@@ -61,7 +65,9 @@ func (s Storage) takesFiles() bool {
 }
 
 // offersFormats reports whether a disk can be other than raw.
-func (s Storage) offersFormats() bool { return s.takesFiles() && s.Type != "btrfs" }
+func (s Storage) offersFormats() bool {
+	return s.takesFiles() && s.Type != "btrfs" || s.Type == "lvm" && s.VolumeChain
+}
 
 // storagesWith lists the storages of a node that hold a content type.
 func (c *Cluster) storagesWith(node, content string) []Storage {
@@ -136,11 +142,12 @@ func (e *Engine) Survey(ctx context.Context) (*Cluster, error) {
 		definitions, err := shared[[]struct {
 			Storage, Type, Content, Nodes string
 			Shared, Disable               pveapi.Bool
+			VolumeChain                   pveapi.Bool `json:"snapshot-as-volume-chain"`
 		}](ctx, e.lists, recently(), "/storage", nil)
 		for _, d := range definitions {
 			cluster.Storages[d.Storage] = Storage{
 				Name: d.Storage, Type: d.Type, Content: splitList(d.Content), Nodes: splitList(d.Nodes),
-				Shared: bool(d.Shared), Disabled: bool(d.Disable),
+				Shared: bool(d.Shared), Disabled: bool(d.Disable), VolumeChain: bool(d.VolumeChain),
 			}
 		}
 		return err
@@ -188,7 +195,7 @@ func (e *Engine) SurveyRoutes(ctx context.Context, cluster *Cluster, node string
 
 // surveyFor adds what planning this Spec on this node needs to know.
 func (e *Engine) surveyFor(ctx context.Context, cluster *Cluster, spec Spec, vm *VM, node string) error {
-	cluster.Unused = e.unusedSizes(ctx, vm)
+	cluster.Unused, cluster.Snapshotted = e.unusedSizes(ctx, vm), e.snapshottedVolumes(ctx, vm)
 	needsRoute := spec.CloudInit != nil
 	for slot, drive := range spec.Drives {
 		needsRoute = needsRoute || isURL(drive.Image)

@@ -20,6 +20,7 @@ type description struct {
 	seed *SeedRecord
 	// verdict is that front door's too. A failure is noted whoever found it, for everyone else to see.
 	verdict verdict.Record
+	chores  chores
 	// newer is the start of a line that this release cannot read, such as "seed v2".
 	newer string
 }
@@ -31,6 +32,7 @@ var (
 	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:([[:alnum:]]+(?:_lease\d+)?)(?:_(\w+))?\)\s*$`)
 	seedLine    = regexp.MustCompile(`(?m)^<!-- firstboot seed v1 (\{.*\}) -->\s*$`)
 	verdictLine = regexp.MustCompile(`(?m)^<!-- firstboot verdict v1 (\{.*\}) -->\s*$`)
+	choresLine  = regexp.MustCompile(`(?m)^<!-- firstboot chores v1 (\{.*\}) -->\s*$`)
 	newerLine   = regexp.MustCompile(`(?m)^(?:firstboot is creating this VM \(|<!-- firstboot )(\w+ v(?:[2-9]|[1-9]\d+))\b`)
 )
 
@@ -54,7 +56,10 @@ func parseDescription(raw string) description {
 	if match := verdictLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &d.verdict) != nil {
 		d.verdict = verdict.Record{}
 	}
-	for _, line := range []*regexp.Regexp{markerLine, seedLine, verdictLine} {
+	if match := choresLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &d.chores) != nil {
+		d.chores = chores{}
+	}
+	for _, line := range []*regexp.Regexp{markerLine, seedLine, verdictLine, choresLine} {
 		raw = line.ReplaceAllString(raw, "")
 	}
 	d.text = strings.TrimRight(raw, " \t\r\n")
@@ -87,6 +92,10 @@ func (d description) format() string {
 	if d.verdict.Status != "" {
 		data, _ := json.Marshal(d.verdict)
 		text += "\n\n<!-- firstboot verdict v1 " + string(data) + " -->"
+	}
+	if d.chores != (chores{}) {
+		data, _ := json.Marshal(d.chores)
+		text += "\n\n<!-- firstboot chores v1 " + string(data) + " -->"
 	}
 	if d.marker != "" {
 		text += "\n\nfirstboot is creating this VM (marker v1:" + strings.TrimSuffix(d.marker+"_"+d.lease, "_") + ")"

@@ -33,7 +33,7 @@ func (r *run) remember(plan Plan, declared []string) {
 
 // finalDescription has no marker, and the seed's record where nothing else keeps it.
 func (r *run) finalDescription() description {
-	final := description{text: r.vm.description.text}
+	final := description{text: r.vm.description.text, chores: r.vm.lastingChores()}
 	if r.spec.Stateless {
 		final.seed = r.vm.Record.Seed
 	}

@@ -44,6 +44,9 @@ type planner struct {
 	// returning are the slots that get their detached disks back.
 	returning []string
 	seedStep  *Step
+	// removesSeed is set when that step costs the VM a drive, and afterSeed deletes the one that it leaves unused.
+	removesSeed bool
+	afterSeed   []Step
 	// restartFor names the changes that need a restart.
 	restartFor []string
 	seedChange
@@ -70,12 +73,15 @@ func (p *planner) plan() Plan {
 	var steps []Step
 	add := func(more ...Step) { steps = append(steps, more...) }
 	add(p.leaveHA()...)
-	add(p.liftProtection()...)
+	lift, restore := p.liftProtection()
+	add(lift...)
+	add(p.discardOldSeeds()...)
 	add(p.changePool()...)
 	stopsFirst := p.VM.Power == Running && p.spec.wantedPower() == Stopped
 	if stopsFirst {
 		add(p.shutdown(false))
 	}
+	add(p.padSeed()...)
 	add(p.migrate()...)
 	add(p.diskSteps...)
 	if p.restarts() {
@@ -88,10 +94,13 @@ func (p *planner) plan() Plan {
 	if p.seedStep != nil {
 		add(*p.seedStep)
 	}
+	add(p.afterSeed...)
 	add(p.configure(waveLast)...)
+	add(restore...)
 	add(p.finalPower()...)
 	add(p.joinHA()...)
 
+	p.checkMoves(steps)
 	p.announce()
 	plan := Plan{
 		Steps: steps, Notes: p.notes, RestartNeeded: len(p.restartFor) > 0 && !p.restarts(),

@@ -30,10 +30,12 @@ func (p *planner) checkNode() {
 	}
 }
 
+func (p *planner) migrates() bool { return p.node != "" && p.node != p.VM.Node }
+
 // migrate moves the VM, and with it the disks that are local. A disk that is
 // bound for shared storage goes there first, so that it is copied once.
 func (p *planner) migrate() []Step {
-	if p.node == "" || p.node == p.VM.Node {
+	if !p.migrates() {
 		return nil
 	}
 	var steps []Step
@@ -47,7 +49,7 @@ func (p *planner) migrate() []Step {
 	})
 
 	action := migrate{target: p.node, online: p.staysUp()}
-	var mappings []string
+	var carried []string
 	for _, slot := range sortedKeys(p.VM.drives) {
 		have := p.VM.drives[slot]
 		if storage := p.storage(have.Storage); storage.Name == "" || storage.Shared || movedFirst[slot] {
@@ -64,16 +66,80 @@ func (p *planner) migrate() []Step {
 		if action.online && p.spec.NoLiveDiskCopy && have.Kind == Disk {
 			p.refuse(slot, "A local disk blocks live migration", "%s of %s is on the local storage %s. Stop the VM, or set %s.", slot, p.VM, have.Storage, diag.CopyLocalDisks)
 		}
-		target := cmp.Or(p.drives[slot].Storage, have.Storage)
-		p.checkStorage(slot, target, "images")
-		mapping := have.Storage + ":" + target
-		if action.localDisks = true; target != have.Storage && !slices.ContainsFunc(mappings, func(m string) bool { return strings.HasPrefix(m, have.Storage+":") }) {
-			mappings = append(mappings, mapping)
+		carried = append(carried, slot)
+	}
+	targets := p.mapStorages(carried)
+	var mappings []string
+	for _, source := range sortedKeys(targets) {
+		if targets[source] != source {
+			mappings = append(mappings, source+":"+targets[source])
 		}
 	}
-	action.storages = strings.Join(mappings, ",")
+	action.localDisks, action.storages = len(carried) > 0, strings.Join(mappings, ",")
+	for _, slot := range carried {
+		if !action.online && p.VM.drives[slot].Kind == Disk {
+			steps = append(steps, p.readyForStream(slot, targets)...)
+		}
+	}
 	steps = append(steps, p.configure(waveEarly)...)
 	return append(steps, Step{Summary: "migrate", Changes: []Change{{"node", p.VM.Node, p.node}}, Needs: p.need("VM.Migrate"), action: action})
+}
+
+// mapStorages gives each local storage its one counterpart on the other node. The seed has the last say.
+func (p *planner) mapStorages(slots []string) map[string]string {
+	targets, seed := map[string]string{}, ""
+	for _, slot := range slots {
+		have := p.VM.drives[slot]
+		if have.isOwnSeed() {
+			seed = slot
+			continue
+		}
+		target := cmp.Or(p.drives[slot].Storage, have.Storage)
+		p.checkStorage(slot, target, "images")
+		if cmp.Or(targets[have.Storage], have.Storage) == have.Storage {
+			targets[have.Storage] = target
+		}
+	}
+	if source := p.VM.drives[seed].Storage; seed != "" && targets[source] == "" {
+		// One that is about to be replaced or removed need only get there.
+		if targets[source] = cmp.Or(p.drives[seed].Storage, source); !p.canHoldDisks(targets[source]) {
+			targets[source] = p.bootStorage()
+		}
+		p.checkStorage(seed, targets[source], "images")
+	}
+	return targets
+}
+
+// readyForStream prepares a disk of a stopped VM, which Proxmox sends as it is: ZFS
+// speaks to ZFS alone, and other formats than raw pass only between directories.
+func (p *planner) readyForStream(slot string, targets map[string]string) []Step {
+	have, boot := p.VM.drives[slot], p.VM.drives[p.bootDisk()]
+	from, to := p.storage(have.Storage), p.storage(targets[have.Storage])
+	first := move{slot: slot, storage: have.Storage, format: "raw"}
+	switch mixed := (from.Type == "zfspool") != (to.Type == "zfspool"); {
+	case to.Name == "":
+		return nil
+	case mixed && have.isOwnSeed() && boot.Kind == Disk && boot.Storage != have.Storage:
+		first.storage = boot.Storage
+	case mixed:
+		// The boot disk that a seed lies beside has said it.
+		if !have.isOwnSeed() || boot.Kind != Disk {
+			p.refuse(slot, "A stopped VM cannot move between ZFS and other storage", "%s of %s would go from %s (%s) on node %s to %s (%s) on node %s, which Proxmox does only while a VM runs. "+
+				"Choose storage of the same type or shared storage; or, if the VM exists, move it while it runs.", slot, p.VM, from.Name, from.Type, p.VM.Node, to.Name, to.Type, p.node)
+		}
+		return nil
+	case have.Format == "raw", from.takesFiles() && to.takesFiles() && to.offersFormats():
+		return nil
+	}
+	return []Step{{Summary: "move a disk", Changes: []Change{{slot, have.Volume, first.storage}}, Needs: p.driveNeeds(Drive{Kind: Disk, Storage: first.storage}), action: first}}
+}
+
+// moves reports a disk that a step takes to another storage or format.
+func (p *planner) moves(slot string) bool {
+	return slices.ContainsFunc(p.diskSteps, func(step Step) bool {
+		m, isMove := step.action.(move)
+		return isMove && m.slot == slot
+	})
 }
 
 // freeBeforeMigration takes out a local medium that is going anyway, and refuses an ISO that stays.

@@ -36,25 +36,25 @@ func (p *planner) finalPower() []Step {
 
 // liftProtection clears the flag for as long as drives are being removed, which it forbids.
 // It never does so for a disk that holds data.
-func (p *planner) liftProtection() []Step {
-	replacesSeed := p.seedStep != nil && p.VM.findDrive(Drive.isOwnSeed) != ""
-	if !replacesSeed && len(p.slotSteps) == 0 && !slices.ContainsFunc(p.edits, edit.removesDrive) {
-		return nil
+func (p *planner) liftProtection() (lift, restore []Step) {
+	lifted := p.VM.description.chores.Protection
+	staysProtected := p.config["protection"] == "1" || lifted && !p.spec.declares("protection") && !p.onceDeclared("protection")
+	removes := p.removesSeed || len(p.discardOldSeeds()) > 0 || len(p.slotSteps) > 0 || slices.ContainsFunc(p.edits, edit.removesDrive)
+	isProtected := p.VM.config["protection"] == "1"
+	if !removes && (!lifted || !staysProtected || isProtected) {
+		return nil, nil
 	}
-	isProtection := func(e edit) bool { return e.key == "protection" }
-	staysProtected := p.config["protection"] == "1"
-	p.edits = slices.DeleteFunc(p.edits, isProtection)
+	p.edits = slices.DeleteFunc(p.edits, func(e edit) bool { return e.key == "protection" })
 	if staysProtected {
-		p.edits = append(p.edits, edit{key: "protection", from: "0", to: "1", wave: waveLast, needs: p.need(configOptions)})
-	}
-	if p.VM.config["protection"] != "1" {
-		return nil
+		restore = []Step{{Summary: "protect", Changes: []Change{{"protection", "0", "1"}}, Needs: p.need(configOptions), action: protect{on: true}}}
 	}
 	for _, e := range p.edits {
-		if have := p.VM.drives[e.key]; e.removesDrive() && staysProtected && !p.Creating && !have.isOwnSeed() && (have.Kind == Disk || have.Kind == Passthrough) {
+		if have := p.VM.drives[e.key]; (isProtected || lifted) && e.removesDrive() && staysProtected && !p.Creating && !have.isOwnSeed() && (have.Kind == Disk || have.Kind == Passthrough) {
 			p.refuse(e.key, "The VM is protected", "Protection forbids detaching %s from %s. Turn it off first.", e.key, p.VM)
 		}
 	}
-	lift := edit{key: "protection", from: "1", to: "0"}
-	return []Step{{Summary: "lift the protection", Changes: []Change{lift.change()}, Needs: p.need(configOptions), action: configure{edits: []edit{lift}}}}
+	if isProtected {
+		lift = []Step{{Summary: "lift the protection", Changes: []Change{{"protection", "1", "0"}}, Needs: p.need(configOptions), action: protect{owed: staysProtected}}}
+	}
+	return lift, restore
 }

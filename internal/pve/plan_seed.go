@@ -102,9 +102,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 		p.seed = nil
 	}
 	if !seed.place && !displaced {
-		if have := p.drives[old]; have.Kind == Disk && p.spec.CloudInit != nil && have.needsMove(Drive{Storage: p.spec.CloudInit.Storage}) {
-			p.moveDisk(old, Drive{Kind: Disk, Storage: p.spec.CloudInit.Storage})
-		}
+		p.keepSeed(old, seed.staged != nil || p.spec.CloudInit != nil)
 		return
 	}
 	if displaced && !seed.place && seed.staged == nil {
@@ -115,7 +113,9 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	action := placeSeed{record: seed.record, restores: p.restores, staged: seed.staged, old: old}
 	delete(p.drives, old)
 	if seed.staged != nil {
-		action.storage = seed.staged.target
+		if action.storage = seed.staged.target; !p.canHoldDisks(action.storage) && old != "" {
+			action.storage = p.bootStorage() // where the seed before has gone with its VM
+		}
 		p.checkStagedOnNode(*seed.staged)
 	} else {
 		action.storage = cmp.Or(p.spec.CloudInit.Storage, p.bootStorage())
@@ -133,8 +133,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	} else {
 		p.checkStorage("cloud_init", action.storage, "images")
 	}
-	// A raw file on a directory would keep the VM from having snapshots.
-	action.qcow2 = p.storage(action.storage).offersFormats()
+	action.format = p.seedFormat(action.storage)
 	if action.slot = p.freeSlot(wanted, slots); p.VM.drives[old].Kind == placed.Kind && old != "" {
 		action.slot = old
 	}
@@ -152,6 +151,10 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	p.seedStep = &Step{
 		Summary: "attach the seed", Changes: []Change{{action.slot, p.VM.drives[old].Volume, "a seed on " + placed.Storage}},
 		Reruns: len(p.rerunFor)+len(p.nextBootFor) > 0, Needs: needs, action: action,
+	}
+	p.removesSeed = old != "" && (placed.Kind == Disk || action.slot != old)
+	if placed.Kind == Disk && action.slot == old {
+		p.afterSeed = []Step{p.discardStep(old, p.VM.drives[old].Volume)}
 	}
 	p.sequenceSeed(action, placed)
 }

@@ -67,8 +67,12 @@ func (vm *VM) seed() SeedRecord {
 	return SeedRecord{Stamp: attached, Amends: attached.isBuilt()}
 }
 
-// SeedDrifted reports that the seed which the engine attached has been removed, or exchanged for another.
+// SeedDrifted reports that the seed which the engine attached has been removed, or exchanged for another,
+// or that an exchange was cut short.
 func (vm *VM) SeedDrifted() bool {
+	if vm.hasChores() {
+		return true
+	}
 	recorded := vm.Record.Seed
 	if vm.findDrive(Drive.isOwnSeed) == "" {
 		return recorded != nil && recorded.Source == ""

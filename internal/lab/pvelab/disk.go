@@ -84,6 +84,11 @@ func (c *call) checkMove(v *vm) (*volume, *storage, error) {
 	)
 }
 
+// checkMirror is QEMU's demand of a live copy. Proxmox sees to it for the EFI disk alone.
+func checkMirror(d drive, source, target int64) error {
+	return refuseIf(source != target && d.key != "efidisk0", "block job (mirror) error: drive-%s: Source and target image have different sizes (io-status: ok)", d.key)
+}
+
 func (c *call) move(v *vm) error {
 	source, target, err := c.checkMove(v)
 	if err != nil {
@@ -100,6 +105,11 @@ func (c *call) move(v *vm) error {
 		moved, err = c.emptyCloudInit(source, a)
 	default:
 		moved, err = c.fullCopy(source, "", a, c.timing.Import)
+	}
+	if err == nil && v.running() && !d.isCloudInit() {
+		if err = checkMirror(d, source.size, moved.size); err != nil {
+			moved.discard()
+		}
 	}
 	if err != nil {
 		return within("storage migration failed: ", err)

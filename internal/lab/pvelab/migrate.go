@@ -213,13 +213,21 @@ func (c *call) checkLocalVolumes(v *vm) error {
 // carryVolumes moves the local volumes. Their content stays as it is, so a guest keeps running.
 func (c *call) carryVolumes(v *vm, target *node) error {
 	for _, l := range c.localVolumes(v) {
+		if err := c.checkCarry(v, l, target); err != nil {
+			return err
+		}
+	}
+	for _, l := range c.localVolumes(v) {
 		st, err := c.storageOn(target, c.targetStorage(l.storage.Name))
 		if err != nil {
 			return err
 		}
 		vol := l.volume
 		delete(vol.storage.volumes, vol.at)
-		if st != vol.storage || vol.on(target) != nil {
+		if !slices.Contains(st.formats(), vol.format) {
+			vol.format = "raw"
+		}
+		if vol.size = roundUp(vol.size, st.granule); st != vol.storage || vol.on(target) != nil {
 			vol.volumeName = st.nameFor(target, vol, l.isCloudInit())
 		}
 		vol.putOn(target)
@@ -230,6 +238,23 @@ func (c *call) carryVolumes(v *vm, target *node) error {
 		}
 	}
 	return nil
+}
+
+// checkCarry follows a volume's way: QEMU mirrors what a guest has open, and the rest goes as a stream that both storages must know.
+func (c *call) checkCarry(v *vm, l localVolume, target *node) error {
+	to, err := c.storageOn(target, c.targetStorage(l.storage.Name))
+	if err != nil {
+		return err
+	}
+	from, vol := l.storage, l.volume
+	if v.running() && schema.Family(l.key) != "unused" && !l.isCloudInit() && l.key != "tpmstate0" {
+		return checkMirror(l.drive, vol.size, roundUp(vol.size, to.granule))
+	}
+	noStream := (from.Type == "zfspool") != (to.Type == "zfspool") || vol.format != "raw" && (!from.files || !to.files)
+	return within("storage migration for '"+l.file()+"' to storage '"+to.Name+"' failed - ", cmp.Or(
+		refuseIf(!slices.Contains(to.formats(), vol.format), "unsupported format '%s' for storage type %s", vol.format, to.Type),
+		refuseIf(noStream, "cannot migrate from storage type '%s' to '%s'", from.Type, to.Type),
+	))
 }
 
 // nameFor finds a name for a volume that comes from elsewhere.

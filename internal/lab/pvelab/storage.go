@@ -43,6 +43,20 @@ type storage struct {
 	Storage
 	plugin
 	volumes map[place]*volume
+	// volumeChain is Proxmox VE 9's snapshot-as-volume-chain, with which thick LVM holds qcow2.
+	volumeChain bool
+}
+
+// ChainSnapshots sets snapshot-as-volume-chain on a storage of type lvm.
+func (s *Server) ChainSnapshots(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st, err := s.storage(name)
+	if err != nil {
+		return err
+	}
+	st.volumeChain = st.Type == "lvm" && s.since(schema.V92)
+	return refuseIf(!st.volumeChain, "unexpected property 'snapshot-as-volume-chain'")
 }
 
 // place is where a volume lies. The node is empty on shared storage.
@@ -83,7 +97,17 @@ func (st *storage) formats() []string {
 	if st.files {
 		return []string{"qcow2", "raw", "subvol", "vmdk"}
 	}
+	if st.volumeChain {
+		return []string{"qcow2", "raw"}
+	}
 	return []string{"raw"}
+}
+
+func (st *storage) defaultFormat() string {
+	if st.volumeChain {
+		return "qcow2"
+	}
+	return "raw"
 }
 
 func (st *storage) place(n *node, name string) place {
@@ -166,6 +190,9 @@ func (st *storage) parse(name string) (volumeName, error) {
 		return volumeName{}, refuse("lvm name '%s' contains illegal characters", name)
 	}
 	if m := blockVolume.FindStringSubmatch(name); m != nil && !st.files {
+		if st.Type == "lvm" && strings.HasSuffix(name, ".qcow2") {
+			return volumeName{st, m[1], "images", "qcow2", atoi(m[2])}, nil
+		}
 		return volumeName{st, m[1], "images", "raw", atoi(m[2])}, nil
 	}
 	if m := imageFile.FindStringSubmatch(name); m != nil && st.files {

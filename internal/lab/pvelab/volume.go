@@ -50,7 +50,7 @@ func (v *volume) hasClones() bool {
 }
 
 func (v *volume) canSnapshot() bool {
-	return v.storage.templates && (!v.storage.files || v.format == "qcow2")
+	return v.format == "qcow2" || v.storage.templates && !v.storage.files
 }
 
 func (v *volume) putOn(n *node) {
@@ -127,7 +127,7 @@ type allocation struct {
 // allocate reserves a disk, whose content is the caller's to fill.
 func (c *call) allocate(a allocation) (*volume, error) {
 	st := a.storage
-	format := cmp.Or(a.format, "raw")
+	format := cmp.Or(a.format, st.defaultFormat())
 	if err := cmp.Or(st.usableOn(c.node),
 		refuseIf(!slices.Contains(st.formats(), format) && st.Type != "rbd", "unsupported format '%s'", format),
 		refuseIf(a.name != "" && !st.files && !strings.HasPrefix(a.name, fmt.Sprintf("vm-%d-", a.owner)),
@@ -192,6 +192,9 @@ func (st *storage) freeDiskName(n *node, owner int, format string) string {
 	suffixes, suffix := []string{""}, ""
 	if st.files {
 		suffixes, suffix = []string{".raw", ".qcow2", ".vmdk"}, "."+format
+	} else if st.volumeChain {
+		suffixes = append(suffixes, ".qcow2")
+		suffix = map[string]string{"qcow2": ".qcow2"}[format]
 	}
 	taken := func(name string) bool { return st.volumes[st.place(n, st.inDirectory(owner, name))] != nil }
 	for i := 0; ; i++ {
