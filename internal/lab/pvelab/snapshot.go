@@ -24,6 +24,8 @@ func snapshotEndpoints() []*endpoint {
 		api("POST"+snapshots, take, ofVM((*call).createSnapshot),
 			schema.Object{"description": schema.String, "snapname": snapName.Required(), "vmstate": schema.Boolean}),
 		api("DELETE"+snapshots+"/{snapname}", take, (*call).deleteSnapshot, schema.Object{"force": schema.Boolean}),
+		api("GET"+snapshots+"/{snapname}/config", onVM("VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"), ofVM((*call).getSnapshotConfig)),
+		api("PUT"+snapshots+"/{snapname}/config", take, ofVM((*call).describeSnapshot), schema.Object{"description": schema.String}),
 		api("POST"+snapshots+"/{snapname}/rollback", onVM("VM.Snapshot", "VM.Snapshot.Rollback"), (*call).rollBack,
 			schema.Object{"start": schema.Boolean}),
 	}
@@ -40,6 +42,34 @@ func (c *call) listSnapshots(v *vm) (any, error) {
 	current := object{"name": "current", "description": "You are here!", "digest": v.digest(), "running": digit(v.running())}
 	setIf(current, "parent", v.config["parent"])
 	return append(list, current), nil
+}
+
+func (c *call) snapshotInPath(v *vm) (*snapshot, error) {
+	s := v.snapshots[c.text("snapname")]
+	return s, refuseIf(s == nil, "snapshot '%s' does not exist", c.text("snapname"))
+}
+
+func (c *call) getSnapshotConfig(v *vm) (any, error) {
+	if _, err := c.snapshotInPath(v); err != nil {
+		return nil, err
+	}
+	c.params.Set("snapshot", c.text("snapname"))
+	answer, err := c.getConfig(v)
+	if options, ok := answer.(object); ok {
+		delete(options, "digest")
+	}
+	return answer, err
+}
+
+func (c *call) describeSnapshot(v *vm) (any, error) {
+	if !c.has("description") {
+		return nil, nil
+	}
+	s, err := c.snapshotInPath(v)
+	if err = cmp.Or(c.checkLock(v), err); err == nil {
+		s.config["description"] = c.text("description")
+	}
+	return nil, err
 }
 
 // disks are the volumes that a snapshot covers.
@@ -111,8 +141,8 @@ func (v *volume) takeSnapshot(name string) (err error) {
 // forkOnSnapshot runs a task on the snapshot in the path and its disks.
 func (c *call) forkOnSnapshot(kind, lock string, work func(*call, *vm, *snapshot, []*volume) error) (any, error) {
 	return c.forkOnVM(kind, func(c *call, v *vm) error {
-		s := v.snapshots[c.text("snapname")]
-		if err := cmp.Or(refuseIf(s == nil, "snapshot '%s' does not exist", c.text("snapname")), c.checkLock(v)); err != nil {
+		s, missing := c.snapshotInPath(v)
+		if err := cmp.Or(missing, c.checkLock(v)); err != nil {
 			return err
 		}
 		volumes, err := c.disks(s.config)
