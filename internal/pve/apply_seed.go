@@ -28,6 +28,8 @@ type placeSeed struct {
 	old, slot string
 	storage   string
 	format    string
+	// replicable is set for storage that Proxmox may replicate.
+	replicable bool
 }
 
 func (s placeSeed) do(ctx context.Context, r *run) error {
@@ -35,6 +37,9 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	unrecorded := former.Stamp.isBuilt() && former.Generation == 0 && s.staged == nil && !r.creating
 	if unrecorded {
 		former.InstanceID, former.Generation = r.vm.presentInstance(r.spec.CloudInit), s.record.Generation-1
+	}
+	if s.record.Freed = ""; s.replicable && s.old == s.slot && !r.creating {
+		s.record.Freed = cmp.Or(r.vm.Record.Seed, &SeedRecord{}).freeing(r.vm.drives[s.old].Volume, time.Now())
 	}
 	var err error
 	switch {
@@ -85,9 +90,34 @@ func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *SeedRecor
 	return errors.Join(err, removeErr)
 }
 
-// importFile imports over the old seed. So the guest never has two, and the new volume gets
-// another name: under the old one, ZFS replication would find no snapshot in common with its copy.
+// importFile gives the seed a name that none has had of late: under such a name, ZFS replication would find
+// no snapshot in common with its copy. Proxmox takes the lowest free name, so each import that is kept uses one up.
 func (s placeSeed) importFile(ctx context.Context, r *run, file string, serial stamp) error {
+	for range restingNames {
+		if err := s.importOver(ctx, r, file, serial); err != nil {
+			return err
+		}
+		if s.record.Freed == "" && s.staged == nil {
+			break
+		}
+		if err := r.lookAgain(ctx); err != nil {
+			return err
+		}
+		if !strings.Contains(s.record.Freed, r.vm.drives[s.slot].Volume+"@") {
+			break
+		}
+	}
+	if _, pending := r.vm.live[s.slot]; s.staged != nil && !pending && r.vm.drives[s.slot].Size%allocationUnit != 0 {
+		// The file of a seed disk is as small as its id demands.
+		if err := growToWholeUnits(s.slot, r.vm.drives[s.slot]).do(ctx, r); err != nil {
+			return err
+		}
+	}
+	return r.makeBase(ctx, s.slot)
+}
+
+// importOver takes the old seed's slot in one write, so that the guest never has two.
+func (s placeSeed) importOver(ctx context.Context, r *run, file string, serial stamp) error {
 	makeWay := s.removeOld
 	if s.old == s.slot {
 		makeWay = s.noteOld
@@ -104,24 +134,7 @@ func (s placeSeed) importFile(ctx context.Context, r *run, file string, serial s
 		// The import may be reading the file, which must not go before it ends.
 		err = errors.Join(err, r.settle(ctx))
 	}
-	if err == nil && s.staged != nil {
-		err = s.pad(ctx, r)
-	}
-	if err != nil {
-		return err
-	}
-	return r.makeBase(ctx, s.slot)
-}
-
-// pad follows the import of a seed disk, whose file is as small as its id demands.
-func (s placeSeed) pad(ctx context.Context, r *run) error {
-	if err := r.lookAgain(ctx); err != nil {
-		return err
-	}
-	if _, pending := r.vm.live[s.slot]; pending || r.vm.drives[s.slot].Size%allocationUnit == 0 {
-		return nil
-	}
-	return growToWholeUnits(s.slot, r.vm.drives[s.slot]).do(ctx, r)
+	return err
 }
 
 func growToWholeUnits(slot string, d Drive) grow {

@@ -50,6 +50,9 @@ func (p *planner) wantedSeed(wanted map[string]Drive) seedPlan {
 		delete(wanted, slot)
 		current := own != "" && p.VM.seedStamp() == id.stamp && (recorded != nil || !p.Creating)
 		plan := seedPlan{custom: true, staged: &id, record: SeedRecord{Stamp: p.VM.drives[own].stamp(), Source: id.String()}, place: !current && !adopts}
+		if recorded != nil {
+			plan.record.Freed = recorded.Freed
+		}
 		if plan.evicts = plan.place; plan.place {
 			plan.record.Stamp = id.stamp
 			p.checkSource(slot, p.shown[slot])
@@ -133,7 +136,7 @@ func (p *planner) planSeed(wanted map[string]Drive, seed seedPlan) {
 	} else {
 		p.checkStorage("cloud_init", action.storage, "images")
 	}
-	action.format = p.seedFormat(action.storage)
+	action.format, action.replicable = p.seedFormat(action.storage), p.storage(action.storage).Type == "zfspool"
 	if action.slot = p.freeSlot(wanted, slots); p.VM.drives[old].Kind == placed.Kind && old != "" {
 		action.slot = old
 	}

@@ -100,9 +100,12 @@ func TestMovesThatProxmoxWouldRefuse(t *testing.T) {
 func TestANewSeedHasANewName(t *testing.T) {
 	l := startLab(t, mixedStorage)
 	result := l.create(l.web(writes("one"), bootsFrom("n1", "zfspool1", "")))
-	before := l.seedVolume()
-	l.update(result, l.web(writes("two"), bootsFrom("n1", "zfspool1", "")))
-	equal(t, "keeping the name", l.seedVolume() == before, false)
+	names := map[string]bool{l.seedVolume(): true}
+	for _, text := range []string{"two", "three", "four"} {
+		result = l.update(result, l.web(writes(text), bootsFrom("n1", "zfspool1", "")))
+		names[l.seedVolume()] = true
+	}
+	equal(t, "the number of names", len(names), 4)
 	equal(t, "the unused disk", l.Only("web1").Config["unused0"], "")
 	equal(t, "the notes", strings.TrimSpace(l.Only("web1").Config["description"]), "Managed by a test.")
 }

@@ -1,6 +1,13 @@
 package pve
 
-import "cmp"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
 
 // SeedRecord describes the seed that the engine attached.
 type SeedRecord struct {
@@ -21,6 +28,8 @@ type SeedRecord struct {
 	FirstNIC string `json:"first_nic,omitempty"`
 	// Generation counts the VM's seeds.
 	Generation int `json:"generation,omitempty"`
+	// Freed are the names that the seeds before had on ZFS, as "volume@time" between spaces.
+	Freed string `json:"freed,omitempty"`
 	// Edited is set, for a front door without state, when the seed is worth a restart of the running guest.
 	Edited bool `json:"edited,omitempty"`
 
@@ -37,6 +46,23 @@ type SeedRecord struct {
 }
 
 func (s SeedRecord) stamp() stamp { return cmp.Or(s.Stamp, plainStamp) }
+
+// A replica keeps a deleted volume until its next run, so the latest names rest for a while.
+const (
+	restingNames = 8
+	nameRest     = 24 * time.Hour
+)
+
+// freeing returns what Freed is once a volume has gone too.
+func (s SeedRecord) freeing(volume string, now time.Time) string {
+	freed := slices.DeleteFunc(strings.Fields(s.Freed), func(entry string) bool {
+		_, at, _ := strings.Cut(entry, "@")
+		seconds, _ := strconv.ParseInt(at, 10, 64) // what cannot be read is long ago
+		return now.Sub(time.Unix(seconds, 0)) > nameRest
+	})
+	freed = append(freed, fmt.Sprintf("%s@%d", volume, now.Unix()))
+	return strings.Join(freed[max(0, len(freed)-restingNames):], " ")
+}
 
 // differs compares the seed with another. A record of version 1 cannot tell its documents from its settings.
 func (s SeedRecord) differs(d seedDigest) (atAll, inDocuments bool) {

@@ -1,27 +1,15 @@
 package pvelab
 
 import (
-	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
-
-	"firstboot/internal/testenv"
 )
 
 func TestReplayOfSnapshots(t *testing.T) {
 	t.Parallel()
-	lines := readTranscript(t, filepath.Join(testenv.Shared(t, "proxmox/two-nodes"), "snapshots.jsonl"))
-	// The setup names roles that it does not define. The recording grants anew before it uses them.
-	setup := lines[0].Setup
-	setup.Roles = map[string]string{"Rlim0": "VM.Audit", "Rlim1": "Datastore.Audit"}
-	// No call uses the btrfs storage, a type that the lab lacks.
-	for i := range setup.Storages {
-		setup.Storages[i].Type = strings.Replace(setup.Storages[i].Type, "btrfs", "dir", 1)
-	}
-	p := &replay{lab: setup.start(t).with(nil), name: "snapshots", ours: map[string]string{}}
+	p, lines := startTwoNodeReplay(t, "snapshots", nil)
 	counts := &tally{}
-	for _, r := range lines[1:] {
+	for _, r := range lines {
 		p.adoptSnapshotTimes(r.Body)
 		p.play(r, counts)
 	}
