@@ -83,6 +83,18 @@ func TestTheSeedAllowsSnapshotsWhereTheBootDiskDoes(t *testing.T) {
 	l.ByHand("web1", "POST", "/snapshot", "snapname", "works")
 }
 
+func TestTheSeedAllowsSnapshotsOnThickLVM(t *testing.T) {
+	l := startLab(t, func(c *pvelab.Cluster) {
+		c.Storages = append(c.Storages, pvelab.Storage{Name: "san", Type: "lvm", Content: []string{"images"}, Shared: true})
+	})
+	if err := l.ChainSnapshots("san"); err != nil {
+		t.Fatal(err)
+	}
+	l.create(l.web(writes("one"), bootsFrom("n1", "san", "qcow2")))
+	says(t, l.seedVolume(), "san:", ".qcow2")
+	l.ByHand("web1", "POST", "/snapshot", "snapname", "works")
+}
+
 func TestMovesThatProxmoxWouldRefuse(t *testing.T) {
 	l := startLab(t, mixedStorage)
 	created := l.create(l.web(writes("one"), stopped, bootsFrom("n1", "zfspool1", "")))

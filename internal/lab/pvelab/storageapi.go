@@ -88,6 +88,7 @@ func (s *Server) storageConfig(st *storage) object {
 	}
 	setIf(o, "shared", digit(st.Shared))
 	setIf(o, "disable", digit(st.Disabled))
+	setIf(o, "snapshot-as-volume-chain", digit(st.volumeChain))
 	setIf(o, "nodes", strings.Join(st.Nodes, ","))
 	return o
 }
