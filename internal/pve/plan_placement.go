@@ -77,7 +77,9 @@ func (p *planner) migrate() []Step {
 	}
 	action.localDisks, action.storages = len(carried) > 0, strings.Join(mappings, ",")
 	for _, slot := range carried {
-		if !action.online && p.VM.drives[slot].Kind == Disk {
+		if have := p.VM.drives[slot]; action.online && (have.isNative() || slot == "tpmstate0") {
+			p.checkStreamedLive(slot, targets[have.Storage])
+		} else if !action.online && (have.Kind == Disk || have.isNative()) {
 			steps = append(steps, p.readyForStream(slot, targets)...)
 		}
 	}
@@ -110,15 +112,31 @@ func (p *planner) mapStorages(slots []string) map[string]string {
 	return targets
 }
 
-// readyForStream prepares a disk of a stopped VM, which Proxmox sends as it is: ZFS
+// streamObstacles says what keeps Proxmox from sending a volume as it is: ZFS
 // speaks to ZFS alone, and other formats than raw pass only between directories.
+func streamObstacles(volume string, from, to Storage) (mixed, needsRaw bool) {
+	if to.Name == "" {
+		return false, false
+	}
+	keepsFormat := from.takesFiles() && to.takesFiles() && to.offersFormats()
+	return (from.Type == "zfspool") != (to.Type == "zfspool"), cmp.Or(formatOf(volume), "raw") != "raw" && !keepsFormat
+}
+
+// checkStreamedLive is for the drives that are sent so even while the VM runs.
+func (p *planner) checkStreamedLive(slot, target string) {
+	have := p.VM.drives[slot]
+	if mixed, needsRaw := streamObstacles(have.Volume, p.storage(have.Storage), p.storage(target)); mixed || needsRaw {
+		p.refuse(slot, "A drive cannot follow its VM", "Proxmox cannot send %s (%s of %s) to the storage %s on node %s, which is of another type. Put that drive on shared storage first.",
+			have.Volume, slot, p.VM, target, p.node)
+	}
+}
+
+// readyForStream prepares a drive of a stopped VM for its way to the other node.
 func (p *planner) readyForStream(slot string, targets map[string]string) []Step {
 	have, boot := p.VM.drives[slot], p.VM.drives[p.bootDisk()]
 	from, to := p.storage(have.Storage), p.storage(targets[have.Storage])
 	first := move{slot: slot, storage: have.Storage, format: "raw"}
-	switch mixed := (from.Type == "zfspool") != (to.Type == "zfspool"); {
-	case to.Name == "":
-		return nil
+	switch mixed, needsRaw := streamObstacles(have.Volume, from, to); {
 	case mixed && have.isOwnSeed() && boot.Kind == Disk && boot.Storage != have.Storage:
 		first.storage = boot.Storage
 	case mixed:
@@ -128,7 +146,7 @@ func (p *planner) readyForStream(slot string, targets map[string]string) []Step 
 				"Choose storage of the same type or shared storage; or, if the VM exists, move it while it runs.", slot, p.VM, from.Name, from.Type, p.VM.Node, to.Name, to.Type, p.node)
 		}
 		return nil
-	case have.Format == "raw", from.takesFiles() && to.takesFiles() && to.offersFormats():
+	case !needsRaw:
 		return nil
 	}
 	return []Step{{Summary: "move a disk", Changes: []Change{{slot, have.Volume, first.storage}}, Needs: p.driveNeeds(Drive{Kind: Disk, Storage: first.storage}), action: first}}

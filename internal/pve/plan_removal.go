@@ -125,7 +125,7 @@ func planRemoval(d doomed, removal *Removal) (plan Plan) {
 
 // isProtected is false where the flag came with the template, and the creation ended before it could be settled.
 func (vm *VM) isProtected() bool {
-	return vm.config["protection"] == "1" && (vm.Record.Managed || !vm.Unfinished && vm.Record.Marker == "")
+	return vm.description.chores.Protection && !vm.Unfinished || vm.config["protection"] == "1" && (vm.Record.Managed || !vm.Unfinished && vm.Record.Marker == "")
 }
 
 // planReplaced is the old VM's part of a replacement, which must cost nothing that the new VM does not get anew.

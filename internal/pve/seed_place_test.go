@@ -109,6 +109,16 @@ func TestMovesThatProxmoxWouldRefuse(t *testing.T) {
 	l.update(l.update(created, later("zfspool1")), later("rbd"))
 }
 
+func TestProxmoxsOwnDriveOnItsWayToOtherStorage(t *testing.T) {
+	l := startLab(t, mixedStorage)
+	native := func(storage string) func(*pve.Spec) {
+		return drive("ide2", pve.Drive{Kind: pve.Native, Storage: storage})
+	}
+	created := l.create(l.web(bootsFrom("n1", "dir1", "qcow2"), native("dir1")))
+	says(t, l.preview(created, l.web(bootsFrom("n2", "lvmthin2", ""), native("lvmthin2"))).Notes, "cannot follow its VM", "ide2")
+	l.update(created, l.web(stopped, bootsFrom("n2", "lvmthin2", ""), native("lvmthin2")))
+}
+
 func TestANewSeedHasANewName(t *testing.T) {
 	l := startLab(t, mixedStorage)
 	result := l.create(l.web(writes("one"), bootsFrom("n1", "zfspool1", "")))

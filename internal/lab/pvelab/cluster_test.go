@@ -21,7 +21,11 @@ func TestMigration(t *testing.T) {
 	contains(t, fmt.Sprint(l.get(vm100 + "/migrate")["not_allowed_nodes"]), "n3:map[unavailable_storages:[fast]]")
 	contains(t, l.taskLog(l.fails("task: migration aborted", migrate, "target", "n2", "online", "1")), "without with-local-disks option")
 
-	l.ok(migrate, "target", "n3", "online", "1", "with-local-disks", "1", "targetstorage", "lvm")
+	toLVM := []string{"target", "n3", "online", "1", "with-local-disks", "1", "targetstorage", "lvm"}
+	// The cloud-init drive is never mirrored, and ZFS streams to ZFS alone.
+	contains(t, l.taskLog(l.fails("task: migration aborted", migrate, toLVM...)), "cannot migrate from storage type 'zfspool' to 'lvmthin'")
+	l.ok("POST "+vm100+"/move_disk", "disk", "ide2", "storage", "lvm", "delete", "1")
+	l.ok(migrate, toLVM...)
 	equal(t, "pid", l.state().PID, pid)
 	equal(t, "volumes", l.volumesOf100(), "n3/lvm:vm-100-cloudinit n3/lvm:vm-100-disk-0")
 	l.fails("500 Configuration file 'nodes/n1/qemu-server/100.conf' does not exist", "GET "+vm100+"/config")

@@ -7,7 +7,10 @@ import (
 
 func TestReplayOfSnapshots(t *testing.T) {
 	t.Parallel()
-	p, lines := startTwoNodeReplay(t, "snapshots", nil)
+	// The setup names roles that it does not define. The recording grants anew before it uses them.
+	p, lines := startTwoNodeReplay(t, "snapshots", nil, func(c *Cluster) {
+		c.Roles["Rlim0"], c.Roles["Rlim1"] = []string{"VM.Audit"}, []string{"Datastore.Audit"}
+	})
 	counts := &tally{}
 	for _, r := range lines {
 		p.adoptSnapshotTimes(r.Body)
