@@ -135,9 +135,12 @@ func (p *planner) checkNotInPlaceOfData(slot string, want Drive) {
 	if p.Creating || isFirmwareState(slot) {
 		return
 	}
-	if was := p.VM.Record.Disks[slot].volume(); was != "" {
-		if at := p.VM.findDrive(func(d Drive) bool { return d.Volume == was }); at != "" && !p.spec.declares(at) {
-			p.refuse(slot, "The disk is in another slot", "%s was in %s of %s, and is now in %s. Declare it there, or move it back.", was, slot, p.VM, at)
+	// A rollback or a hand can have moved the slot's own disk, or one that was on its way there.
+	for _, from := range sortedKeys(p.VM.Record.Disks) {
+		was := p.VM.Record.Disks[from].volume()
+		at := p.VM.findDrive(func(d Drive) bool { return d.Volume == was })
+		if at != "" && !p.spec.declares(at) && (from == slot || at != from && p.onceDeclared(from)) {
+			p.refuse(slot, "The disk is in another slot", "%s was in %s of %s, and is now in %s. Declare it there, or move it back.", was, from, p.VM, at)
 		}
 	}
 	if p.Cluster == nil {
