@@ -97,6 +97,22 @@ func TestAFailedStartGivesItsReasonAndLeaksNoDisk(t *testing.T) {
 	}
 }
 
+func TestAVolumeIsFreedThoughAReplyIsLost(t *testing.T) {
+	for _, kind := range []pvelab.FaultKind{pvelab.DropBefore, pvelab.DropAfter} {
+		t.Run(string(kind), func(t *testing.T) {
+			l := startLab(t)
+			created := l.create(l.web(stopped))
+			l.inject(pvelab.Fault{Kind: pvelab.StorageLock, Method: "DELETE", Path: "/qemu/100$", Times: 1})
+			l.inject(pvelab.Fault{Kind: kind, Method: "DELETE", Path: "/content/", Times: 1})
+			notes, err := l.engine().Destroy(l.ctx(), stored(t, created))
+			if err != nil || len(notes) > 0 {
+				t.Errorf("the destroy gave %v and %v", notes, err)
+			}
+			l.noStrays()
+		})
+	}
+}
+
 func TestAStorageListingThatFailsInPassingIsRepeated(t *testing.T) {
 	l := startLab(t)
 	l.inject(pvelab.Fault{Kind: pvelab.FailCall, Method: "GET", Path: "/content$", Times: 2, Message: `qemu-img: Failed to get shared "write" lock`})

@@ -119,9 +119,33 @@ func (r *run) reclaim(ctx context.Context, volume string) (freed bool) {
 		if err == nil {
 			return true
 		}
-		if (!pveapi.Busy(err) && !pveapi.Watched(err)) || retry.after(ctx, r.Engine, err) != nil {
+		again := pveapi.Busy(err) || pveapi.Watched(err)
+		if pveapi.Unanswered(err) {
+			if freed, again = r.afterLostDeletion(ctx, volume); freed {
+				return true
+			}
+		}
+		if !again || retry.after(ctx, r.Engine, err) != nil {
 			r.warn("A volume may be left behind", "Proxmox could not free %s of %s. If it is still there, run `pvesm free %[1]s` on node %[3]s. (%[4]v)", volume, r.vm, r.vm.Node, r.Explain(err))
 			return false
 		}
 	}
+}
+
+// afterLostDeletion finds out what became of a volume. One that is there may be a
+// new one of the same name, but only if another VM has taken the id meanwhile.
+func (r *run) afterLostDeletion(ctx context.Context, volume string) (freed, orphaned bool) {
+	tasks, err := r.api.ActiveTasks(ctx, r.vm.Node, 0)
+	if err != nil {
+		return false, false
+	}
+	r.awaitTasks(ctx, slices.DeleteFunc(tasks, func(task pveapi.UPID) bool { return task.Type() != "imgdel" }))
+	if found, err := r.lists.hasVolume(ctx, time.Now(), r.vm.Node, volume, pveapi.Params{"vmid": r.vm.id()}); err != nil || !found {
+		return err == nil, false
+	}
+	if free, err := r.isFree(ctx, r.vm.VMID); err == nil && free {
+		return false, true
+	}
+	vm, err := r.look(ctx, r.vm.Ref, time.Time{})
+	return false, err == nil && !vm.refersTo(volume)
 }
