@@ -172,22 +172,3 @@ func (r *run) makeBase(ctx context.Context, slot string) error {
 		return r.api.Run(ctx, http.MethodPost, r.vm.path("template"), pveapi.Params{"disk": slot})
 	})
 }
-
-// changePool leaves one pool and joins another. Either may be none.
-type changePool struct{ from, to string }
-
-func (c changePool) do(ctx context.Context, r *run) error {
-	pool, params := c.to, pveapi.Params{"vms": r.vm.id()}
-	if c.to == "" {
-		pool, params["delete"] = c.from, "1"
-	} else if c.from != "" {
-		params["allow-move"] = "1"
-	}
-	params["poolid"] = pool
-	err := r.api.Do(ctx, http.MethodPut, "/pools", params, nil)
-	if err != nil && !pveapi.Says(err, "is already a pool member", "is not a pool member") {
-		return err
-	}
-	r.vm.Pool, r.vm.Record.Pool = c.to, c.to
-	return nil
-}

@@ -2,13 +2,10 @@ package pve
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
-	"firstboot/internal/poll"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -43,23 +40,9 @@ func (r *run) changePower(ctx context.Context, command string, params pveapi.Par
 	if r.vm.HA.State != "" {
 		r.vm.HA.State = map[Power]string{Running: "started", Stopped: "stopped"}[want]
 	}
-	return r.awaitHA(ctx, func() bool { return r.vm.Power == want })
-}
-
-// queuedByHA reports a task that did no more than ask the HA manager.
-func queuedByHA(upid pveapi.UPID) bool { return strings.HasPrefix(upid.Type(), "ha") }
-
-// awaitHA waits until the HA manager has really done what it was asked.
-func (r *run) awaitHA(ctx context.Context, done func() bool) error {
-	return poll.Until(ctx, func() (bool, error) {
-		if err := r.lookAgain(ctx); err != nil || (done() && r.vm.Lock == "") {
-			return true, err
-		}
-		resources, err := r.lists.resources(ctx, time.Now().Add(-2*time.Second))
-		if guest, _ := findGuest(resources, r.vm.VMID); guest.HAState == "error" {
-			return true, errors.New("the HA manager gave up on it (state \"error\"): see its tasks, then disable the HA resource to clear the state")
-		}
-		return false, err
+	return r.awaitHAPower(ctx, want, func() error {
+		_, err := r.task(ctx, http.MethodPost, r.vm.path("status", command), params)
+		return err
 	})
 }
 
@@ -81,12 +64,14 @@ func (m migrate) do(ctx context.Context, r *run) error {
 	if m.storages != "" {
 		params["targetstorage"] = m.storages
 	}
-	upid, err := r.task(ctx, http.MethodPost, r.vm.path("migrate"), params)
-	switch {
+	switch managed, err := r.readyForHAMove(ctx); {
 	case err != nil:
 		return err
-	case queuedByHA(upid):
-		return r.awaitHA(ctx, func() bool { return r.vm.Node == m.target })
+	case managed:
+		return r.moveByHA(ctx, m.target, params)
+	}
+	if _, err := r.task(ctx, http.MethodPost, r.vm.path("migrate"), params); err != nil {
+		return err
 	}
 	r.vm.Node = m.target
 	return nil

@@ -93,7 +93,7 @@ func (e *Engine) PreviewDestroy(ctx context.Context, ref Ref) (Plan, error) {
 
 // PlanDestroy is PreviewDestroy for a VM that has been read.
 func (e *Engine) PlanDestroy(ctx context.Context, vm *VM) Plan {
-	return planRemoval(doomed{VM: vm, disks: vm.volumes(e.unusedSizes(ctx, vm))}, &Removal{})
+	return e.refuseIfTooOld(ctx, planRemoval(doomed{VM: vm, disks: vm.volumes(e.unusedSizes(ctx, vm))}, &Removal{}))
 }
 
 func (r *run) nextRemoval(ctx context.Context, removal *Removal) (Step, error) {
@@ -123,11 +123,25 @@ type stop struct{}
 
 func (stop) do(ctx context.Context, r *run) error {
 	err := r.changePower(ctx, "stop", nil, Stopped)
-	if pveapi.Says(err, "can't lock file") {
-		// A shutdown that the guest ignores holds the lock.
-		err = r.changePower(ctx, "stop", pveapi.Params{"overrule-shutdown": "1"}, Stopped)
+	if !pveapi.Says(err, "can't lock file") {
+		return err
 	}
-	return err
+	// A shutdown that the guest ignores holds the lock.
+	release, err := r.release(ctx)
+	if err != nil {
+		return err
+	}
+	if release.atLeast(8, 2) {
+		return r.changePower(ctx, "stop", pveapi.Params{"overrule-shutdown": "1"}, Stopped)
+	}
+	tasks, _ := r.api.ActiveTasks(ctx, r.vm.Node, r.vm.VMID)
+	for _, task := range tasks {
+		if task.Type() == "qmshutdown" {
+			// One that cannot be ended is waited for, as any lock is.
+			_ = r.api.Do(ctx, http.MethodDelete, pveapi.Path("nodes", task.Node(), "tasks", task), nil, nil)
+		}
+	}
+	return r.changePower(ctx, "stop", nil, Stopped)
 }
 
 type deleteVM struct{ *Removal }
@@ -149,7 +163,7 @@ func (d deleteVM) do(ctx context.Context, r *run) error {
 	}
 	if d.Purge {
 		params["purge"] = "1"
-		r.noteRules(ctx)
+		defer r.keepRules(ctx)()
 	}
 	upid, err := r.api.Start(ctx, http.MethodDelete, r.vm.path(), r.pastLock(r.vm.path(), params))
 	if pveapi.Unanswered(err) && errors.Is(r.settle(ctx), ErrGone) {

@@ -43,7 +43,7 @@ func (e *Engine) DiagnoseCluster(ctx context.Context) ([]diag.Section, error) {
 		leftovers = []diag.Message{{Summary: "None that this caller can see"}}
 	}
 	return []diag.Section{
-		{Title: "Cluster", Messages: []diag.Message{{Summary: "Proxmox VE " + cluster.Release.String(), Detail: "Signed in as " + cluster.Identity + "."}}},
+		{Title: "Cluster", Messages: append([]diag.Message{{Summary: "Proxmox VE " + cluster.Release.String(), Detail: "Signed in as " + cluster.Identity + "."}}, cluster.Release.refusal()...)},
 		{Title: "Routes for custom user-data", Messages: routes},
 		{Title: "Templates", Messages: e.templateNotes(ctx, cluster, vms)},
 		{Title: "Privileges", Messages: privileges},

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/pve/pveapi"
 )
-
-// Proxmox VE 9 turns each HA group into a node affinity rule with this prefix.
-const groupRulePrefix = "ha-group-"
 
 var errNoGroup = errors.New("no HA group or node affinity rule has that name")
 
@@ -26,21 +24,6 @@ type HAGroup struct {
 	Nodes                  []string
 	Restricted, NoFailback bool
 }
-
-type haRule struct {
-	Rule, Type, Nodes, Resources, Comment, Digest string
-	Strict                                        pveapi.Bool
-}
-
-func (rule haRule) isGroup(name string) bool {
-	return rule.Type == "node-affinity" && name != "" && (rule.Rule == name || rule.Rule == groupRulePrefix+name)
-}
-
-func (rule haRule) others(sid string) []string {
-	return slices.DeleteFunc(splitList(rule.Resources), func(member string) bool { return member == sid })
-}
-
-func (rule haRule) has(sid string) bool { return slices.Contains(splitList(rule.Resources), sid) }
 
 func serviceID(vmid int) string { return fmt.Sprint("vm:", vmid) }
 
@@ -65,30 +48,18 @@ func (e *Engine) haGroups(ctx context.Context, since time.Time) (groups []HAGrou
 
 // HAGroup looks a group up by its name.
 func (e *Engine) HAGroup(ctx context.Context, name string) (HAGroup, error) {
-	groups, rules, _, err := e.haGroups(ctx, e.lists.sinceChange())
+	groups, rules, migrated, err := e.haGroups(ctx, e.lists.sinceChange())
 	if err != nil {
 		return HAGroup{}, e.Explain(err)
 	}
-	if rule, ok := e.findRule(rules, name); ok {
-		return HAGroup{Name: name, Comment: rule.Comment, Nodes: splitList(rule.Nodes), Restricted: bool(rule.Strict)}, nil
+	if migrated {
+		rule, err := e.findRule(ctx, rules, name)
+		return HAGroup{Name: name, Comment: rule.Comment, Nodes: splitList(rule.Nodes), Restricted: bool(rule.Strict)}, err
 	}
 	if i := slices.IndexFunc(groups, func(g HAGroup) bool { return g.Name == name }); i >= 0 {
 		return groups[i], nil
 	}
 	return HAGroup{}, fmt.Errorf("HA group %q: %w", name, errNoGroup)
-}
-
-// findRule also finds, without members, a rule that went with its last VM in this run.
-func (e *Engine) findRule(rules []haRule, group string) (haRule, bool) {
-	if i := slices.IndexFunc(rules, func(rule haRule) bool { return rule.isGroup(group) }); i >= 0 {
-		return rules[i], true
-	}
-	for _, id := range []string{group, groupRulePrefix + group} {
-		if rule, ok := e.vanishedRules.Load(id); ok {
-			return rule.(haRule), true
-		}
-	}
-	return haRule{}, false
 }
 
 func (e *Engine) readHA(ctx context.Context, vm *VM, since time.Time) error {
@@ -156,6 +127,7 @@ func (s setHA) writeEntry(ctx context.Context, r *run, migrated bool) error {
 	sid := serviceID(r.vm.VMID)
 	entry := pveapi.Path("cluster", "ha", "resources", sid)
 	if s.want.State == "" {
+		defer r.keepRules(ctx)()
 		if err := r.api.Do(ctx, http.MethodDelete, entry, nil, nil); !pveapi.Says(err, "not HA managed", "no such resource") {
 			return err
 		}
@@ -178,60 +150,17 @@ func (s setHA) writeEntry(ctx context.Context, r *run, migrated bool) error {
 	return r.api.Do(ctx, http.MethodPut, entry, params, nil)
 }
 
-func (r *run) joinRule(ctx context.Context, group string) error {
-	_, rules, _, err := r.haGroups(ctx, time.Now())
-	rule, found := r.findRule(rules, group)
-	sid := serviceID(r.vm.VMID)
-	switch {
-	case err != nil || rule.has(sid):
-		return err
-	case !found:
-		return fmt.Errorf("HA group %q: %w", group, errNoGroup)
-	case rule.Resources == "":
-		params := pveapi.Params{"rule": rule.Rule, "type": rule.Type, "nodes": rule.Nodes, "resources": sid, "strict": pveapi.FormatBool(bool(rule.Strict))}
-		if rule.Comment != "" {
-			params["comment"] = rule.Comment
-		}
-		return r.api.Do(ctx, http.MethodPost, "/cluster/ha/rules", params, nil)
+// checkHA refuses a plan whose last step would fail for want of a privilege.
+func (e *Engine) checkHA(ctx context.Context, plan Plan) Plan {
+	if !slices.ContainsFunc(plan.Steps, func(step Step) bool { _, is := step.action.(setHA); return is }) {
+		return plan
 	}
-	return r.setMembers(ctx, rule, append(rule.others(sid), sid))
-}
-
-func (r *run) leaveRule(ctx context.Context, group string) error {
-	_, rules, _, err := r.haGroups(ctx, time.Now())
-	rule, _ := r.findRule(rules, group)
-	sid := serviceID(r.vm.VMID)
-	switch {
-	case err != nil || !rule.has(sid):
-		return err
-	case len(rule.others(sid)) > 0:
-		return r.setMembers(ctx, rule, rule.others(sid))
-	}
-	r.noteVanishing(rule)
-	return r.api.Do(ctx, http.MethodDelete, pveapi.Path("cluster", "ha", "rules", rule.Rule), nil, nil)
-}
-
-func (r *run) setMembers(ctx context.Context, rule haRule, members []string) error {
-	params := pveapi.Params{"type": rule.Type, "resources": strings.Join(members, ",")}
-	if rule.Digest != "" {
-		params["digest"] = rule.Digest
-	}
-	return r.api.Do(ctx, http.MethodPut, pveapi.Path("cluster", "ha", "rules", rule.Rule), params, nil)
-}
-
-// noteVanishing remembers a rule that cannot exist without members, for a VM that takes this one's place.
-func (r *run) noteVanishing(rule haRule) {
-	rule.Resources = ""
-	r.vanishedRules.Store(rule.Rule, rule)
-}
-
-// noteRules prepares for Proxmox deleting the VM's rules along with it.
-func (r *run) noteRules(ctx context.Context) {
-	// A caller who may not read the rules cannot restore them either.
-	_, rules, _, _ := r.haGroups(ctx, time.Now())
-	for _, rule := range rules {
-		if rule.has(serviceID(r.vm.VMID)) {
-			r.noteVanishing(rule)
+	// Rights that cannot be read now show when they are used.
+	rights, err := e.lists.rights(ctx, recently(), "/")
+	for _, privilege := range []string{"Sys.Audit", "Sys.Console"} {
+		if err == nil && !rights[privilege] {
+			plan.Notes = append(plan.Notes, diag.Errorf("HA needs "+privilege, "%s", e.advise(Need{"/", privilege})).About("hastate"))
 		}
 	}
+	return plan
 }

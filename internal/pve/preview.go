@@ -21,9 +21,9 @@ func (e *Engine) Preview(ctx context.Context, spec Spec, ref *Ref) (Plan, error)
 		c, err = e.planCreation(ctx, spec)
 		plan = c.plan
 	} else {
-		r := &run{Engine: e, spec: spec}
-		if r.vm, err = e.Examine(ctx, spec, *ref); err == nil && !r.vm.Blank() {
-			plan, err = r.plan(ctx)
+		var vm *VM
+		if vm, err = e.Examine(ctx, spec, *ref); err == nil && !vm.Blank() {
+			plan, err = e.PlanFor(ctx, spec, vm)
 		}
 	}
 	for i, n := range plan.Notes {
@@ -46,6 +46,9 @@ func (e *Engine) planCreation(ctx context.Context, spec Spec) (creation, error) 
 	cluster, err := e.Survey(ctx)
 	if err != nil {
 		return creation{}, err
+	}
+	if refusal := cluster.Release.refusal(); refusal != nil {
+		return creation{cluster: cluster, plan: Plan{Notes: refusal}}, nil
 	}
 	candidates, err := e.candidateNodes(ctx, cluster, spec)
 	if err != nil {
@@ -139,7 +142,7 @@ func (e *Engine) planCreationOn(ctx context.Context, cluster *Cluster, spec Spec
 	planner := newPlanner(observed, spec)
 	planner.notes = c.notes
 	planner.checkOrigin()
-	c.plan = planner.plan()
+	c.plan = e.checkHA(ctx, planner.plan())
 	c.plan.Steps = slices.Insert(c.plan.Steps, 0, c.step)
 	return c, nil
 }

@@ -16,7 +16,14 @@ import (
 
 // PlanFor is Preview for a VM that Examine has returned. With nothing to do it makes no request.
 func (e *Engine) PlanFor(ctx context.Context, spec Spec, vm *VM) (Plan, error) {
-	return (&run{Engine: e, spec: spec, vm: vm}).plan(ctx)
+	plan, err := (&run{Engine: e, spec: spec, vm: vm}).plan(ctx)
+	if err != nil {
+		return plan, err
+	}
+	if spec.HA != nil && !vm.HAKnown {
+		plan.Notes = append(plan.Notes, diag.Warningf("The HA entry is not enforced", "That of %s cannot be read: %s", vm, e.advise(Need{"/", "Sys.Audit"})).About("hastate"))
+	}
+	return e.refuseIfTooOld(ctx, e.checkHA(ctx, plan)), nil
 }
 
 // Digest identifies the configuration as it was read.

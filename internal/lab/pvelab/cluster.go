@@ -16,7 +16,7 @@ import (
 type Cluster struct {
 	// Name is the cluster's identity from run to run. Default: lab.
 	Name      string              `yaml:"name"`
-	Version   string              `yaml:"version"` // "8.2", "8.4" or "9.2"
+	Version   string              `yaml:"version"` // "7.4", "8.0", "8.2", "8.4" or "9.2"
 	Nodes     []Node              `yaml:"nodes"`
 	Storages  []Storage           `yaml:"storages"`
 	Files     []File              `yaml:"files"`

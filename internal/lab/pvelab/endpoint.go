@@ -67,6 +67,7 @@ func (e *endpoint) inWorker() *endpoint  { e.privileged = true; return e }
 func (e *endpoint) unproxied() *endpoint { e.local = true; return e }
 func (e *endpoint) readOnly() *endpoint  { e.harmless = true; return e }
 func (e *endpoint) anonymous() *endpoint { e.public = true; return e }
+func (e *endpoint) since82() *endpoint   { e.first = schema.V82; return e }
 func (e *endpoint) since92() *endpoint   { e.first = schema.V92; return e }
 
 func (e *endpoint) lacking(names string) *endpoint { e.lacks = strings.Fields(names); return e }
@@ -104,6 +105,9 @@ func allEndpoints() []*endpoint {
 	declareRoutes.Do(func() {
 		endpoints = slices.Concat(vmEndpoints(), powerEndpoints(), agentEndpoints(), storageEndpoints(),
 			clusterEndpoints(), accessEndpoints(), haEndpoints())
+		for _, e := range endpoints {
+			e.hideIntroduced()
+		}
 	})
 	return endpoints
 }

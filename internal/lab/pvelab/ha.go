@@ -24,6 +24,7 @@ type haResource struct {
 	moveTo    *node  // a migration that was asked for
 	stopLimit time.Duration
 	busy      bool // a task of the manager's is at work on it
+	stayed    bool // its migration failed, which the manager has yet to see
 }
 
 func newHAState() haState {
@@ -63,15 +64,25 @@ func (s *Server) manageWithHA(id int, started bool) {
 	s.addHAResource(id, config{"state": map[bool]string{true: "started", false: "stopped"}[started]})
 }
 
+// takesCommands is false until the manager has seen a move end, a loop after it did.
+// It forgets a request to move or to stop that came meanwhile.
+func (r *haResource) takesCommands() bool { return r.status != "migrate" }
+
 // askHA runs the task that only queues a request.
 func (c *call) askHA(kind, what string, request func(*haResource)) (any, error) {
 	return c.fork(kind, c.text("vmid"), func(c *call) error {
-		c.logf("Requesting HA %s for VM %d", what, c.vmid())
+		if kind == "hamigrate" {
+			c.logf("Requesting HA %s for VM %d to node %s", what, c.vmid(), c.text("target"))
+		} else {
+			c.logf("Requesting HA %s for VM %d", what, c.vmid())
+		}
 		r := c.ha.resources[c.vmid()]
 		if r == nil {
 			return refuse("resource '%s' is not HA managed", serviceID(c.vmid()))
 		}
-		request(r)
+		if kind == "hastart" || r.takesCommands() {
+			request(r)
+		}
 		c.wakeHA()
 		return nil
 	})
@@ -86,13 +97,20 @@ func (s *Server) wakeHA() {
 	s.background(func() {
 		err := s.asRoot(s.nodes[0]).sleep(s.timing.HALoop)
 		s.ha.woken = false
-		for id, r := range s.ha.resources {
-			if v := s.vms[id]; err == nil && v != nil && !r.busy && s.quorate() {
-				s.manage(v, r)
-			}
+		if err == nil {
+			s.manageAll()
 		}
 		s.announce()
 	})
+}
+
+// manageAll is one loop of the manager.
+func (s *Server) manageAll() {
+	for id, r := range s.ha.resources {
+		if v := s.vms[id]; v != nil && !r.busy && s.quorate() {
+			s.manage(v, r)
+		}
+	}
 }
 
 // manage takes one step towards what a resource should be.
@@ -109,15 +127,19 @@ func (s *Server) manage(v *vm, r *haResource) {
 		}
 		v.node = best
 	}
-	if best := s.bestNode(v); r.moveTo == nil && r.options["failback"] != "0" && wanted == "started" {
+	if best := s.bestNode(v); r.moveTo == nil && r.options["failback"] != "0" && wanted == "started" && !r.stayed {
 		r.moveTo = best
 	}
 	target := r.moveTo
-	r.moveTo = nil
+	r.moveTo, r.stayed = nil, false
 	switch {
-	case target != nil && target != v.node:
+	case target != nil && target != v.node && !target.Down:
 		r.status = "migrate"
-		s.actForHA(v, r, "qmigrate", func(c *call) error { return c.migrate(target) })
+		s.actForHA(v, r, "qmigrate", func(c *call) error {
+			c.params.Set("force", "1")
+			c.params.Set("with-local-disks", "1")
+			return c.migrate(target)
+		})
 	case wanted == "started" && !v.running():
 		r.status = "started"
 		s.actForHA(v, r, "qmstart", func(c *call) error { return c.withVM(c.start) })
@@ -143,7 +165,8 @@ func (s *Server) actForHA(v *vm, r *haResource, kind string, work func(*call) er
 		case err == nil || v.node.Down:
 			s.wakeHA()
 		case kind == "qmigrate":
-			r.status = r.wanted()
+			r.stayed = true
+			s.wakeHA()
 		default:
 			r.status = "error"
 		}
@@ -185,6 +208,9 @@ func (s *Server) haStatusOf(v *vm) object {
 	}
 	r := s.ha.resources[v.id]
 	o := object{"managed": 1, "state": r.status}
+	if r.status == "queued" {
+		o["state"] = nil
+	}
 	setIf(o, "group", r.options["group"])
 	return o
 }

@@ -171,7 +171,9 @@ func (c *call) moveHAResource() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.moveTo = c.findNode(c.text("node"))
+	if r.takesCommands() {
+		r.moveTo = c.findNode(c.text("node"))
+	}
 	c.wakeHA()
 	return object{"sid": serviceID(c.serviceVMID()), "requested-node": c.text("node")}, nil
 }

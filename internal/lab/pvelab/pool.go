@@ -28,10 +28,10 @@ func poolEndpoints() []*endpoint {
 		})
 	)
 	return []*endpoint{
-		api("GET /pools", anyone, (*call).listPools, schema.Object{"poolid": poolField, "type": kind.Needs("poolid")}),
+		api("GET /pools", anyone, (*call).listPools, schema.Object{"poolid": poolField.Since(schema.V82), "type": kind.Needs("poolid").Since(schema.V82)}),
 		api("POST /pools", allocate, (*call).createPool, id, comment),
-		api("PUT /pools", allocate, (*call).updatePool, id, members),
-		api("DELETE /pools", allocate, (*call).deletePool, id),
+		api("PUT /pools", allocate, (*call).updatePool, id, members).since82(),
+		api("DELETE /pools", allocate, (*call).deletePool, id).since82(),
 		api("GET /pools/{poolid}", on("/pool/{poolid}", "Pool.Audit"), (*call).getPool, schema.Object{"type": kind}),
 		api("PUT /pools/{poolid}", allocate, (*call).updatePool, members),
 		api("DELETE /pools/{poolid}", allocate, (*call).deletePool),
@@ -126,6 +126,9 @@ func (c *call) getPool() (any, error) {
 func (c *call) createPool() (any, error) {
 	name := c.text("poolid")
 	parent := path.Dir(name)
+	if parent != "." && !c.since(schema.V82) {
+		return nil, badParameter("poolid", "invalid format - pool name '%s' contains invalid characters\n", name)
+	}
 	if err := cmp.Or(
 		refuseIf(c.pools[name] != nil, "pool '%s' already exists", name),
 		refuseIf(parent != "." && c.pools[parent] == nil, "parent '%s' of pool '%s' does not exist", parent, name),
@@ -172,6 +175,7 @@ func (c *call) checkMembers(name string, p *pool) error {
 		err = cmp.Or(err, c.requireToDelegate("/vms/"+id), membership("VM "+id, current == name))
 		if current != "" && !c.flag("delete") {
 			err = cmp.Or(err,
+				refuseIf(!c.since(schema.V82), "VM %s belongs already to pool '%s'", id, current),
 				refuseIf(!c.flag("allow-move"), "VM %s belongs already to pool '%s' and 'allow-move' is not set", id, current),
 				c.require("/pool/"+current, "Pool.Allocate"))
 		}

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"firstboot/internal/lab/guest"
-	"firstboot/internal/lab/pvelab/schema"
 )
 
 // Server is a running cluster. Its exported methods are safe for concurrent use.
@@ -71,20 +70,6 @@ type node struct {
 	tasks     []*task
 	terminals map[int]*terminal
 }
-
-// release is a version of Proxmox VE.
-type release struct {
-	schema.Release
-	name, version, repoID, qemu string
-}
-
-var releases = map[string]release{
-	"8.2": {schema.V82, "8.2", "8.2.7", "3e0176e6bb2ade3b", "9.0.2"},
-	"8.4": {schema.V84, "8.4", "8.4.19", "a68fb383814bb1e6", "9.2.0"},
-	"9.2": {schema.V92, "9.2", "9.2.11", "14a22df35955d97d", "10.0.13"},
-}
-
-func (s *Server) since(r schema.Release) bool { return s.release.Release >= r }
 
 const defaultName = "lab"
 

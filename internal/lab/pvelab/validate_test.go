@@ -11,7 +11,7 @@ import (
 func TestMistakesInAClusterAreLocated(t *testing.T) {
 	user := func(u User) func(*Cluster) { return func(c *Cluster) { c.Users = []User{u} } }
 	for want, edit := range map[string]func(*Cluster){
-		"version: unknown version \"7\": there is 8.2, 8.4, 9.2": version("7"),
+		"version: unknown version \"7\": there is 7.4, 8.0, 8.2, 8.4, 9.2": version("7"),
 		"nodes: a cluster needs":                                 func(c *Cluster) { c.Nodes = nil },
 		"nodes.1.name: node n1 is listed twice":                  func(c *Cluster) { c.Nodes[1].Name = "N1" },
 		"storages.3.type: unknown storage type":                  withStorage(Storage{Name: "tape", Type: "tape"}),
