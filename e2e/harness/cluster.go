@@ -23,6 +23,11 @@ type Cluster struct {
 	VMID int
 	// Name is the name of the test's VM and seed disk.
 	Name string
+	// Address is the guest's own, and static, so that the bridge needs no DHCP.
+	Address string
+
+	// lowest and highest bound the VMIDs that tests may take.
+	lowest, highest int
 
 	t   *testing.T
 	env []string
@@ -35,7 +40,7 @@ type Cluster struct {
 func onRealCluster() bool { return os.Getenv("FIRSTBOOT_CLUSTER") != "" }
 
 // OnAnyCluster runs test on the real cluster in `make test-cluster`, and else on
-// the lab: with model guests, and with real ones unless the gate skips that.
+// the lab: with model guests, and with real ones unless the gate is nil or skips that.
 func OnAnyCluster(t *testing.T, realGuests func(testing.TB), test func(*testing.T, *Cluster)) {
 	t.Parallel()
 	if onRealCluster() {
@@ -43,6 +48,9 @@ func OnAnyCluster(t *testing.T, realGuests func(testing.TB), test func(*testing.
 		return
 	}
 	for _, kind := range []guest.Kind{guest.Model, guest.QEMU} {
+		if kind == guest.QEMU && realGuests == nil {
+			continue
+		}
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			var lab *Proxmox
@@ -56,7 +64,7 @@ func OnAnyCluster(t *testing.T, realGuests func(testing.TB), test func(*testing.
 				}
 				lab = StartProxmoxOn(t, runtime)
 			}
-			test(t, connect(t, lab.Names, lab.Env(), 100, 100))
+			test(t, connect(t, lab.Names, lab.Env(), 100, 199))
 		})
 	}
 }
@@ -81,7 +89,8 @@ func realCluster(t *testing.T) *Cluster {
 	}
 	env = append(env, "PM_CA_FILE="+os.Getenv("PM_CA_FILE"), "PM_TLS_INSECURE="+cmp.Or(os.Getenv("PM_TLS_INSECURE"), "false"))
 	names := Names{
-		Node: setting("FIRSTBOOT_NODE"), Storage: setting("FIRSTBOOT_STORAGE"), FileStorage: setting("FIRSTBOOT_FILE_STORAGE"),
+		Node: setting("FIRSTBOOT_NODE"), OtherNode: os.Getenv("FIRSTBOOT_OTHER_NODE"),
+		Storage: setting("FIRSTBOOT_STORAGE"), FileStorage: setting("FIRSTBOOT_FILE_STORAGE"),
 		Template: setting("FIRSTBOOT_TEMPLATE"), Bridge: cmp.Or(os.Getenv("FIRSTBOOT_BRIDGE"), "vmbr0"), Key: NewKey(t),
 	}
 	var lowest, highest int
@@ -95,7 +104,8 @@ func realCluster(t *testing.T) *Cluster {
 	return c
 }
 
-var usedIDs sync.Map // API URL and VMID
+// usedIDs holds the VMIDs that tests have taken: on the real cluster for all of them, and on a lab by its client.
+var usedIDs sync.Map
 
 func connect(t *testing.T, names Names, env []string, lowest, highest int) *Cluster {
 	values := map[string]string{}
@@ -111,20 +121,39 @@ func connect(t *testing.T, names Names, env []string, lowest, highest int) *Clus
 	if err != nil {
 		t.Fatal(err)
 	}
-	for id := lowest; id <= highest; id++ {
-		if _, used := usedIDs.LoadOrStore(fmt.Sprint(api.URL(), id), true); used && onRealCluster() {
+	return (&Cluster{Names: names, lowest: lowest, highest: highest, t: t, env: env, api: api}).Another()
+}
+
+// Another returns the same cluster with a further VMID, name and address for the test.
+func (c *Cluster) Another() *Cluster {
+	c.t.Helper()
+	for id := c.lowest; id <= c.highest; id++ {
+		var key any = fmt.Sprintf("%p %d", c.api, id)
+		if onRealCluster() {
+			key = id
+		}
+		if _, used := usedIDs.LoadOrStore(key, c.api); used {
 			continue
 		}
-		err := api.Get(t.Context(), "/cluster/nextid", pveapi.Params{"vmid": strconv.Itoa(id)}, nil)
+		err := c.api.Get(c.t.Context(), "/cluster/nextid", pveapi.Params{"vmid": strconv.Itoa(id)}, nil)
 		if err == nil {
-			return &Cluster{Names: names, VMID: id, Name: fmt.Sprint("firstboot-test-", id), t: t, env: env, api: api}
+			other := *c
+			other.VMID, other.Name, other.Address = id, fmt.Sprint("firstboot-test-", id), fmt.Sprint("192.0.2.", 10+(id-c.lowest)%240)
+			return &other
 		}
 		if !pveapi.Says(err, "already exists") {
-			t.Fatal(err)
+			c.t.Fatal(err)
 		}
 	}
-	t.Fatalf("no VMID from %d to %d is free", lowest, highest)
+	c.t.Fatalf("no VMID from %d to %d is free", c.lowest, c.highest)
 	return nil
+}
+
+// On returns the same cluster, with the test's VM on another node.
+func (c *Cluster) On(node string) *Cluster {
+	other := *c
+	other.Node = node
+	return &other
 }
 
 // Workspace returns a workspace that is signed in, and that destroys what it made when the test ends.
@@ -139,9 +168,10 @@ func (c *Cluster) Workspace(cli CLI) *Workspace {
 	return w
 }
 
-// VM is BaseVM with the test's id and name, and time for an emulated guest to boot.
+// VM is BaseVM with the test's id, name, node and address, and time for an emulated guest to boot.
 func (c *Cluster) VM() Resource {
-	return BaseVM.Without("cpu").With("name = local.name", fmt.Sprint("vmid = ", c.VMID), "memory = 1024", "agent_timeout = 900").With(c.vm...).
+	return BaseVM.Without("cpu").With(fmt.Sprintf("name = %q", c.Name), fmt.Sprint("vmid = ", c.VMID), fmt.Sprintf("target_node = %q", c.Node)).
+		With("memory = 1024", "agent_timeout = 900").With(c.vm...).Replacing("192.0.2.10", c.Address).
 		Replacing(`"10G"`, strconv.Quote(cmp.Or(os.Getenv("FIRSTBOOT_DISK_SIZE"), "10G")))
 }
 

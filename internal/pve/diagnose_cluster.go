@@ -115,7 +115,7 @@ func (e *Engine) templateNotes(ctx context.Context, cluster *Cluster, vms []*VM)
 			remark(diag.Warning, "Its clones have nothing to boot.")
 		}
 		if slot := vm.findDrive(Drive.isNative); slot != "" && firmwareMayMiss(vm.config, slot) {
-			remark(diag.Warning, "It boots with OVMF and has its cloud-init drive on "+slot+", where many guests miss it. Declare the drive on a SCSI slot.")
+			remark(diag.Warning, "It has its cloud-init drive on "+slot+", where many guests of such a machine miss it. Declare the drive on a SCSI slot.")
 		}
 		if slot := vm.findDrive(func(d Drive) bool { return d.Kind == Disk && !cluster.Storages[d.Storage].Shared }); slot != "" && len(cluster.Nodes) > 1 {
 			remark(diag.Info, "Its disk is on local storage, so another node gets a full clone and a migration.")

@@ -57,7 +57,7 @@ func seedNotes(cluster *Cluster, vm *VM) []diag.Message {
 		}
 	}
 	if firmwareMayMiss(vm.config, slot) {
-		notes = append(notes, diag.Warningf("The guest may not see the drive", "With OVMF, many cloud images do not find an IDE or SATA drive in time. Move it to a SCSI slot."))
+		notes = append(notes, diag.Warningf("The guest may not see the drive", "Many cloud images do not find a SATA drive, or an IDE drive with q35 or OVMF. Move it to a SCSI slot."))
 	}
 	if slices.Contains(vm.Pending(), slot) {
 		notes = append(notes, diag.Errorf("The drive waits for a restart", "It was added while the VM ran. Shut the VM down and start it; a reboot from inside is not enough."))

@@ -1,13 +1,9 @@
 package pvelab
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"firstboot/internal/lab/modelguest"
-	"firstboot/internal/testenv"
 )
 
 // haDifferences are the lines of the recording that differ. One that agrees may not be listed.
@@ -19,14 +15,10 @@ var haDifferences = map[int]string{
 // makes a loop only where the recording waited, so every other call comes between two.
 func TestReplayHA(t *testing.T) {
 	t.Parallel()
-	lines := readTranscript(t, testenv.Shared(t, "proxmox/two-nodes/ha.jsonl"))
-	cluster := lines[0].Setup.cluster()
-	cluster.Nodes, cluster.Timing.HALoop = []Node{{Name: "pve1"}, {Name: "pve2"}}, time.Hour
-	cluster.Storages = slices.DeleteFunc(cluster.Storages, func(st Storage) bool { return st.Type == "btrfs" })
-	p := &replay{lab: startOn(t, cluster, modelguest.New(modelguest.Options{})).with(nil), name: "ha", ours: map[string]string{}}
+	p, lines := startTwoNodeReplay(t, "ha", haDifferences, func(c *Cluster) { c.Timing.HALoop = time.Hour })
 
 	agreed := 0
-	for _, r := range lines[1:] {
+	for _, r := range lines {
 		if wanted, waits := strings.CutPrefix(r.Step, "polled until "); waits {
 			// The recording gave up on the request that the manager dropped.
 			if gaveUp := r.Observation["seconds"].(float64) > 90; p.loopUntil(wanted) == gaveUp {
