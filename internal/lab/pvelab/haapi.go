@@ -233,11 +233,13 @@ func (c *call) deleteHAGroup() (any, error) {
 
 func (c *call) listHARules() (any, error) {
 	list := []object{}
-	for _, name := range sortedKeys(c.ha.rules) {
+	for i, name := range sortedKeys(c.ha.rules) {
 		rule := c.ha.rules[name]
 		if cmp.Or(c.text("type"), rule["type"]) == rule["type"] &&
 			(!c.has("resource") || slices.Contains(schema.SplitList(rule["resources"]), c.text("resource"))) {
-			list = append(list, c.section("rule", name, rule["type"], rule))
+			o := c.section("rule", name, rule["type"], rule)
+			o["order"] = i + 1
+			list = append(list, o)
 		}
 	}
 	return list, nil

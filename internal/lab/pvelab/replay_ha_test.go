@@ -9,6 +9,7 @@ import (
 // haDifferences are the lines of the recording that differ. One that agrees may not be listed.
 var haDifferences = map[int]string{
 	12: "the status has the watchdogs, which the lab lacks, and whichever node won the election as master",
+	22: "the migration check has empty entries for resource affinity, which the lab lacks",
 }
 
 // TestReplayHA holds the lab to the real HA manager on two nodes. The lab's manager
