@@ -66,6 +66,7 @@ func New(api *pveapi.Client, options Options) *Engine {
 	if options.Parallel > 0 {
 		e.parallel = semaphore.NewWeighted(int64(options.Parallel))
 	}
+	api.GuardWrites(e.requireSupported)
 	return e
 }
 

@@ -61,5 +61,15 @@ func TestAnOlderReleaseIsOnlyRead(t *testing.T) {
 		says(t, e.PlanDestroy(ctx, vm).Notes, tooOld)
 		sections, _ := e.DiagnoseCluster(ctx)
 		says(t, sections, tooOld)
+
+		_, updateErr := e.Update(ctx, pve.Spec{Options: map[string]string{"name": "web2"}}, vm.Ref)
+		_, resetErr := e.Perform(ctx, pve.Spec{}, vm.Ref, vm.Reset())
+		_, destroyErr := e.Destroy(ctx, vm.Ref)
+		disk := pve.SeedDisk{Name: "s", Node: "n1", Storage: "local"}
+		disk.UserData = []byte("#cloud-config\nruncmd: [ls]\n")
+		_, _, seedErr := e.PutSeedDisk(ctx, disk, "")
+		for _, err := range []error{updateErr, resetErr, destroyErr, seedErr, e.CreatePool(ctx, "new", ""), e.CommentPool(ctx, "team", "x"), e.DeletePool(ctx, "team")} {
+			says(t, err, tooOld)
+		}
 	})
 }
