@@ -147,7 +147,7 @@ func (stop) do(ctx context.Context, r *run) error {
 type deleteVM struct{ *Removal }
 
 func (d deleteVM) do(ctx context.Context, r *run) error {
-	if r.vm.config["protection"] == "1" {
+	if r.vm.config["protection"] == "1" || r.vm.isProtected() {
 		return errors.New("it is protected: turn protection off, apply that, and destroy it then")
 	}
 	if err := r.outwaitWatchers(ctx); err != nil {

@@ -220,7 +220,7 @@ func (p *planner) joinHA() []Step {
 	if !p.VM.HAKnown || have == want {
 		return nil
 	}
-	p.refuseIfMissing("hagroup", "HA group "+want.Group, "On Proxmox VE 9 a node affinity rule of that name takes its place.")
+	p.refuseIfMissing("hagroup", "HA group "+want.Group, howToMakeGroup(want.Group))
 	return []Step{{
 		Summary: "configure HA", Changes: []Change{{"hastate", have.State, want.State}, {"hagroup", have.Group, want.Group}},
 		Needs: haNeeds, action: setHA{want},
