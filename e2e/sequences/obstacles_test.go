@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,6 +26,13 @@ var obstacles = []obstacle{
 		}},
 	{"is taken", func(w *world, _ pvelab.VMState) bool { return w.config.vmid == strangerID },
 		func(w *world, _ pvelab.VMState) string { return set("vmid", &w.config.vmid, 0) }},
+	{"has lifted its protection", func(_ *world, vm pvelab.VMState) bool {
+		return strings.Contains(vm.Config["description"], `"protection":true`)
+	},
+		func(w *world, vm pvelab.VMState) string {
+			w.must(w.call(vm, http.MethodPut, "/config", "description", regexp.MustCompile(`(?m)^.*firstboot chores.*$`).ReplaceAllString(vm.Config["description"], "-")))
+			return "delete the line of chores"
+		}},
 	{"protect", func(_ *world, vm pvelab.VMState) bool { return vm.Config["protection"] == "1" },
 		func(w *world, vm pvelab.VMState) string {
 			w.must(w.call(vm, http.MethodPut, "/config", "protection", "0"))

@@ -148,7 +148,7 @@ type deleteVM struct{ *Removal }
 
 func (d deleteVM) do(ctx context.Context, r *run) error {
 	if r.vm.config["protection"] == "1" || r.vm.isProtected() {
-		return errors.New("it is protected: turn protection off, apply that, and destroy it then")
+		return errors.New("it is protected. " + r.vm.howToUnprotect())
 	}
 	if err := r.outwaitWatchers(ctx); err != nil {
 		return err

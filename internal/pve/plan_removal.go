@@ -97,7 +97,7 @@ func planRemoval(d doomed, removal *Removal) (plan Plan) {
 		plan.Steps = append(plan.Steps, Step{Summary: summary, Changes: changes, Needs: []Need{vmNeed(d.VMID, privilege)}, action: do})
 	}
 	if d.isProtected() {
-		plan.Notes = append(plan.Notes, diag.Warningf(d.String()+" is protected", "Proxmox will not delete it. Turn its protection off first.").About("protection"))
+		plan.Notes = append(plan.Notes, diag.Warningf(d.String()+" is protected", "It will not be deleted. %s", d.howToUnprotect()).About("protection"))
 		add("delete", "VM.Allocate", deleteVM{removal})
 		return plan
 	}
@@ -128,12 +128,19 @@ func (vm *VM) isProtected() bool {
 	return vm.description.chores.Protection && !vm.Unfinished || vm.config["protection"] == "1" && (vm.Record.Managed || !vm.Unfinished && vm.Record.Marker == "")
 }
 
+func (vm *VM) howToUnprotect() string {
+	if vm.config["protection"] != "1" {
+		return "An interrupted run has lifted its protection, and owes it back. If the VM is to go, delete the line with \"firstboot chores\" from its notes."
+	}
+	return "Turn its protection off first."
+}
+
 // planReplaced is the old VM's part of a replacement, which must cost nothing that the new VM does not get anew.
 func planReplaced(d doomed) Plan {
 	plan := planRemoval(d, &Removal{})
 	var refusals []diag.Message
 	if d.isProtected() {
-		refusals = append(refusals, diag.Errorf("The VM is protected", "%s cannot be replaced. Turn its protection off first.", d).About("protection"))
+		refusals = append(refusals, diag.Errorf("The VM is protected", "%s cannot be replaced. %s", d, d.howToUnprotect()).About("protection"))
 	}
 	atRisk := slices.DeleteFunc(slices.Clone(d.disks), func(v Volume) bool {
 		return !v.Foreign && (!v.detached() || !mayHoldData(v.Size))
