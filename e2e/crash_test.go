@@ -82,7 +82,7 @@ func (w *tripwire) run(t *testing.T, workspace *harness.Workspace, nth int, comm
 }
 
 // mostWrites is the number of writes of the longest of the three commands below.
-const mostWrites = 11
+const mostWrites = 12
 
 func TestCrashSweep(t *testing.T) {
 	for _, kills := range []bool{true, false} {

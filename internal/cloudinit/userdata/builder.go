@@ -154,6 +154,17 @@ func (b *builder) applyTag(tag string, v *value) {
 		return
 	}
 	v.typ, v.binary = typ, tag == "!!binary"
+	if v.binary && isCutShort(v.text) {
+		b.refuse(brokenYAML(v.position, "this base64 is cut short", "Encode it again, with its padding"))
+	}
+}
+
+var notBase64 = regexp.MustCompile(`[^A-Za-z0-9+/]`)
+
+// isCutShort reports base64 that even Python, which skips stray characters, cannot decode.
+func isCutShort(text string) bool {
+	missing := -len(notBase64.ReplaceAllString(text, "")) & 3
+	return strings.Count(text, "=") < missing
 }
 
 // pairs pairs up the children of a mapping. The last of a repeated key counts,

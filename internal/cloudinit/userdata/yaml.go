@@ -92,14 +92,20 @@ func (b *budget) loadAsYAML11(text string) ([]*yaml.Node, error) {
 var (
 	versionDirective = regexp.MustCompile(`(?m)^(%YAML +1\.)\d+`)
 	doubleQuoted     = regexp.MustCompile(`(?s)^"(?:[^"\\]|\\.)*`)
-	// JSON writes a character beyond U+FFFF as two escapes.
-	surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+	// JSON writes a character beyond U+FFFF as two escapes. cloud-init's parser takes one alone too.
+	surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[dD][89a-fA-F][[:xdigit:]]{2}`)
 )
 
 // respell returns the text unchanged if cloud-init's parser would fail there too.
 func respell(text string, failure *yaml.LoadError) string {
 	if strings.Contains(failure.Message, "incompatible YAML document") {
 		return versionDirective.ReplaceAllString(text, "${1}1")
+	}
+	if strings.Contains(failure.Message, "unknown directive name") {
+		offset := offsetOfLine(text, failure.ContextMark.Line)
+		if strings.Contains(text[offset:], "\n---") {
+			return text[:offset] + "#" + text[offset+1:]
+		}
 	}
 	if strings.Contains(failure.Message, "invalid Unicode character escape") {
 		offset := offsetAt(text, failure.ContextMark.Line, failure.ContextMark.Column)
@@ -117,7 +123,7 @@ func respell(text string, failure *yaml.LoadError) string {
 
 func joinSurrogates(escapes string) string {
 	var high, low rune
-	if _, err := fmt.Sscanf(escapes, `\u%4x\u%4x`, &high, &low); err != nil {
+	if read, _ := fmt.Sscanf(escapes, `\u%4x\u%4x`, &high, &low); read == 0 {
 		return escapes // an escaped backslash
 	}
 	return fmt.Sprintf(`\U%08X`, utf16.DecodeRune(high, low))

@@ -17,6 +17,9 @@ schema.get_schema = functools.cache(schema.get_schema)
 
 
 def judge(path: str, instance_data: str) -> str:
+    with open(path, "rb") as document:
+        if b"mime-version:" in document.read(4096).lower():
+            return "abstains"  # the function takes one part, and would miss its header
     kind = schema.SchemaType.CLOUD_CONFIG
     if path.endswith("network-config"):
         kind = schema.SchemaType.NETWORK_CONFIG
