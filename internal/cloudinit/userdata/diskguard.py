@@ -1,6 +1,8 @@
 """Stands in for cloud-init's disk_setup, and leaves alone whatever holds a filesystem or a table."""
+
 import os
 import subprocess
+from typing import Any, Dict, Tuple
 
 from cloudinit.config import cc_disk_setup as _real
 from cloudinit.config.cc_disk_setup import *  # noqa: F403
@@ -8,7 +10,7 @@ from cloudinit.config.cc_disk_setup import *  # noqa: F403
 _mkpart, _mkfs, _find_device_node = _real.mkpart, _real.mkfs, _real.find_device_node
 
 
-def _is_used(device):
+def _is_used(device: str) -> bool:
     if not os.path.exists(device):
         return False
     probe = subprocess.run(["blkid", "-p", "-o", "export", device], stdout=subprocess.PIPE)
@@ -19,13 +21,13 @@ def _is_used(device):
     return False
 
 
-def _partition_if_blank(device, definition):
+def _partition_if_blank(device: str, definition: Dict[str, Any]) -> None:
     _real.assert_and_settle_device(device)
     if not _is_used(device):
         _mkpart(device, definition)
 
 
-def _format_if_blank(definition):
+def _format_if_blank(definition: Any) -> None:
     _real.assert_and_settle_device(definition.get("device"))
     device = os.path.realpath(definition.get("device"))
     partition = str(definition.get("partition", "any")).lower()
@@ -37,7 +39,7 @@ def _format_if_blank(definition):
         _mkfs(definition)
 
 
-def _find_blank(*arguments, **options):
+def _find_blank(*arguments: Any, **options: Any) -> Tuple[Any, bool]:
     device, reuse = _find_device_node(*arguments, **options)
     return device, reuse or bool(device) and _is_used(device)
 
