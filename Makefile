@@ -61,8 +61,10 @@ test-dist: dist ## Install from the archives and from a clone, in an empty home 
 test-cluster: ## Run the end-to-end tests on a real cluster; see docs/testing.md
 	$(WITH_TOOLS) FIRSTBOOT_CLUSTER=1 $(GO) test -count=1 -timeout 3h -v ./e2e
 
+# Each checkout has its own lint cache. A shared one answers with the paths of whichever checkout filled it, and once
+# that one is deleted, golangci-lint cannot read the nolint comments there and reports what they excuse.
 lint: ## Run the linters
-	$(WITH_GO) $(call tool,golangci-lint) run ./...
+	$(WITH_GO) GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" $(call tool,golangci-lint) run ./...
 	$(call tool,ruff) check
 	$(call tool,ruff) format --check
 	$(call tool,mypy)
