@@ -43,7 +43,9 @@ func TestClientsReachThisLabOrNothing(t *testing.T) {
 		return server.URL
 	}
 	proxmox := func(address string) error {
-		api, err := pveapi.New(pveapi.Config{URL: address, TokenID: os.Getenv("PM_API_TOKEN_ID"), TokenSecret: os.Getenv("PM_API_TOKEN_SECRET"), Insecure: true})
+		api, err := pveapi.New(pveapi.Config{
+			URL: address, TokenID: os.Getenv("PM_API_TOKEN_ID"), TokenSecret: os.Getenv("PM_API_TOKEN_SECRET"), Insecure: true,
+		})
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,8 @@ func start(t *testing.T, env []string, arguments ...string) *process {
 	p.command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	p.command.Stderr = &p.stderr
 	stdout, err := p.command.StdoutPipe()
-	if err = errors.Join(err, p.command.Start()); err != nil {
+	err = errors.Join(err, p.command.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	p.stdout = bufio.NewReader(stdout)
@@ -118,9 +119,10 @@ func TestStatusAndMessages(t *testing.T) {
 		"no such kind":      {nil, []string{"--guests", "xen"}, 125, "", `there are no "xen" guests: choose qemu or model`},
 		"a flag for naught": {nil, script("true", "--network"), 125, "", "model guests have no image and no network"},
 		"no QEMU":           {[]string{"PATH=/nonexistent"}, nil, 125, "", "`firstboot-lab --guests model`, or `GUESTS=model`"},
-		"a bad cluster":     {nil, script("true", "--cluster", clusterFile(t, "version: 1\nnodes: []")), 125, "", "lab.yaml:2: nodes: unknown key"},
-		"cat with no lab":   {[]string{"FIRSTBOOT_LAB_GUESTS="}, []string{"cat", "vm", "/etc/hostname"}, 1, "", "no lab is running here"},
-		"cat with no VM":    {nil, script(`"$LAB" cat web9 /etc/hostname`), 1, "", `the lab has no VM "web9"`},
+		"a bad cluster": {nil, script("true", "--cluster", clusterFile(t, "version: 1\nnodes: []")),
+			125, "", "lab.yaml:2: nodes: unknown key"},
+		"cat with no lab": {[]string{"FIRSTBOOT_LAB_GUESTS="}, []string{"cat", "vm", "/etc/hostname"}, 1, "", "no lab is running here"},
+		"cat with no VM":  {nil, script(`"$LAB" cat web9 /etc/hostname`), 1, "", `the lab has no VM "web9"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			start(t, test.env, test.arguments...).ends(test.status, test.stdout, test.inStderr)

@@ -46,7 +46,8 @@ func (s settings) serve(ctx context.Context, words []string) error {
 	}
 	var command *exec.Cmd
 	if len(words) > 0 {
-		if command, err = findCommand(words); err != nil {
+		command, err = findCommand(words)
+		if err != nil {
 			return err
 		}
 	}

@@ -198,7 +198,8 @@ func checkKeys(node *yaml.Node, want reflect.Type, path []string) *mistake {
 			member = want.Elem()
 		default:
 			known := keysOf(want)
-			if member = known[key.Value]; member == nil {
+			member = known[key.Value]
+			if member == nil {
 				return &mistake{key.Line, fmt.Sprintf("%s: unknown key; the keys here are %s",
 					strings.Join(here, "."), strings.Join(slices.Sorted(maps.Keys(known)), ", "))}
 			}

@@ -47,25 +47,31 @@ func TestWhatAFileLeavesOutKeepsItsDefault(t *testing.T) {
 }
 
 func TestAMistakeIsReportedWithItsLine(t *testing.T) {
-	for content, want := range map[string]string{
-		"":                                         "lab.yaml:1: a cluster file needs the line `version: 1`",
-		"- version\n":                              "lab.yaml:1: a cluster file needs the line `version: 1`",
-		"# new\nversion: 2\nother: true\n":         "lab.yaml:2: version: this release reads only version 1",
-		"version: 1\nproxmx: {}\n":                 "lab.yaml:2: proxmx: unknown key; the keys here are proxmox, version, xen_orchestra",
-		"version: 1\nproxmox:\n\tpools:":           "lab.yaml:3: found character that cannot start any token",
-		"version: 1\n---\nproxmox: {}\n":           "lab.yaml:2: a second document starts here",
-		"version: 1\nproxmox: {}\nproxmox: {}\n":   `lab.yaml:3: mapping key "proxmox" already defined at line 2`,
-		"version: 1\nproxmox:\n  nodes: n1\n":      "lab.yaml:3: proxmox.nodes: expected a list",
-		"version: 1\nproxmox:\n  nodes:\n  - n1\n": "lab.yaml:4: proxmox.nodes.0: expected keys with values",
-		"version: 1\nproxmox:\n  nodes:\n  - name: n1\n    dwn: true\n":                       "lab.yaml:5: proxmox.nodes.0.dwn: unknown key",
-		"version: 1\nproxmox:\n  timing:\n    start: 5\n":                                     "lab.yaml:4: proxmox.timing.start: expected a duration with its unit",
-		"version: 1\nproxmox:\n  pools: []\n  version: 7\n":                                   "lab.yaml:4: proxmox.version: ",
-		"version: 1\nxen_orchestra:\n  srs:\n  - name: shared\n  - name: b\n    host: gone\n": `lab.yaml:6: xen_orchestra.srs.1.host: there is no host "gone"`,
-		"version: 1\n\nxen_orchestra:\n  hosts: [only]\n":                                     "lab.yaml:4: xen_orchestra.srs.1.host: there is no host \"xcp1\" (this is the default; set `srs` too)",
-		"version: 1\n#" + strings.Repeat(" ", maxClusterFile):                                 "lab.yaml: a cluster file holds at most 16 MiB",
+	for _, c := range []struct{ content, want string }{
+		{"", "lab.yaml:1: a cluster file needs the line `version: 1`"},
+		{"- version\n", "lab.yaml:1: a cluster file needs the line `version: 1`"},
+		{"# new\nversion: 2\nother: true\n", "lab.yaml:2: version: this release reads only version 1"},
+		{"version: 1\nproxmx: {}\n", "lab.yaml:2: proxmx: unknown key; the keys here are proxmox, version, xen_orchestra"},
+		{"version: 1\nproxmox:\n\tpools:", "lab.yaml:3: found character that cannot start any token"},
+		{"version: 1\n---\nproxmox: {}\n", "lab.yaml:2: a second document starts here"},
+		{"version: 1\nproxmox: {}\nproxmox: {}\n", `lab.yaml:3: mapping key "proxmox" already defined at line 2`},
+		{"version: 1\nproxmox:\n  nodes: n1\n", "lab.yaml:3: proxmox.nodes: expected a list"},
+		{"version: 1\nproxmox:\n  nodes:\n  - n1\n", "lab.yaml:4: proxmox.nodes.0: expected keys with values"},
+		{"version: 1\nproxmox:\n  nodes:\n  - name: n1\n    dwn: true\n", "lab.yaml:5: proxmox.nodes.0.dwn: unknown key"},
+		{"version: 1\nproxmox:\n  timing:\n    start: 5\n", "lab.yaml:4: proxmox.timing.start: expected a duration with its unit"},
+		{"version: 1\nproxmox:\n  pools: []\n  version: 7\n", "lab.yaml:4: proxmox.version: "},
+		{
+			"version: 1\nxen_orchestra:\n  srs:\n  - name: shared\n  - name: b\n    host: gone\n",
+			`lab.yaml:6: xen_orchestra.srs.1.host: there is no host "gone"`,
+		},
+		{
+			"version: 1\n\nxen_orchestra:\n  hosts: [only]\n",
+			"lab.yaml:4: xen_orchestra.srs.1.host: there is no host \"xcp1\" (this is the default; set `srs` too)",
+		},
+		{"version: 1\n#" + strings.Repeat(" ", maxClusterFile), "lab.yaml: a cluster file holds at most 16 MiB"},
 	} {
-		if _, err := read(t, content); err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("%.80q: got %v, want %s", content, err, want)
+		if _, err := read(t, c.content); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("%.80q: got %v, want %s", c.content, err, c.want)
 		}
 	}
 }
@@ -97,7 +103,8 @@ func TestTheManualNamesEveryKey(t *testing.T) {
 			pending = append(pending, next.Elem())
 		case reflect.Struct:
 			for key, member := range keysOf(next) {
-				if pending = append(pending, member); !strings.Contains(page, "`"+key+"`") {
+				pending = append(pending, member)
+				if !strings.Contains(page, "`"+key+"`") {
 					t.Errorf("docs/lab.md lacks the key %s of %s", key, next)
 				}
 			}

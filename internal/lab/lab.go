@@ -47,18 +47,21 @@ func (l *Lab) start(ctx context.Context, options Options) (err error) {
 	case guest.Model:
 		l.guests = modelguest.New(modelguest.Options{})
 	case guest.QEMU:
-		if l.guests, err = qemuguest.New(ctx, options.QEMU); err != nil {
+		l.guests, err = qemuguest.New(ctx, options.QEMU)
+		if err != nil {
 			return err
 		}
 	default:
 		return fmt.Errorf("there are no %q guests: choose %s or %s", options.Guests, guest.QEMU, guest.Model)
 	}
 	l.parts = append(l.parts, l.guests)
-	if l.Proxmox, err = pvelab.Start(options.Cluster.Proxmox, l.guests); err != nil {
+	l.Proxmox, err = pvelab.Start(options.Cluster.Proxmox, l.guests)
+	if err != nil {
 		return fmt.Errorf("starting Proxmox VE: %w", err)
 	}
 	l.parts = append(l.parts, l.Proxmox)
-	if l.XenOrchestra, err = xolab.Start(options.Cluster.XenOrchestra, l.guests); err != nil {
+	l.XenOrchestra, err = xolab.Start(options.Cluster.XenOrchestra, l.guests)
+	if err != nil {
 		return fmt.Errorf("starting Xen Orchestra: %w", err)
 	}
 	l.parts = append(l.parts, l.XenOrchestra)

@@ -20,13 +20,15 @@ func TestHowGrantsCombine(t *testing.T) {
 		"not propagated":       {user: []Grant{{Path: "/vms", Roles: []string{"PVEAuditor"}, NoPropagate: true}}, want: "map[]"},
 		"a pool adds":          {user: []Grant{audit, privileges("/pool/team", "VM.Clone")}, want: "map[VM.Audit:1 VM.Clone:0]"},
 		"NoAccess on the pool": {user: []Grant{audit, {Path: "/pool/team", Roles: []string{"NoAccess"}}}, want: "map[]"},
-		"separated token":      {user: []Grant{privileges("/", "VM.Audit", "VM.Clone")}, token: []Grant{privileges("/vms", "VM.Clone", "VM.Migrate")}, want: "map[VM.Clone:1]"},
+		"separated token": {user: []Grant{privileges("/", "VM.Audit", "VM.Clone")},
+			token: []Grant{privileges("/vms", "VM.Clone", "VM.Migrate")}, want: "map[VM.Clone:1]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := startLab(t, func(c *Cluster) {
 				c.Pools, c.Templates[0].Pool = []string{"team"}, "team"
 			})
-			check(t, l.AddUser(User{ID: "ci@pve", Grants: c.user, Tokens: []Token{{Name: "ci", Secret: "s", Separated: c.token != nil, Grants: c.token}}}))
+			check(t, l.AddUser(User{ID: "ci@pve", Grants: c.user,
+				Tokens: []Token{{Name: "ci", Secret: "s", Separated: c.token != nil, Grants: c.token}}}))
 			got := l.as(Credentials{"ci@pve!ci", "s"}).get("/access/permissions", "path", "/vms/9000")
 			equal(t, "privileges", fmt.Sprint(got["/vms/9000"]), c.want)
 		})
@@ -44,10 +46,12 @@ func TestRightsChangeWhileRunning(t *testing.T) {
 	narrow.ok("PUT "+vm100+"/config", "net0", "virtio,bridge=vmbr0,tag=30")
 	narrow.fails("task: unable to create VM 101 - Permission check failed (/vms/101, VM.Config.Options)",
 		"POST /nodes/n1/qemu", "vmid", "101", "pool", "team", "tags", "web")
-	narrow.fails("403 Permission check failed (/nodes/n1, Sys.Audit)", "GET /nodes/n1/tasks/"+l.send("POST "+vm100+"/status/stop").upid()+"/status")
+	narrow.fails("403 Permission check failed (/nodes/n1, Sys.Audit)",
+		"GET /nodes/n1/tasks/"+l.send("POST "+vm100+"/status/stop").upid()+"/status")
 
 	check(t, l.SetGrants("ci@pve", grants[:3]...))
-	narrow.fails("403 Permission check failed (/sdn/zones/localnetwork/vmbr0, SDN.Use)", "POST "+tpl+"/clone", "newid", "101", "pool", "team")
+	narrow.fails("403 Permission check failed (/sdn/zones/localnetwork/vmbr0, SDN.Use)",
+		"POST "+tpl+"/clone", "newid", "101", "pool", "team")
 }
 
 func (l *lab) withTicket(answer any) *lab {

@@ -37,7 +37,8 @@ func (s *Server) build(cluster Cluster) (err error) {
 	s.collectStatistics()
 	s.background(s.asRoot(s.nodes[0]).statisticsLoop)
 
-	if s.authority, err = newAuthority(); err != nil {
+	s.authority, err = newAuthority()
+	if err != nil {
 		return err
 	}
 	for _, n := range s.nodes {
@@ -151,10 +152,12 @@ func (s *Server) storeCloudImage(n *node, name volumeName, traits guest.Traits) 
 	}
 	defer image.Close()
 	v := &volume{volumeName: name, open: s.openImage, created: time.Now()}
-	if v.fileSize, err = image.Seek(0, io.SeekEnd); err != nil {
+	v.fileSize, err = image.Seek(0, io.SeekEnd)
+	if err != nil {
 		return err
 	}
-	if v.data, err = s.runtime.System(traits); err != nil {
+	v.data, err = s.runtime.System(traits)
+	if err != nil {
 		return err
 	}
 	v.size = v.data.Size()
@@ -173,7 +176,7 @@ func (s *Server) addGuest(spec VM, template bool) error {
 	if err := c.checkCreate(options); err != nil {
 		return err
 	}
-	v := s.addVM(spec.ID, c.node, config{})
+	v := s.addInstance(qemu, spec.ID, c.node, config{})
 	if err := c.furnish(v, options); err != nil {
 		return err
 	}
@@ -205,7 +208,7 @@ func (spec VM) options() map[string]string {
 }
 
 // installSystem puts the cloud image on the disk that the VM boots from, if it has one.
-func (c *call) installSystem(v *vm, traits guest.Traits) error {
+func (c *call) installSystem(v *instance, traits guest.Traits) error {
 	for _, key := range slices.Concat(v.config.bootDevices(), v.config.defaultBootOrder()) {
 		d := v.config.drive(key)
 		if vol, err := c.existing(d.file()); err == nil && !d.isCDROM() {

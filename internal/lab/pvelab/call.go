@@ -19,6 +19,7 @@ type call struct {
 	ctx    context.Context
 	entry  *node  // the node that the client connected to
 	node   *node  // the node that does the work
+	kind   *kind  // of the guests that it is about
 	user   string // a user or a token
 	params url.Values
 	nulls  []string // parameters that were JSON's null
@@ -32,7 +33,7 @@ type object = map[string]any
 
 // asRoot is the cluster acting of its own accord on a node.
 func (s *Server) asRoot(n *node) *call {
-	return &call{Server: s, ctx: s.life, entry: n, node: n, user: rootUser, params: url.Values{}}
+	return &call{Server: s, ctx: s.life, entry: n, node: n, kind: qemu, user: rootUser, params: url.Values{}}
 }
 
 func (c *call) text(name string) string { return c.params.Get(name) }
@@ -160,7 +161,8 @@ func (c *call) withLock(name string, mode lockMode, limit time.Duration, busy er
 	}
 	c.locks[name] += mode
 	defer func() {
-		if c.locks[name] -= mode; c.locks[name] == 0 {
+		c.locks[name] -= mode
+		if c.locks[name] == 0 {
 			delete(c.locks, name)
 		}
 		c.announce()
@@ -170,9 +172,9 @@ func (c *call) withLock(name string, mode lockMode, limit time.Duration, busy er
 
 func (c *call) lockLimit() time.Duration { return cmp.Or(c.timing.LockLimit, 10*time.Second) }
 
-// withVMLock takes the node's lock file of a VMID, which is not the lock in its configuration.
-func (c *call) withVMLock(id int, mode lockMode, limit time.Duration, work func() error) error {
-	file := fmt.Sprintf("/var/lock/qemu-server/lock-%d.conf", id)
+// withLockFile takes the node's lock file of a VMID, which is not the lock in its configuration.
+func (c *call) withLockFile(id int, mode lockMode, limit time.Duration, work func() error) error {
+	file := fmt.Sprintf(c.kind.lockFile, id)
 	busy := refuse("can't lock file '%s' - got timeout", file)
 	if c.strikes(VMLock) {
 		return busy
@@ -180,10 +182,10 @@ func (c *call) withVMLock(id int, mode lockMode, limit time.Duration, work func(
 	return c.withLock(c.node.Name+file, mode, limit, busy, work)
 }
 
-// withVM runs work on the call's VM, under its lock file.
-func (c *call) withVM(work func(*vm) error) error {
-	return c.withVMLock(c.vmid(), exclusive, c.lockLimit(), func() error {
-		v, err := c.vm()
+// withInstance runs work on the call's guest, under its lock file.
+func (c *call) withInstance(work func(*instance) error) error {
+	return c.withLockFile(c.vmid(), exclusive, c.lockLimit(), func() error {
+		v, err := c.instance()
 		if err != nil {
 			return err
 		}

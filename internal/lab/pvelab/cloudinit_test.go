@@ -50,12 +50,14 @@ func TestBothKindsOfGuestReadTheNativeDriveAlike(t *testing.T) {
 		boot := func(t *testing.T, guests guest.Runtime) {
 			l := startOn(t, cluster, guests)
 			l.clone()
-			l.ok("PUT "+vm100+"/config", append(options, "ciuser", "ops", "cipassword", "s3cret", "ciupgrade", "0", "ipconfig0", "ip=192.0.2.10/24")...)
+			l.ok("PUT "+vm100+"/config",
+				append(options, "ciuser", "ops", "cipassword", "s3cret", "ciupgrade", "0", "ipconfig0", "ip=192.0.2.10/24")...)
 			l.boot()
 			contains(t, l.guestFile(result), datasource)
 			configured := datasource != "DataSourceNone"
 			equal(t, "having the password", strings.Contains(l.guestFile("/etc/shadow"), "ops:"+l.state().Config["cipassword"]), configured)
-			equal(t, "having the address", strings.Contains(fmt.Sprint(l.get(vm100+"/agent/network-get-interfaces")), "192.0.2.10"), configured)
+			equal(t, "having the address",
+				strings.Contains(fmt.Sprint(l.get(vm100+"/agent/network-get-interfaces")), "192.0.2.10"), configured)
 		}
 		t.Run(datasource+"/model", func(t *testing.T) { boot(t, modelguest.New(modelguest.Options{})) })
 		t.Run(datasource+"/qemu", func(t *testing.T) {
@@ -80,7 +82,8 @@ func TestConfigDriveIsTheDefaultOfWindows(t *testing.T) {
 	l.ok("PUT "+vm100+"/config", "cipassword", "s3cret", "ipconfig0", "ip=192.0.2.7/25,gw=192.0.2.1,ip6=auto")
 	l.ok("PUT " + vm100 + "/cloudinit")
 	contains(t, driveFile(t, l, "openstack/latest/meta_data.json"), `"admin_pass":"s3cret"`)
-	contains(t, driveFile(t, l, "openstack/content/0000"), "address 192.0.2.7\n        netmask 255.255.255.128\n        gateway 192.0.2.1\niface eth0 inet6 auto\n")
+	contains(t, driveFile(t, l, "openstack/content/0000"),
+		"address 192.0.2.7\n        netmask 255.255.255.128\n        gateway 192.0.2.1\niface eth0 inet6 auto\n")
 	equal(t, "machine", l.state().Config["machine"], "pc-i440fx-10.0")
 }
 

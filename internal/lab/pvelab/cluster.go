@@ -4,6 +4,16 @@
 //
 // One mutex guards the whole cluster. Calls and tasks hold it except while they
 // wait (for time, a lock or a guest), which is where Proxmox's races happen too.
+// So the calls are one package, and a file's prefix names its part:
+//
+//	access_   users, tokens, roles and sign-in
+//	cluster_  nodes, lists, pools and HA
+//	storage_  volumes and files
+//	guest_    what VMs and containers share: ids, locks, configuration, volumes, snapshots, moves
+//	vm_, ct_  the calls and the driver of each kind of guest
+//
+// The other files carry a request to its handler, or let a test steer the cluster.
+// Package schema declares and checks parameters, options and property strings.
 package pvelab
 
 import (

@@ -15,7 +15,8 @@ import (
 func console(asked, connected *lab) (io.ReadWriteCloser, error) {
 	t := asked.t
 	session := asked.ok("POST "+vm100+"/termproxy", "serial", "serial0").(object)
-	address := fmt.Sprintf("%s%s/vncwebsocket?port=%v&vncticket=%s", connected.url, vm100, session["port"], url.QueryEscape(session["ticket"].(string)))
+	address := fmt.Sprintf("%s%s/vncwebsocket?port=%v&vncticket=%s", connected.url,
+		vm100, session["port"], url.QueryEscape(session["ticket"].(string)))
 	options := &websocket.DialOptions{HTTPClient: connected.client, HTTPHeader: connected.header, Subprotocols: []string{"binary"}}
 	socket, _, err := websocket.Dial(t.Context(), address, options) //nolint:bodyclose // the library closes it
 	if err != nil {

@@ -126,13 +126,14 @@ func (s *Server) SetNodeDown(name string, down bool) error {
 		return err
 	}
 	defer s.wakeHA()
-	if n.Down = down; !down {
+	n.Down = down
+	if !down {
 		return nil
 	}
 	for _, t := range n.tasks {
 		t.stop()
 	}
-	for _, v := range s.sortedVMs() {
+	for _, v := range s.sortedInstances() {
 		if v.node == n {
 			err = errors.Join(err, s.powerOff(v))
 		}
@@ -155,9 +156,9 @@ func (s *Server) SetNodeDelay(name string, delay time.Duration) error {
 func (s *Server) MoveVM(id int, nodeName string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v := s.vms[id]
+	v := s.find(qemu, id)
 	target, err := s.knownNode(nodeName)
-	if err = cmp.Or(err, refuseIf(v == nil, "the lab has no VM %d", id)); err != nil {
+	if err := cmp.Or(err, refuseIf(v == nil, "the lab has no VM %d", id)); err != nil {
 		return err
 	}
 	c := s.asRoot(v.node)
@@ -183,7 +184,8 @@ func (s *Server) AddUser(u User) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.validator()
-	if v.user(u); v.err == nil {
+	v.user(u)
+	if v.err == nil {
 		s.addUser(u)
 	}
 	return v.err
@@ -203,7 +205,8 @@ func (s *Server) SetGrants(subject string, grants ...Grant) error {
 	v := s.validator()
 	token := s.token(subject)
 	v.check(s.accounts[subject] != nil || token != nil && token.separated, "id", "%q is neither a user nor a separated token", subject)
-	if each(v, "grants", grants, v.grant); v.err == nil {
+	each(v, "grants", grants, v.grant)
+	if v.err == nil {
 		s.setGrants(subject, grants)
 	}
 	return v.err

@@ -192,7 +192,8 @@ func TestEveryFormatIsChecked(t *testing.T) {
 	var probe func(schema.Object)
 	probe = func(o schema.Object) {
 		for name, f := range o {
-			if probe(f.Keys); f.Format != "" {
+			probe(f.Keys)
+			if f.Format != "" {
 				problems := schema.Object{name: f}.Check(schema.V92, map[string]any{name: "=\x01 ="})
 				equal(t, name+" refuses nonsense", len(problems) > 0, true)
 				refused++

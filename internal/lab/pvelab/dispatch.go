@@ -32,13 +32,14 @@ func (s *Server) dispatch(entry *node, in *incoming) (any, error) {
 	var data any
 	err := c.admit(in, e)
 	logged.User = c.user
-	if err = cmp.Or(err, invalid); err == nil {
+	err = cmp.Or(err, invalid)
+	if err == nil {
 		s.callHook(logged, Before)
 		data, err = c.run(e)
 		s.callHook(logged, After)
 		err = fault.after(err)
 	}
-	if r, ok := errors.AsType[*refusal](err); ok && (r.status == http.StatusUnauthorized || r.status == http.StatusForbidden && r.body == noBody) {
+	if r, ok := errors.AsType[*refusal](err); ok && r.delayed() {
 		_ = c.sleep(c.timing.Refusal)
 	}
 	logged.complete(err)
@@ -53,6 +54,7 @@ func (c *call) route(in *incoming) (*endpoint, error) {
 		c.params, c.nulls = flatten(in.values)
 		return nil, nil
 	}
+	c.kind = e.kind
 	var conflict error
 	for key, value := range inPath {
 		if given, twice := in.values[key]; twice && given != value {
@@ -162,7 +164,8 @@ func (c *call) run(e *endpoint) (any, error) {
 	)
 	c.background(func() {
 		n := c.node
-		if err = c.await(forever, func() bool { return n.busy < n.Workers }); err == nil {
+		err = c.await(forever, func() bool { return n.busy < n.Workers })
+		if err == nil {
 			n.busy++
 			data, err = e.handle(c)
 			n.busy--

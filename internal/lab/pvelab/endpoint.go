@@ -22,6 +22,7 @@ type endpoint struct {
 	rule         rule
 	handle       handler
 	first        schema.Release
+	kind         *kind // of the guests that it is about
 
 	public     bool // needs no sign-in
 	privileged bool // runs in one of pvedaemon's workers
@@ -50,7 +51,7 @@ var (
 
 // api declares an endpoint by a line such as "GET /nodes/{node}".
 func api(line string, r rule, handle handler, params ...schema.Object) *endpoint {
-	e := &endpoint{rule: r, handle: handle, params: schema.Object{}}
+	e := &endpoint{rule: r, handle: handle, kind: qemu, params: schema.Object{}}
 	e.method, e.path, _ = strings.Cut(line, " ")
 	e.privileged = e.method != http.MethodGet
 	e.segments = splitPath(e.path)

@@ -109,3 +109,8 @@ var (
 	errNoRoute     = bare(statusNoConnection, "No route to host")
 	errProxyLimit  = bare(statusProxyFailed, "Connection timed out")
 )
+
+// delayed is true of the refusals that the proxy holds back, to slow guessing down.
+func (r *refusal) delayed() bool {
+	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden && r.body == noBody
+}

@@ -58,7 +58,8 @@ func arm(f Fault) *armedFault { return &armedFault{Fault: f, path: regexp.MustCo
 // Inject adds a fault. Of several that would strike a call, the earliest does.
 func (s *Server) Inject(f Fault) error {
 	var v validator
-	if v.fault(f); v.err != nil {
+	v.fault(f)
+	if v.err != nil {
 		return v.err
 	}
 	s.mu.Lock()

@@ -167,7 +167,8 @@ func (l *lab) send(line string, params ...string) answer {
 func (l *lab) outcome(a answer) string {
 	if a.status != http.StatusOK {
 		var envelope struct{ Errors map[string]string }
-		if _ = json.Unmarshal(a.body, &envelope); envelope.Errors != nil {
+		_ = json.Unmarshal(a.body, &envelope)
+		if envelope.Errors != nil {
 			return fmt.Sprint(a.status, " ", envelope.Errors)
 		}
 		return fmt.Sprint(a.status, " ", a.reason)

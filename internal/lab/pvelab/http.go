@@ -69,7 +69,8 @@ func (s *Server) serve(n *node, w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Server", "pve-api-daemon/3.0")
 	w.Header().Set("Cache-Control", "max-age=0")
 	count := r.Context().Value(requestCount{}).(*int)
-	if *count++; *count >= requestsPerConnection {
+	*count++
+	if *count >= requestsPerConnection {
 		w.Header().Set("Connection", "close")
 	}
 	switch session, isSession := data.(http.HandlerFunc); {

@@ -33,8 +33,10 @@ func (s *Server) VMs() []VMState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var states []VMState
-	for _, v := range s.sortedVMs() {
-		states = append(states, s.stateOf(v))
+	for _, v := range s.sortedInstances() {
+		if v.kind == qemu {
+			states = append(states, s.stateOf(v))
+		}
 	}
 	return states
 }
@@ -43,7 +45,7 @@ func (s *Server) VMs() []VMState {
 func (s *Server) VM(id int) (VMState, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if v := s.vms[id]; v != nil {
+	if v := s.find(qemu, id); v != nil {
 		return s.stateOf(v), true
 	}
 	return VMState{}, false
@@ -54,7 +56,7 @@ func (s *Server) Named(name string) []VMState {
 	return slices.DeleteFunc(s.VMs(), func(v VMState) bool { return v.Name != name })
 }
 
-func (s *Server) stateOf(v *vm) VMState {
+func (s *Server) stateOf(v *instance) VMState {
 	state := VMState{
 		ID: v.id, Name: v.config["name"], Node: v.node.Name, Pool: s.poolOf[v.id], Template: v.isTemplate(),
 		Running: v.running(), Paused: v.paused(), Config: maps.Clone(v.config), Pending: maps.Clone(v.pending),

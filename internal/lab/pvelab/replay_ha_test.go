@@ -43,7 +43,7 @@ func TestReplayHA(t *testing.T) {
 func (p *replay) loopUntil(wanted string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v, resource := p.vms[535], p.ha.resources[535]
+	v, resource := p.instances[535], p.ha.resources[535]
 	for range 5 {
 		p.manageAll()
 		check(p.t, p.asRoot(v.node).await(forever, func() bool { return !resource.busy }))

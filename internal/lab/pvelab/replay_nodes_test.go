@@ -1,19 +1,16 @@
 package pvelab
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
-
-	"firstboot/internal/testenv"
 )
 
 // recordedTemplate is the template that the recordings from two nodes found in place.
 var recordedTemplate = object{
 	"name": "tpl", "template": 1, "kvm": 0, "cpu": "qemu64", "cores": 1, "memory": 512, "ostype": "l26", "agent": 1,
 	"scsihw": "virtio-scsi-single", "scsi0": "rbd:base-9000-disk-0,size=768M", "boot": "order=scsi0", "serial0": "socket", "vga": "serial0",
-	"net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0", "meta": "creation-qemu=10.0.13,ctime=1", "vmgenid": newUUID(), "smbios1": "uuid=" + newUUID(),
+	"net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0", "meta": "creation-qemu=10.0.13,ctime=1",
+	"vmgenid": newUUID(), "smbios1": "uuid=" + newUUID(),
 }
 
 var twoNodeDifferences = map[string]map[int]string{
@@ -54,7 +51,7 @@ func TestReplayOnTwoNodes(t *testing.T) {
 				}
 				p.play(r, counts)
 			}
-			contains(t, string(must(os.ReadFile(filepath.Join(testenv.Root(t), "docs", "lab-fidelity.md")))(t)), "| `"+name+"` "+counts.String())
+			contains(t, fidelityPage(t), "| `"+name+"` "+counts.String())
 		})
 	}
 }

@@ -16,7 +16,8 @@ func TestReplayOfSnapshots(t *testing.T) {
 		p.adoptSnapshotTimes(r.Body)
 		p.play(r, counts)
 	}
-	if t.Logf("%d calls agree", counts.agreed); counts.unserved > 0 {
+	t.Logf("%d calls agree", counts.agreed)
+	if counts.unserved > 0 {
 		t.Errorf("%d calls are not served", counts.unserved)
 	}
 }
@@ -29,8 +30,8 @@ func (p *replay) adoptSnapshotTimes(body any) {
 	defer p.mu.Unlock()
 	for _, item := range list {
 		name, _ := item.(object)["name"].(string)
-		if at, dated := item.(object)["snaptime"].(float64); dated && p.vms[510].snapshots[name] != nil {
-			p.vms[510].snapshots[name].config["snaptime"] = strconv.Itoa(int(at))
+		if at, dated := item.(object)["snaptime"].(float64); dated && p.instances[510].snapshots[name] != nil {
+			p.instances[510].snapshots[name].config["snaptime"] = strconv.Itoa(int(at))
 		}
 	}
 }

@@ -73,7 +73,7 @@ func TestReplay(t *testing.T) {
 	t.Log("| agree | of which with the recorded guest's reply | differ | not served |")
 	t.Log(summary)
 	if !t.Failed() && counts.agreed > 900 { // and not when -run chose some transcripts
-		contains(t, string(must(os.ReadFile(filepath.Join(testenv.Root(t), "docs", "lab-fidelity.md")))(t)), summary)
+		contains(t, fidelityPage(t), summary)
 	}
 }
 
@@ -224,4 +224,8 @@ func (p *replay) administer(r *recorded) {
 	case r.Step == "administrator unlocks":
 		must(p.Do("PUT", "/nodes/pve1/qemu/200/config", "delete", "lock", "skiplock", "1"))(p.t)
 	}
+}
+
+func fidelityPage(t *testing.T) string {
+	return string(must(os.ReadFile(filepath.Join(testenv.Root(t), "docs", "lab-fidelity.md")))(t))
 }

@@ -34,15 +34,15 @@ type Server struct {
 	rootToken   Credentials
 	nodes       []*node
 
-	mu       sync.Mutex
-	changed  chan struct{} // closed and replaced at each announcement
-	timing   Timing
-	storages []*storage
-	vms      map[int]*vm
-	pools    map[string]*pool
-	poolOf   map[int]string
-	ha       haState
-	stats    map[int]object // what the statistics loop last saw of each VMID
+	mu        sync.Mutex
+	changed   chan struct{} // closed and replaced at each announcement
+	timing    Timing
+	storages  []*storage
+	instances map[int]*instance // VMs and containers, which share their ids
+	pools     map[string]*pool
+	poolOf    map[int]string
+	ha        haState
+	stats     map[int]object // what the statistics loop last saw of each VMID
 
 	accounts  map[string]*account
 	roles     map[string][]string
@@ -84,7 +84,7 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 		release:     releases[cluster.Version],
 		booted:      time.Now().Add(-time.Hour),
 		changed:     make(chan struct{}),
-		vms:         map[int]*vm{},
+		instances:   map[int]*instance{},
 		pools:       map[string]*pool{},
 		poolOf:      map[int]string{},
 		ha:          newHAState(),
@@ -118,7 +118,7 @@ func (s *Server) Close() error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, v := range s.sortedVMs() {
+	for _, v := range s.sortedInstances() {
 		errs = append(errs, s.powerOff(v), s.dropHibernated(v))
 	}
 	for _, st := range s.storages {

@@ -71,7 +71,8 @@ func TestValuesThatReadBackChanged(t *testing.T) {
 		{"smp", "3", "sockets", "3"},
 		{"ide0", "/srv/dir/template/iso/a.iso", "ide0", "dir:iso/a.iso,media=cdrom,size=512"},
 		{"scsi1", "lvm:1,bps=1048576", "scsi1", "lvm:vm-100-disk-0,mbps=0.000,size=1G"},
-		{"efidisk0", "lvm:1,efitype=4m,pre-enrolled-keys=1", "efidisk0", "lvm:vm-100-disk-1,efitype=4m,ms-cert=2023k,pre-enrolled-keys=1,size=4M"},
+		{"efidisk0", "lvm:1,efitype=4m,pre-enrolled-keys=1", "efidisk0",
+			"lvm:vm-100-disk-1,efitype=4m,ms-cert=2023k,pre-enrolled-keys=1,size=4M"},
 		{"efidisk0", "dir:1,efitype=4m", "efidisk0", "dir:100/vm-100-disk-0.raw,efitype=4m,size=528K"},
 	} {
 		l.ok("PUT "+vm100+"/config", c.key, c.sent)
@@ -99,7 +100,8 @@ func TestWhatOnlyAStartRefuses(t *testing.T) {
 		"machine=pc-q35-9.2+pve1":                        "OK",
 	} {
 		l.clone()
-		l.probe([]probe{{"PUT ~/config " + options, "OK"}, {"POST ~/status/start", want}, {"POST ~/status/stop", "OK"}, {"DELETE ~", "OK"}}...)
+		l.probe([]probe{{"PUT ~/config " + options, "OK"},
+			{"POST ~/status/start", want}, {"POST ~/status/stop", "OK"}, {"DELETE ~", "OK"}}...)
 	}
 }
 

@@ -26,13 +26,25 @@ var (
 	blockContent = []string{"images", "rootdir"}
 
 	plugins = map[string]plugin{
-		"dir":     {content: schema.ContentTypes, files: true, granule: 1 << 10, templates: true, namesBase: true, defaultPath: "/srv/%s", noun: "directory"},
-		"nfs":     {content: schema.ContentTypes, files: true, shared: true, granule: 1 << 10, templates: true, namesBase: true, defaultPath: "/mnt/pve/%s", noun: "directory"},
-		"cephfs":  {content: []string{"backup", "import", "iso", "snippets", "vztmpl"}, files: true, shared: true, granule: 1 << 10, defaultPath: "/mnt/pve/%s", noun: "directory"},
+		"dir": {
+			content: schema.ContentTypes, files: true, granule: 1 << 10, templates: true, namesBase: true,
+			defaultPath: "/srv/%s", noun: "directory",
+		},
+		"nfs": {
+			content: schema.ContentTypes, files: true, shared: true, granule: 1 << 10, templates: true, namesBase: true,
+			defaultPath: "/mnt/pve/%s", noun: "directory",
+		},
+		"cephfs": {
+			content: []string{"backup", "import", "iso", "snippets", "vztmpl"}, files: true, shared: true, granule: 1 << 10,
+			defaultPath: "/mnt/pve/%s", noun: "directory",
+		},
 		"lvm":     {content: blockContent, granule: 4 << 20, defaultPath: "%s", noun: "lvm"},
 		"lvmthin": {content: blockContent, granule: 4 << 20, templates: true, defaultPath: "%s", noun: "lvm"},
 		"zfspool": {content: blockContent, granule: 1 << 20, templates: true, namesBase: true, defaultPath: "%s", noun: "zfs"},
-		"rbd":     {content: blockContent, shared: true, granule: 1 << 20, templates: true, namesBase: true, defaultPath: "%s", noun: "rbd"},
+		"rbd": {
+			content: blockContent, shared: true, granule: 1 << 20, templates: true, namesBase: true,
+			defaultPath: "%s", noun: "rbd",
+		},
 	}
 )
 

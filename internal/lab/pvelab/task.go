@@ -61,10 +61,10 @@ func (c *call) fork(kind, id string, work func(*call) error) (string, error) {
 	return t.upid, nil
 }
 
-// forkOnVM starts a task that holds the lock file of the call's VM.
-func (c *call) forkOnVM(kind string, work func(*call, *vm) error) (string, error) {
+// forkOnInstance starts a task that holds the lock file of the call's guest.
+func (c *call) forkOnInstance(kind string, work func(*call, *instance) error) (string, error) {
 	return c.fork(kind, c.text("vmid"), func(c *call) error {
-		return c.withVM(func(v *vm) error { return work(c, v) })
+		return c.withInstance(func(v *instance) error { return work(c, v) })
 	})
 }
 
@@ -245,4 +245,15 @@ func (c *call) selects(t *task) bool {
 		(!c.flag("errors") || t.done() && outcome != "ok") &&
 		(!c.has("statusfilter") || slices.Contains(c.list("statusfilter"), outcome)) &&
 		start >= c.number("since") && start <= c.numberOr("until", start)
+}
+
+// forkOrUndo starts a task on the call's guest, and undoes the call's work if the task fails in any way.
+func (c *call) forkOrUndo(kind string, undo func(), work func(*call) error) (string, error) {
+	upid, err := c.fork(kind, c.text("vmid"), work)
+	if err != nil {
+		undo()
+		return "", err
+	}
+	c.tasks[upid].undo = undo
+	return upid, nil
 }

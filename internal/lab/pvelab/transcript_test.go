@@ -117,7 +117,9 @@ func (s *setup) cluster() Cluster {
 	for _, u := range s.Users {
 		user := User{ID: u.Userid, Password: replayPassword}
 		for _, token := range u.Tokens {
-			user.Tokens = append(user.Tokens, Token{Name: token.Tokenid, Secret: replaySecret, Separated: token.Privsep == 1, Expired: token.Expire != 0})
+			user.Tokens = append(user.Tokens, Token{
+				Name: token.Tokenid, Secret: replaySecret, Separated: token.Privsep == 1, Expired: token.Expire != 0,
+			})
 		}
 		for _, acl := range s.ACLs {
 			if acl.Ugid == u.Userid {
@@ -146,7 +148,7 @@ func (l *lab) restoreVMs(vms map[string]object) {
 	defer l.mu.Unlock()
 	c := l.asRoot(l.nodes[0])
 	for id, options := range vms {
-		v := l.addVM(atoi(id), c.node, config{})
+		v := l.addInstance(qemu, atoi(id), c.node, config{})
 		for key, value := range options {
 			v.config[key] = fmt.Sprint(value)
 		}
@@ -236,7 +238,8 @@ func (p *replay) request(r *recorded) *http.Request {
 		for _, item := range items {
 			form.Add(key, p.text(item))
 		}
-		if fields[key] = value; value == "<password>" {
+		fields[key] = value
+		if value == "<password>" {
 			fields[key] = replayPassword
 		}
 	}

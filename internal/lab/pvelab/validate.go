@@ -151,12 +151,14 @@ func (v *validator) file(f File) {
 	}
 	storageName, file, _ := strings.Cut(f.Volume, ":")
 	i := slices.IndexFunc(v.Storages, func(st Storage) bool { return st.Name == storageName })
-	if v.check(i >= 0, "volume", "%q is on no storage of the cluster: write it like local:snippets/web.yaml", f.Volume); v.err != nil {
+	v.check(i >= 0, "volume", "%q is on no storage of the cluster: write it like local:snippets/web.yaml", f.Volume)
+	if v.err != nil {
 		return
 	}
 	name, err := newStorage(v.Storages[i], v.release).parse(file)
 	v.check(err == nil && name.owner == 0, "volume", "%q is no file that %s storage can hold", f.Volume, v.Storages[i].Type)
-	v.check(slices.Contains(v.Storages[i].Content, name.content), "volume", "add %s to the content of storage %s", name.content, storageName)
+	v.check(slices.Contains(v.Storages[i].Content, name.content), "volume",
+		"add %s to the content of storage %s", name.content, storageName)
 	v.check(!f.CloudImage || name.format == "qcow2", "volume", "the cloud image needs a name like local:import/debian.qcow2")
 	v.check(f.BackupOf == 0 || name.content == "backup", "volume", "a backup needs a name like local:backup/vzdump-qemu-100-a.vma.zst")
 	v.check(digit(f.Content != "")+digit(f.CloudImage)+digit(f.BackupOf != 0) <= 1, "", "give one of content, cloud_image and backup_of")
@@ -235,7 +237,8 @@ func (v *validator) grant(g Grant) {
 }
 
 func (v *validator) fault(f Fault) {
-	v.check(slices.Contains(faultKinds, f.Kind), "kind", "unknown fault %q: there is %s", f.Kind, strings.Trim(fmt.Sprint(faultKinds), "[]"))
+	v.check(slices.Contains(faultKinds, f.Kind), "kind",
+		"unknown fault %q: there is %s", f.Kind, strings.Trim(fmt.Sprint(faultKinds), "[]"))
 	if f.Method != "" {
 		v.oneOf("method", strings.ToUpper(f.Method), "method", []string{"GET", "POST", "PUT", "DELETE"})
 	}
@@ -244,6 +247,7 @@ func (v *validator) fault(f Fault) {
 	v.check(f.Skip >= 0, "skip", "the number cannot be negative")
 	v.check(f.Times >= 0, "times", "the number cannot be negative")
 	v.check(f.Probability >= 0 && f.Probability <= 1, "probability", "give a number from 0 to 1")
-	v.check((f.Message != "") == (f.Kind == FailCall || f.Kind == FailTask), "message", "%s and %s need a message, and no other fault takes one", FailCall, FailTask)
+	v.check((f.Message != "") == (f.Kind == FailCall || f.Kind == FailTask), "message",
+		"%s and %s need a message, and no other fault takes one", FailCall, FailTask)
 	v.check((f.Delay > 0) == (f.Kind == Slow), "delay", "%s needs a delay, and no other fault takes one", Slow)
 }

@@ -2,121 +2,95 @@ package pvelab
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
+	"unicode"
 
+	"firstboot/internal/lab/guest"
 	"firstboot/internal/lab/pvelab/schema"
 )
 
-// config holds a VM's options, as its configuration file does.
-type config map[string]string
+var qemu = &kind{
+	noun: "VM", path: "qemu", service: "vm", directory: "qemu-server", lockFile: "/var/lock/qemu-server/lock-%d.conf",
+	taskPrefix: "qm", migrateTask: "qmigrate", driver: qemuDriver{},
+}
 
-type vm struct {
-	id        int
-	node      *node
-	config    config
-	pending   config
-	deletions map[string]bool // pending ones; the value says whether a disk is to be destroyed
+// vmMemory is what the cluster remembers of a VM beyond its options.
+type vmMemory struct {
 	// inDrive has, for options changed since the cloud-init drive was written,
 	// the value that the drive holds: "" for none.
 	inDrive    config
-	snapshots  map[string]*snapshot
-	process    *process // nil while it is off
 	hibernated *process // while it is suspended to disk
 }
 
-func (s *Server) addVM(id int, n *node, options config) *vm {
-	v := &vm{
-		id: id, node: n, config: options, pending: config{}, deletions: map[string]bool{},
-		inDrive: config{}, snapshots: map[string]*snapshot{},
+// qemuProcess is the part of a process that only a VM has.
+type qemuProcess struct {
+	guest guest.Guest
+	// unplugged are drives that QEMU no longer has, whatever the configuration says.
+	unplugged map[string]bool
+	reboot    bool // it is to be started again when it ends
+}
+
+type qemuDriver struct{}
+
+func (qemuDriver) typed(key, value string) any {
+	switch kind := schema.VMOptions[key].Type; {
+	case key == "cipassword":
+		return hiddenPassword
+	case kind == "integer", kind == "boolean", key == "snaptime":
+		return atoi(value)
 	}
-	s.vms[id] = v
-	return v
+	return value
 }
 
-func (s *Server) sortedVMs() []*vm {
-	return slices.SortedFunc(maps.Values(s.vms), func(a, b *vm) int { return a.id - b.id })
-}
-
-func vmPath(id int) string { return "/vms/" + strconv.Itoa(id) }
-
-// vm finds the call's VM, which a node knows only while it has it.
-func (c *call) vm() (*vm, error) {
-	if v := c.vms[c.vmid()]; v != nil && v.node == c.node {
-		return v, nil
+func (qemuDriver) tidy(v *instance) {
+	v.config["description"] = strings.TrimRightFunc(v.config["description"], unicode.IsSpace)
+	if v.config["description"] == "" {
+		delete(v.config, "description")
 	}
-	return nil, refuse("Configuration file 'nodes/%s/qemu-server/%d.conf' does not exist", c.node.Name, c.vmid())
+	if v.config["sshkeys"] == " " {
+		delete(v.config, "sshkeys")
+	}
+	if v.config.has("smp") && !v.config.has("sockets") {
+		v.config["sockets"] = v.config["smp"]
+		delete(v.config, "cores")
+	}
+	delete(v.config, "smp")
+	v.pruneUnused()
 }
 
-// presentVM is vm for the calls that first ask whether the VM runs, which words its absence differently.
-func (c *call) presentVM() (*vm, error) {
-	v, err := c.vm()
+func (qemuDriver) statistics(s *Server, v *instance) object {
+	o := s.usage(v)
+	o["maxcpu"], o["template"], o["diskread"], o["diskwrite"] = v.config.cpus(), digit(v.isTemplate()), 0, 0
+	if v.paused() {
+		o["status"] = v.process.state
+	}
+	return o
+}
+
+func (qemuDriver) requestStart(c *call) (any, error) { return c.startVM() }
+func (qemuDriver) start(c *call, v *instance) error  { return c.start(v) }
+
+func (qemuDriver) stopForHA(c *call, v *instance, limit time.Duration) error {
+	return c.shutDown(v, limit, true)
+}
+
+func (qemuDriver) moveForHA(c *call, target *node) error {
+	c.params.Set("force", "1")
+	c.params.Set("with-local-disks", "1")
+	return c.migrate(target)
+}
+
+// presentVM is instance for the calls that first ask whether the VM runs, which words its absence differently.
+func (c *call) presentVM() (*instance, error) {
+	v, err := c.instance()
 	return v, refuseIf(err != nil, "unable to find configuration file for VM %d on node '%s'", c.vmid(), c.node.Name)
 }
 
-// ofVM makes a handler of a function that needs the call's VM.
-func ofVM(handle func(*call, *vm) (any, error)) handler {
-	return func(c *call) (any, error) {
-		v, err := c.vm()
-		if err != nil {
-			return nil, err
-		}
-		return handle(c, v)
-	}
-}
-
-func (v *vm) running() bool    { return v.process != nil }
-func (v *vm) isTemplate() bool { return v.config["template"] == "1" }
-
-func (v *vm) digest() string {
-	return digest(v.config, v.pending, sortedKeys(v.deletions), v.inDrive, sortedKeys(v.snapshots))
-}
-
-func (c *call) checkLock(v *vm) error {
-	return refuseIf(v.config["lock"] != "" && !c.flag("skiplock"), "VM is locked (%s)", v.config["lock"])
-}
-
-func (c *call) checkVMDigest(v *vm) error {
+func (c *call) checkVMDigest(v *instance) error {
 	return refuseIf(c.text("digest") != "" && c.text("digest") != v.digest(), "checksum mismatch (file change by other user?)")
 }
-
-func (v *vm) checkProtection(format string, args ...any) error {
-	return refuseIf(v.config["protection"] == "1", format+" - protection mode enabled", args...)
-}
-
-// upcoming is the configuration with the pending changes applied.
-func (v *vm) upcoming() config {
-	options := maps.Clone(v.config)
-	maps.Copy(options, v.pending)
-	for key := range v.deletions {
-		delete(options, key)
-	}
-	return options
-}
-
-func (o config) props(key string) schema.Props { return schema.Parse(key, o[key]) }
-
-func (o config) has(key string) bool {
-	_, set := o[key]
-	return set
-}
-
-// family lists the numbered options of one name, such as net0 and net1.
-func (o config) family(name string) []string {
-	var keys []string
-	for key := range o {
-		if schema.Family(key) == name && key != name {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
-}
-
-func (o config) memoryMiB() int { return cmp.Or(atoi(o.props("memory")["current"]), 512) }
 
 func (o config) cpus() int {
 	return cmp.Or(atoi(o["cores"]), 1) * cmp.Or(atoi(o["sockets"]), atoi(o["smp"]), 1)
@@ -161,58 +135,6 @@ func (o config) bootDevices() []string {
 	return o.defaultBootOrder()
 }
 
-const hiddenPassword = "**********"
-
-// typed gives an option the JSON type that Proxmox answers with.
-func typed(key, value string) any {
-	switch kind := schema.VMOptions[key].Type; {
-	case key == "cipassword":
-		return hiddenPassword
-	case kind == "integer", kind == "boolean", key == "snaptime":
-		return atoi(value)
-	}
-	return value
-}
-
-func (c *call) getConfig(v *vm) (any, error) {
-	options := v.upcoming()
-	switch name := c.text("snapshot"); {
-	case name != "" && c.flag("current"):
-		return nil, badParameters(schema.Problems{
-			"current": "cannot use 'snapshot' parameter with 'current'", "snapshot": "cannot use 'snapshot' parameter with 'current'",
-		})
-	case name != "" && v.snapshots[name] == nil:
-		return nil, refuse("snapshot '%s' does not exist", name)
-	case name != "":
-		options = v.snapshots[name].config
-	case c.flag("current"):
-		options = v.config
-	}
-	answer := object{"digest": v.digest()}
-	for key, value := range options {
-		answer[key] = typed(key, value)
-	}
-	return answer, nil
-}
-
-func (c *call) getPending(v *vm) (any, error) {
-	list := []object{{"key": "digest", "value": v.digest()}}
-	for _, key := range sortedSet(append(sortedKeys(v.config), sortedKeys(v.pending)...)) {
-		item := object{"key": key}
-		if v.config.has(key) {
-			item["value"] = typed(key, v.config[key])
-		}
-		if v.pending.has(key) {
-			item["pending"] = typed(key, v.pending[key])
-		}
-		if force, deleted := v.deletions[key]; deleted {
-			item["delete"] = 1 + digit(force)
-		}
-		list = append(list, item)
-	}
-	return list, nil
-}
-
 // renewIdentity gives a copy of a VM its own MAC addresses and SMBIOS UUID.
 func (o config) renewIdentity() {
 	for _, key := range o.family("net") {
@@ -223,8 +145,4 @@ func (o config) renewIdentity() {
 	identity := o.props("smbios1")
 	identity["uuid"] = newUUID()
 	o["smbios1"] = schema.Print("smbios1", identity)
-}
-
-func newMAC() string {
-	return "BC:24:11:" + strings.ReplaceAll(fmt.Sprintf("% X", randomBytes(3)), " ", ":")
 }

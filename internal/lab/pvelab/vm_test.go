@@ -156,7 +156,8 @@ func TestCloneRulesOfEachStorage(t *testing.T) {
 			}
 			l.ok(clone, "newid", "100")
 			equal(t, "disk", l.state().Config["scsi0"], want)
-			l.fails(map[bool]string{true: "OK", false: "VM uses local storage"}[plugins[kind].shared], clone, "newid", "101", "target", "n2")
+			l.fails(map[bool]string{true: "OK", false: "VM uses local storage"}[plugins[kind].shared],
+				clone, "newid", "101", "target", "n2")
 			l.fails(map[bool]string{true: "OK", false: "still in use by linked cloned"}[kind == "lvmthin"], "DELETE /nodes/n1/qemu/9001")
 		})
 	}
@@ -226,7 +227,8 @@ func TestImagesThatDifferFromAGoodOne(t *testing.T) {
 	l := boot(guest.Traits{NoAgent: true})
 	l.SetTiming(Timing{AgentLimit: 20 * time.Millisecond})
 	l.fails("500 QEMU guest agent is not running", "POST "+vm100+"/agent/ping")
-	boot(guest.Traits{BlockedFileCalls: true}).fails("500 Agent error: Command guest-file-open has been disabled", "GET "+vm100+"/agent/file-read", "file", result)
+	boot(guest.Traits{BlockedFileCalls: true}).fails("500 Agent error: Command guest-file-open has been disabled",
+		"GET "+vm100+"/agent/file-read", "file", result)
 	boot(guest.Traits{NoCloudInit: true}).fails("No such file", "GET "+vm100+"/agent/file-read", "file", result)
 }
 

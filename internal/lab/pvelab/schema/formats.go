@@ -28,6 +28,18 @@ var (
 	dnsName  = matches(`(`+dnsLabel+`\.)*`+dnsLabel, "value does not look like a valid DNS name")
 	volumeID = matches(storageID+`:.+`, "unable to parse volume ID '%s'")
 	userName = matches(userID, "value '%s' does not look like a valid user name")
+
+	unicastMAC = matches(`(?i)[0-9a-f][02468ace](:[0-9a-f]{2}){5}`, "value does not look like a valid unicast MAC address")
+	ipv4Config = holds(isConfig(netip.Addr.Is4, "dhcp", "manual"), "value does not look like a valid ipv4 network configuration")
+	ipv6Config = holds(isConfig(netip.Addr.Is6, "auto", "dhcp", "manual"), "value does not look like a valid ipv6 network configuration")
+	poolID     = both(
+		matches(`[^/]*(/[^/]*){0,2}/*`, "pool name '%s' nested too deeply (max levels = 3)"),
+		matches(`[\w.-]+(/[\w.-]+)*`, "pool name '%s' contains invalid characters"),
+	)
+	storageName = both(
+		matches(`(?s).{2,}`, "storage ID '%s' cannot be shorter than 2 characters"),
+		matches(storageID, "storage ID '%s' contains illegal characters"),
+	)
 )
 
 // formats are the named formats that Proxmox checks in code.
@@ -38,7 +50,7 @@ var formats = map[string]func(string) error{
 	"dns-name":                       dnsName,
 	"ipv4":                           holds(isAddress(netip.Addr.Is4), "value does not look like a valid IPv4 address"),
 	"ipv6":                           holds(isAddress(netip.Addr.Is6), "value does not look like a valid IPv6 address"),
-	"mac-addr":                       matches(`(?i)[0-9a-f][02468ace](:[0-9a-f]{2}){5}`, "value does not look like a valid unicast MAC address"),
+	"mac-addr":                       unicastMAC,
 	"pve-bridge-id":                  matches(`[-_.\w]+`, "invalid bridge id '%s'"),
 	"pve-configid":                   matches(`(?i)[a-z][a-z0-9_-]+`, "invalid configuration ID '%s'"),
 	"pve-cpuset":                     matches(`\d+(-\d+)?(,\d+(-\d+)?)*`, "invalid range: %s"),
@@ -46,11 +58,11 @@ var formats = map[string]func(string) error{
 	"pve-ha-resource-id":             matches(`[a-z]+:\S+`, "value does not look like a valid ha resource id"),
 	"pve-ha-resource-or-vm-id":       matches(`[a-z]+:\S+|\d+`, "value does not look like a valid ha resource id"),
 	"pve-hotplug-features":           checkHotplug,
-	"pve-ipv4-config":                holds(isConfig(netip.Addr.Is4, "dhcp", "manual"), "value does not look like a valid ipv4 network configuration"),
-	"pve-ipv6-config":                holds(isConfig(netip.Addr.Is6, "auto", "dhcp", "manual"), "value does not look like a valid ipv6 network configuration"),
+	"pve-ipv4-config":                ipv4Config,
+	"pve-ipv6-config":                ipv6Config,
 	"pve-node":                       matches(dnsLabel, "value does not look like a valid node name"),
 	"pve-phys-bits":                  matches(`host|[89]|[1-5]\d|6[0-4]`, "value must be an integer between 8 and 64 or 'host'"),
-	"pve-poolid":                     both(matches(`[^/]*(/[^/]*){0,2}/*`, "pool name '%s' nested too deeply (max levels = 3)"), matches(`[\w.-]+(/[\w.-]+)*`, "pool name '%s' contains invalid characters")),
+	"pve-poolid":                     poolID,
 	"pve-priv":                       matches(`\w+(\.\w+)+`, "invalid privilege '%s'"),
 	"pve-qm-bootdev":                 holds(isBootDevice, "invalid boot device '%s'"),
 	"pve-qm-bootdisk":                holds(IsDrive, "invalid boot disk '%s'"),
@@ -58,7 +70,7 @@ var formats = map[string]func(string) error{
 	"pve-roleid":                     matches(`[\w.-]+`, "role name '%s' contains invalid characters"),
 	"pve-startup-order":              holds(isStartupOrder, "unable to parse startup options"),
 	"pve-storage-content":            matches(`none|`+strings.Join(ContentTypes, "|"), "invalid content type '%s'"),
-	"pve-storage-id":                 both(matches(`(?s).{2,}`, "storage ID '%s' cannot be shorter than 2 characters"), matches(storageID, "storage ID '%s' contains illegal characters")),
+	"pve-storage-id":                 storageName,
 	"pve-tag":                        matches(`(?i)[a-z0-9_][a-z0-9_+.-]*`, "invalid characters in tag"),
 	"pve-task-status-type":           matches(`(?i)ok|error|warning|unknown`, "invalid status '%s'"),
 	"pve-tokenid":                    matches(userID+`!`+realm, "value '%s' does not look like a valid token ID"),

@@ -72,7 +72,8 @@ func (o Object) split(text string) (Props, error) {
 		case keyed && (key == "" || value == "" || strings.Contains(strings.TrimSuffix(value, "\n"), "\n")):
 			return props, complain("missing key in comma-separated list property")
 		case !keyed:
-			if key, value = o.defaultKey(), part; key == "" {
+			key, value = o.defaultKey(), part
+			if key == "" {
 				return props, complain("value without key, but schema does not define a default key")
 			}
 		}
@@ -96,7 +97,8 @@ func (o Object) assign(props Props, key, value string) error {
 			}
 			props[f.KeyAlias] = key
 		}
-		if key = f.Alias; props[key] != "" {
+		key = f.Alias
+		if props[key] != "" {
 			return complain("key '%s' is already defined (via alias)", key)
 		}
 	}
