@@ -9,6 +9,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - modernize
     - nilerr
@@ -21,6 +22,9 @@ linters:
     presets:
       - std-error-handling
   settings:
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -73,10 +77,37 @@ linters:
           files: ["**/internal/diag/**", "!$test"]
           list-mode: strict
           allow: [$gostd]
+        # Within the Proxmox engine: doctor, then vm and ct, then guest, storage, cluster, config, pveapi.
+        pve-kinds:
+          files: ["**/internal/pve/vm/**", "**/internal/pve/ct/**", "!$test"]
+          deny:
+            - { pkg: firstboot/internal/pve/doctor, desc: doctor lies above the kinds of guest }
+            - { pkg: firstboot/internal/pve/vm, desc: what the kinds share belongs in guest }
+            - { pkg: firstboot/internal/pve/ct, desc: what the kinds share belongs in guest }
+        pve-guest:
+          files: ["**/internal/pve/guest/**", "!$test"]
+          allow: [firstboot/internal/pve/storage, firstboot/internal/pve/cluster, firstboot/internal/pve/config, firstboot/internal/pve/pveapi]
+          list-mode: lax
+          deny: &above [{ pkg: firstboot/internal/pve/, desc: that package lies above this one }]
+        pve-storage:
+          files: ["**/internal/pve/storage/**", "!$test"]
+          allow: [firstboot/internal/pve/cluster, firstboot/internal/pve/config, firstboot/internal/pve/pveapi]
+          list-mode: lax
+          deny: *above
+        pve-cluster:
+          files: ["**/internal/pve/cluster/**", "!$test"]
+          allow: [firstboot/internal/pve/config, firstboot/internal/pve/pveapi]
+          list-mode: lax
+          deny: *above
+        pve-config:
+          files: ["**/internal/pve/config/**", "**/internal/pve/pveenv/**", "!$test"]
+          allow: [firstboot/internal/pve/pveapi]
+          list-mode: lax
+          deny: *above
         clients:
           files: ["**/internal/pve/pveapi/**", "**/internal/xo/xoapi/**", "!$test"]
           deny:
-            - { pkg: firstboot/internal/pve$, desc: clients know no engine }
+            - { pkg: firstboot/internal/pve, desc: clients know no engine }
             - { pkg: firstboot/internal/xo$, desc: clients know no engine }
             - { pkg: firstboot/internal/cloudinit, desc: clients know nothing of cloud-init }
 

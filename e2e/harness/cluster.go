@@ -141,7 +141,7 @@ func (c *Cluster) Another() *Cluster {
 			other.VMID, other.Name, other.Address = id, fmt.Sprint("firstboot-test-", id), fmt.Sprint("192.0.2.", 10+(id-c.lowest)%240)
 			return &other
 		}
-		if !pveapi.Says(err, "already exists") {
+		if !pveapi.Says(err, pveapi.AlreadyExists) {
 			c.t.Fatal(err)
 		}
 	}

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
+
+	"firstboot/internal/pve/config"
 )
 
 // arguments are values of the types that their options declare: string, int, bool,
@@ -16,13 +17,13 @@ type arguments map[string]any
 // values that were good, so that their secrets can still be masked.
 func readArguments(options map[string]option, raw map[string]any, getenv func(string) string) (arguments, error) {
 	var errs []error
-	for _, name := range sortedKeys(raw) {
+	for _, name := range config.SortedKeys(raw) {
 		if _, known := options[name]; !known {
 			errs = append(errs, fmt.Errorf("%s is not an argument of this module%s", name, suggestion(name, options)))
 		}
 	}
 	given := arguments{}
-	for _, name := range sortedKeys(options) {
+	for _, name := range config.SortedKeys(options) {
 		o, value, source := options[name], raw[name], name
 		for _, variable := range o.Env {
 			if text := getenv(variable.Name); value == nil && text != "" {
@@ -62,12 +63,10 @@ func suggestion(name string, options map[string]option) string {
 		return fmt.Sprintf(": write %s: {%s: ...}", stem, name)
 	}
 	plain := strings.NewReplacer("_", "", "-", "", "s", "")
-	for _, known := range sortedKeys(options) {
+	for _, known := range config.SortedKeys(options) {
 		if plain.Replace(known) == plain.Replace(strings.ToLower(stem)) {
 			return ": did you mean " + known + "?"
 		}
 	}
 	return ": `ansible-doc firstboot.vm.proxmox_kvm` lists them"
 }
-
-func sortedKeys[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }

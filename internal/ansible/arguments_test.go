@@ -10,12 +10,14 @@ import (
 	"strings"
 	"testing"
 
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/vm"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v4"
 
 	"firstboot/collection"
-	"firstboot/internal/pve"
 	"firstboot/internal/testenv"
 )
 
@@ -92,7 +94,7 @@ func jsonNames[T any]() []string {
 
 func TestDocumentationAndCodeAgree(t *testing.T) {
 	read := slices.Sorted(slices.Values(slices.Concat(jsonNames[task](), plainSettings, numberedSettings)))
-	if diff := cmp.Diff(sortedKeys(documentedOptions()), read); diff != "" {
+	if diff := cmp.Diff(config.SortedKeys(documentedOptions()), read); diff != "" {
 		t.Errorf("arguments (-documented +read):\n%s", diff)
 	}
 
@@ -104,7 +106,7 @@ func TestDocumentationAndCodeAgree(t *testing.T) {
 	if err := yaml.Unmarshal(collection.Documentation, &file); err != nil || yaml.Unmarshal([]byte(file.Examples), &examples) != nil {
 		t.Fatal("the documentation or its examples are not YAML: ", err)
 	}
-	documented := slices.Concat(sortedKeys(file.Return), []string{"changed", "diff", "failed", "invocation", "warnings"})
+	documented := slices.Concat(config.SortedKeys(file.Return), []string{"changed", "diff", "failed", "invocation", "warnings"})
 	if diff := cmp.Diff(slices.Sorted(slices.Values(documented)), slices.Sorted(slices.Values(jsonNames[Result]()))); diff != "" {
 		t.Errorf("results (-documented +returned):\n%s", diff)
 	}
@@ -142,7 +144,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		for _, spelling := range spellings {
 			if got, err := taskOf(t, "name: a, "+spelling); err != nil {
 				t.Errorf("%s: %v", spelling, err)
-			} else if diff := cmp.Diff(want.spec, got.spec, cmpopts.IgnoreUnexported(pve.CloudInit{}, pve.Spec{})); diff != "" {
+			} else if diff := cmp.Diff(want.spec, got.spec, cmpopts.IgnoreUnexported(vm.CloudInit{}, vm.Spec{})); diff != "" {
 				t.Errorf("%s is not %s:\n%s", spelling, clean, diff)
 			}
 		}

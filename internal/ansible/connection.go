@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -69,7 +72,7 @@ func (c connection) config() (pveapi.Config, error) {
 }
 
 // engine makes no request yet.
-func (c connection) engine(stepTimeout time.Duration, getenv func(string) string) (*pve.Engine, error) {
+func (c connection) engine(stepTimeout time.Duration, getenv func(string) string) (*vm.Engine, error) {
 	config, err := c.config()
 	if err != nil {
 		return nil, err
@@ -78,11 +81,11 @@ func (c connection) engine(stepTimeout time.Duration, getenv func(string) string
 	if err != nil {
 		return nil, err
 	}
-	options := pve.Options{TaskTimeout: stepTimeout}
+	options := cluster.Options{TaskTimeout: stepTimeout}
 	// An account with no home gets no journal, which only an interrupted creation would miss.
 	userCache, _ := os.UserCacheDir()
 	if cache := cmp.Or(getenv("XDG_CACHE_HOME"), userCache); cache != "" {
 		options.JournalDir = filepath.Join(cache, "firstboot", "journal", url.QueryEscape(c.address()))
 	}
-	return pve.New(api, options), nil
+	return vm.New(storage.New(cluster.New(api, options))), nil
 }

@@ -88,7 +88,8 @@ func toList(value any) ([]string, error) {
 	list := make([]string, len(items))
 	for i, item := range items {
 		var err error
-		if list[i], err = toText(item); err != nil {
+		list[i], err = toText(item)
+		if err != nil {
 			return nil, fmt.Errorf("item %d: %w", i+1, err)
 		}
 	}
@@ -125,7 +126,8 @@ func (o option) toDictionary(value any) (any, error) {
 		if entry == nil {
 			continue
 		}
-		if texts[key], err = toText(entry); err != nil {
+		texts[key], err = toText(entry)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
 	}
@@ -144,7 +146,8 @@ func toEntries(value any) (map[string]any, error) {
 	}
 	text, _ := value.(string)
 	entries := map[string]any{}
-	switch text = strings.TrimSpace(text); {
+	text = strings.TrimSpace(text)
+	switch {
 	case strings.HasPrefix(text, "{"):
 		// Both are YAML in flow style. Nodes keep a number as it was written.
 		var nodes map[string]yaml.Node

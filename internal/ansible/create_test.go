@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"firstboot/internal/pve/guest"
+
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
-	"firstboot/internal/pve"
 )
 
 // everySetting gives each setting a value that is not Proxmox's default, and says what Proxmox must then hold.
@@ -70,7 +71,7 @@ func TestClone(t *testing.T) {
 	l := newLab(t, withWeb1, func(c *pvelab.Cluster) { c.Pools = []string{"team"} })
 	first := l.converges("clone: anything, vmid: 9000, name: a, node: n1, target: n2, pool: team, storage: lvm").warns()
 	vm := l.Only("a")
-	equal(t, "the result", fmt.Sprint(first.VMID, first.Node, first.Status, first.Devices["scsi0"]), fmt.Sprint(vm.ID, "n2", pve.Stopped, "lvm:vm-100-disk-0"))
+	equal(t, "the result", fmt.Sprint(first.VMID, first.Node, first.Status, first.Devices["scsi0"]), fmt.Sprint(vm.ID, "n2", guest.Stopped, "lvm:vm-100-disk-0"))
 	equal(t, "the place", vm.Node+vm.Pool, "n2team")
 	l.has("a", "net0", "virtio="+first.MAC["net0"]+",.*")
 	equal(t, "the id of a repeat", l.leaves("clone: anything, vmid: 9000, name: a, node: n1").VMID, vm.ID)

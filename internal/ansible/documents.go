@@ -8,10 +8,11 @@ import (
 	"strconv"
 	"time"
 
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
-	"firstboot/internal/pve"
 )
 
 // documents holds the arguments of a custom seed. Each document is text or a dictionary.
@@ -34,7 +35,7 @@ func (d documents) hasDocuments() bool {
 	return false
 }
 
-func (d documents) cloudInit() (*pve.CloudInit, error) {
+func (d documents) cloudInit() (*vm.CloudInit, error) {
 	if !d.hasDocuments() {
 		return nil, nil
 	}
@@ -48,7 +49,7 @@ func (d documents) cloudInit() (*pve.CloudInit, error) {
 		UserData: render(userdata.UserData, d.UserData), VendorData: render(userdata.VendorData, d.VendorData),
 		MetaData: render(userdata.MetaData, d.MetaData), NetworkConfig: render(userdata.NetworkConfig, d.NetworkConfig),
 	}
-	return &pve.CloudInit{Documents: rendered, Storage: d.SeedStorage}, errors.Join(errs...)
+	return &vm.CloudInit{Documents: rendered, Storage: d.SeedStorage}, errors.Join(errs...)
 }
 
 // renderDocument writes a dictionary as JSON, which is YAML that no parser reads two ways.
@@ -75,16 +76,16 @@ type firstBoot struct {
 	AgentTimeout string `json:"agent_timeout"`
 }
 
-func (f *firstBoot) spec() (pve.FirstBoot, error) {
+func (f *firstBoot) spec() (vm.FirstBoot, error) {
 	// A task that boots nothing turns to an open verdict once, after all its work.
 	if f == nil {
-		return pve.FirstBoot{When: pve.AfterBoot}, nil
+		return vm.FirstBoot{When: vm.AfterBoot}, nil
 	}
 	mode, modeErr := verdict.ParseMode(f.Verify)
 	timeout, timeoutErr := parseDuration("timeout", f.Timeout)
 	agentTimeout, agentErr := parseDuration("agent_timeout", f.AgentTimeout)
 	policy := verdict.Policy{Verify: mode, Timeout: timeout, Patience: agentTimeout}
-	return pve.FirstBoot{Policy: policy, When: pve.AfterBoot, AnyBoot: true}, cmp.Or(modeErr, timeoutErr, agentErr)
+	return vm.FirstBoot{Policy: policy, When: vm.AfterBoot, AnyBoot: true}, cmp.Or(modeErr, timeoutErr, agentErr)
 }
 
 func parseDuration(name, text string) (time.Duration, error) {

@@ -8,7 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -19,20 +22,20 @@ var (
 )
 
 // parseDrive refuses what Proxmox would refuse only once the VM exists.
-func (t *task) parseDrive(text string) (pve.Drive, error) {
+func (t *task) parseDrive(text string) (storage.Drive, error) {
 	if lacksStorage.MatchString(text) {
 		if t.Storage == "" {
-			return pve.Drive{}, fmt.Errorf("it names no storage: write it like STORAGE:%s", strings.TrimSpace(text))
+			return storage.Drive{}, fmt.Errorf("it names no storage: write it like STORAGE:%s", strings.TrimSpace(text))
 		}
 		text = t.Storage + ":" + strings.TrimSpace(text)
 	}
 	// A volume that is named counts as foreign until the VM shows it in that slot.
-	drive := pve.ParseDrive(text, 0)
+	drive := storage.ParseDrive(text, 0)
 	owner := nativeOwner.FindStringSubmatch(drive.Volume)
 	switch {
-	case drive.Kind == pve.Native && owner != nil && t.id() != 0 && owner[1] != strconv.Itoa(t.id()):
+	case drive.Kind == storage.Native && owner != nil && t.id() != 0 && owner[1] != strconv.Itoa(t.id()):
 		return drive, fmt.Errorf("%s is the cloud-init drive of VM %s: write %s:cloudinit for one of this VM's own", drive.Volume, owner[1], drive.Storage)
-	case drive.Kind != pve.Passthrough:
+	case drive.Kind != storage.Passthrough:
 		return drive, nil
 	case drive.Volume == "":
 		return drive, errors.New("it names no volume: write it like rbd:32, or remove a drive with the argument delete")
@@ -51,7 +54,7 @@ func (t *task) usesStorage() bool {
 	for _, argument := range numberedSettings {
 		entries, _ := t.given[argument].(map[string]string)
 		for key, text := range entries {
-			if pve.IsDriveKey(key) && lacksStorage.MatchString(text) {
+			if config.IsDriveKey(key) && lacksStorage.MatchString(text) {
 				return true
 			}
 		}
@@ -60,11 +63,11 @@ func (t *task) usesStorage() bool {
 }
 
 // drivesOf lets a disk that is named by its volume grow to the size that stands beside the name.
-func drivesOf(vm *pve.VM, wanted map[string]pve.Drive) map[string]pve.Drive {
+func drivesOf(vm *vm.VM, wanted map[string]storage.Drive) map[string]storage.Drive {
 	drives := maps.Clone(wanted)
 	for slot, have := range vm.Drives() {
-		if want := drives[slot]; want.Kind == pve.Passthrough && have.Kind == pve.Disk && have.Volume == want.Volume {
-			want.Kind = pve.Disk
+		if want := drives[slot]; want.Kind == storage.Passthrough && have.Kind == storage.Disk && have.Volume == want.Volume {
+			want.Kind = storage.Disk
 			drives[slot] = want
 		}
 	}
@@ -78,8 +81,8 @@ type efiDisk struct {
 
 type tpmState struct{ Storage, Version string }
 
-func (t *task) firmwareDrives() map[string]pve.Drive {
-	drives := map[string]pve.Drive{}
+func (t *task) firmwareDrives() map[string]storage.Drive {
+	drives := map[string]storage.Drive{}
 	if efi := t.EFIDisk; efi != nil {
 		fields := pveapi.Props{}
 		if efi.EFIType != "" {
@@ -88,10 +91,10 @@ func (t *task) firmwareDrives() map[string]pve.Drive {
 		if efi.PreEnrolledKeys != nil {
 			fields["pre-enrolled-keys"] = pveapi.FormatBool(*efi.PreEnrolledKeys)
 		}
-		drives["efidisk0"] = pve.Drive{Kind: pve.Disk, Storage: efi.Storage, Format: efi.Format, Fields: fields}
+		drives["efidisk0"] = storage.Drive{Kind: storage.Disk, Storage: efi.Storage, Format: efi.Format, Fields: fields}
 	}
 	if tpm := t.TPMState; tpm != nil {
-		drives["tpmstate0"] = pve.Drive{Kind: pve.Disk, Storage: tpm.Storage, Fields: pveapi.Props{"version": "v" + tpm.Version}}
+		drives["tpmstate0"] = storage.Drive{Kind: storage.Disk, Storage: tpm.Storage, Fields: pveapi.Props{"version": "v" + tpm.Version}}
 	}
 	return drives
 }

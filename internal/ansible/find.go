@@ -5,21 +5,25 @@ import (
 	"errors"
 	"fmt"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
 )
 
 // find returns nil only when the VM is known not to exist.
-func (j *job) find(ctx context.Context) (*pve.VM, error) {
+func (j *job) find(ctx context.Context) (*vm.VM, error) {
 	t := j.task
-	ref := &pve.Ref{VMID: t.id(), Node: t.home()}
+	ref := &guest.Ref{VMID: t.id(), Node: t.home()}
 	if ref.VMID == 0 {
 		var err error
-		if ref, err = j.findByName(ctx); ref == nil {
+		ref, err = j.findByName(ctx)
+		if ref == nil {
 			return nil, err
 		}
 	}
-	vm, err := j.engine.Examine(ctx, t.spec, *ref)
-	if errors.Is(err, pve.ErrGone) {
+	vm, err := j.engine.Observe(ctx, *ref, &t.spec)
+	if errors.Is(err, guest.ErrGone) {
 		return nil, nil
 	}
 	if err == nil && t.id() == 0 && t.place() != "" && vm.Node != t.place() {
@@ -29,7 +33,7 @@ func (j *job) find(ctx context.Context) (*pve.VM, error) {
 		return nil, err
 	}
 	if !vm.Unfinished {
-		j.engine.Track(vm)
+		j.engine.Track(vm.Guest)
 	}
 	return vm, nil
 }
@@ -50,7 +54,7 @@ func (t *task) idArgument() string {
 	return "vmid"
 }
 
-func (j *job) findByName(ctx context.Context) (*pve.Ref, error) {
+func (j *job) findByName(ctx context.Context) (*guest.Ref, error) {
 	t, place := j.task, j.task.place()
 	// A clone may have the name of its source.
 	seen, err := j.engine.Search(ctx, t.Name, place, t.spec.Source.VMID)
@@ -60,7 +64,7 @@ func (j *job) findByName(ctx context.Context) (*pve.Ref, error) {
 	found := seen.Found
 	// Nothing on another node is deleted, so there it does not matter what cannot be seen.
 	hereAlone := t.State == absent && place != ""
-	for _, node := range sortedKeys(seen.Unseen) {
+	for _, node := range config.SortedKeys(seen.Unseen) {
 		if !hereAlone || node == place {
 			return nil, fmt.Errorf("cannot tell which VM is named %s, if any: %w. Give %s, or the node of a VM that exists", t.Name, seen.Unseen[node], t.idArgument())
 		}
@@ -79,11 +83,11 @@ func (j *job) findByName(ctx context.Context) (*pve.Ref, error) {
 	case len(found) > 1:
 		return nil, fmt.Errorf("VMs %d and %d are both named %s: give the id of the one that is meant", found[0].VMID, found[1].VMID, t.Name)
 	case len(found) == 1:
-		return &found[0], nil
+		return &found[0].Ref, nil
 	case t.State != absent && !t.creates():
 		return nil, nil // which fails the task
 	}
-	if err := j.engine.SeesAll(ctx, t.Pool); errors.Is(err, pve.ErrUnreachable) {
+	if err := j.engine.SeesAll(ctx, t.Pool); errors.Is(err, cluster.ErrUnreachable) {
 		return nil, fmt.Errorf("no VM named %s is visible. If there is one, %w\nOr give %s, or a pool on which these credentials have VM.Audit", t.Name, err, t.idArgument())
 	} else if err != nil {
 		return nil, err
@@ -93,10 +97,10 @@ func (j *job) findByName(ctx context.Context) (*pve.Ref, error) {
 
 // acceptMoved decides on the only VM of the name, which is not on the task's node. HA or a migration may
 // have moved it, or it may be a stranger. So nothing is made in its place, and nothing is done that could harm it.
-func (j *job) acceptMoved(vm *pve.VM) error {
+func (j *job) acceptMoved(vm *vm.VM) error {
 	t := j.task
 	// A clone of local disks begins on its template's node.
-	if vm.Unfinished && t.Clone != "" && t.creates() && vm.Power == pve.Stopped && vm.Verdict().Status == "" {
+	if vm.Unfinished && t.Clone != "" && t.creates() && vm.Power == guest.Stopped && vm.Verdict().Status == "" {
 		return nil
 	}
 	harmless := t.State == current || t.in(present, started) && !t.Update && t.Delete+t.Revert == "" && (!vm.Unfinished || !t.creates())

@@ -40,7 +40,8 @@ func TestAVMOnADeadNodeIsNotAbsent(t *testing.T) {
 	l.leaves("name: cache, state: absent")
 	// The cluster has had no time to learn this one's name.
 	_, err := l.Do("POST", "/nodes/n2/qemu", "vmid", "122", "name", "cache")
-	if err = errors.Join(err, l.SetNodeDown("n2", true)); err != nil {
+	err = errors.Join(err, l.SetNodeDown("n2", true))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, task := range []string{"state: absent", "node: n2, state: absent", "node: n3, clone: tpl", "state: started"} {

@@ -7,41 +7,45 @@ import (
 	"slices"
 	"strings"
 
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
-	"firstboot/internal/pve"
 )
 
 // job is one run of a task.
 type job struct {
 	task     *task
-	engine   *pve.Engine
+	engine   *vm.Engine
 	checking bool
 
 	// found is the VM before the task, and vm as last seen. Either is nil when there is none.
-	found, vm *pve.VM
+	found, vm *vm.VM
 	// steps were taken, or in check mode would be.
-	steps         []pve.Step
+	steps         []guest.Step
 	warnings      []string
 	restartNeeded bool
 	// losses say which disks go with a VM that is deleted.
 	losses []diag.Message
 	// judged is set once the first-boot policy has had its say.
 	judged    bool
-	addresses pve.Addresses
+	addresses guest.Addresses
 }
 
 func (j *job) do(ctx context.Context) error {
 	t := j.task
 	var err error
-	if j.found, err = j.find(ctx); err != nil {
+	j.found, err = j.find(ctx)
+	if err != nil {
 		return err
 	}
-	switch j.vm = j.found; {
+	j.vm = j.found
+	switch {
 	case t.State == absent:
 		return j.destroy(ctx)
-	case t.creates() && (j.vm == nil || j.completes() || j.vm.Blank()):
+	case t.creates() && (j.vm == nil || j.completes() || j.vm.BeingMade()):
 		return j.create(ctx)
 	case j.vm != nil:
 		return j.manage(ctx)
@@ -62,7 +66,7 @@ func (j *job) do(ctx context.Context) error {
 // got as far as its first boot is left to a task that vouches for the guest.
 func (j *job) completes() bool {
 	status := j.vm.Verdict().Status
-	booted := status == verdict.Failed || status != "" && j.vm.Power == pve.Running
+	booted := status == verdict.Failed || status != "" && j.vm.Power == guest.Running
 	return j.vm.Unfinished && (!booted || j.task.vouchesForGuest())
 }
 
@@ -78,7 +82,7 @@ func (j *job) create(ctx context.Context) error {
 	if t.home() == "" && t.Clone == "" {
 		return fmt.Errorf("%s does not exist yet: give the node to create it on", t.subject())
 	}
-	if err := j.heed(append(pve.Check(spec), t.documentNotes()...)); err != nil {
+	if err := j.report(append(vm.Check(spec), t.documentNotes()...)); err != nil {
 		return err
 	}
 	var err error
@@ -86,11 +90,11 @@ func (j *job) create(ctx context.Context) error {
 	case unfinished:
 		err = j.complete(ctx, spec)
 	case j.checking:
-		err = j.foreseeCreation(ctx, spec)
+		err = j.previewCreation(ctx, spec)
 	default:
-		err = j.absorb(j.engine.Create(ctx, spec))
+		err = j.keepResult(j.engine.Create(ctx, spec, nil))
 	}
-	if errors.Is(err, pve.ErrBegunElsewhere) {
+	if errors.Is(err, guest.ErrBegunElsewhere) {
 		return j.do(ctx)
 	} else if err != nil {
 		return j.explainCreation(err)
@@ -98,26 +102,26 @@ func (j *job) create(ctx context.Context) error {
 	return j.lock(ctx)
 }
 
-func (j *job) foreseeCreation(ctx context.Context, spec pve.Spec) error {
+func (j *job) previewCreation(ctx context.Context, spec vm.Spec) error {
 	plan, err := j.engine.Preview(ctx, spec, nil)
 	if err != nil {
 		return err
 	}
 	if len(plan.Steps) == 0 {
 		// The source is missing, and an earlier task may be about to make it.
-		plan.Steps = []pve.Step{{Summary: "clone " + j.task.Clone}}
+		plan.Steps = []guest.Step{{Summary: "clone " + j.task.Clone}}
 	}
-	return j.foresee(plan)
+	return j.assumeDone(plan)
 }
 
-func (j *job) complete(ctx context.Context, spec pve.Spec) error {
+func (j *job) complete(ctx context.Context, spec vm.Spec) error {
 	spec.Drives = drivesOf(j.vm, spec.Drives)
 	if j.checking {
-		_ = j.heed(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict())) // warnings alone
-	} else if err := j.absorb(j.engine.Complete(ctx, spec, j.vm)); err != nil {
+		_ = j.report(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict())) // warnings alone
+	} else if err := j.keepResult(j.engine.Create(ctx, spec, j.vm)); err != nil {
 		return err
 	}
-	j.steps = append(j.steps, pve.Step{Summary: "finish the creation"})
+	j.steps = append(j.steps, guest.Step{Summary: "finish the creation"})
 	return nil
 }
 
@@ -127,7 +131,7 @@ func (j *job) explainCreation(err error) error {
 		return fmt.Errorf("%w\nThe VM keeps running, for inspection. Mend the task and run it again, or remove the VM with state: absent", err)
 	}
 	switch missing, _ := diag.Find(err, diag.Missing); {
-	case errors.Is(err, pve.ErrNotOurs):
+	case errors.Is(err, guest.ErrNotOurs):
 		return fmt.Errorf("%w. Run the task again when that run has ended. If none is at work, remove the VM with state: absent, "+
 			"or keep it by deleting the line \"firstboot is creating this VM\" from its notes", err)
 	case missing.Key == "clone" && t.VMID != 0:
@@ -159,40 +163,47 @@ func (j *job) destroy(ctx context.Context) error {
 		return fmt.Errorf("%s is not named %s, so it is not deleted. If it is the one, give its id alone", vm, t.Name)
 	case vm.Option("protection") == "1":
 		return fmt.Errorf("%s is protected, so it is not deleted. Update it with protection: false first", vm)
-	case vm.Power == pve.Running && !t.Force:
+	case vm.Power == guest.Running && !t.Force:
 		return fmt.Errorf("%s is running, so it is not deleted. Stop it first, or give force: true", vm)
 	}
 	if err := j.checkDigest(); err != nil {
 		return err
 	}
-	notes := j.engine.PlanDestroy(ctx, vm).Notes
+	plan, err := j.engine.PreviewDestroy(ctx, vm.Ref)
+	if err != nil {
+		return err
+	}
+	notes := plan.Notes
 	if t.DestroyUnreferencedDisks {
 		notes = append(notes, diag.Warningf("Other volumes go too", "destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", vm))
 	}
 	if j.checking {
-		_ = j.heed(notes) // warnings alone
-	} else {
-		notes, err := j.engine.DestroyWith(ctx, vm.Ref, pve.Removal{Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock})
-		if err = errors.Join(err, j.heed(notes)); err != nil {
+		if err := j.report(notes); err != nil {
 			return err
 		}
-		j.engine.Forget(vm)
+	} else {
+		notes, err := j.engine.Destroy(ctx, vm.Ref, guest.Removal{Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock})
+		err = errors.Join(err, j.report(notes))
+		if err != nil {
+			return err
+		}
+		j.engine.Forget(vm.Guest)
 		j.vm = nil
 	}
 	j.losses = notes
-	j.steps = append(j.steps, pve.Step{Summary: "delete", Changes: []pve.Change{{Key: "state", From: present, To: absent}}})
+	j.steps = append(j.steps, guest.Step{Summary: "delete", Changes: []guest.Change{{Key: "state", From: present, To: absent}}})
 	return nil
 }
 
 // isStranger reports a VM that has the task's id, but another name.
 func (j *job) isStranger() bool {
-	return j.task.Name != "" && !j.vm.Blank() && j.vm.Option("name") != j.task.Name
+	return j.task.Name != "" && !j.vm.BeingMade() && j.vm.Option("name") != j.task.Name
 }
 
 // checkDigest guards the first write.
 func (j *job) checkDigest() error {
-	if digest := j.task.Digest; digest != "" && digest != j.found.Digest() {
-		return fmt.Errorf("the configuration of %s has changed: its digest is %s, not %s", j.found, j.found.Digest(), digest)
+	if digest := j.task.Digest; digest != "" && digest != j.found.Digest {
+		return fmt.Errorf("the configuration of %s has changed: its digest is %s, not %s", j.found, j.found.Digest, digest)
 	}
 	return nil
 }
@@ -203,8 +214,8 @@ func (j *job) warn(format string, args ...any) {
 	}
 }
 
-// heed passes the warnings on, and returns the errors.
-func (j *job) heed(notes []diag.Message) error {
+// report passes the warnings on, and returns the errors.
+func (j *job) report(notes []diag.Message) error {
 	for _, note := range notes {
 		if note.Severity == diag.Warning {
 			j.warn("%v", note)
@@ -213,18 +224,18 @@ func (j *job) heed(notes []diag.Message) error {
 	return diag.Refusal(notes)
 }
 
-// foresee takes a plan for done, unless it is refused.
-func (j *job) foresee(plan pve.Plan) error {
-	if err := j.heed(plan.Notes); err != nil {
+// assumeDone takes a plan for done, unless it is refused.
+func (j *job) assumeDone(plan guest.Plan) error {
+	if err := j.report(plan.Notes); err != nil {
 		return err
 	}
 	j.steps, j.restartNeeded = append(j.steps, plan.Steps...), plan.RestartNeeded
 	return nil
 }
 
-// absorb keeps what the engine did, which it reports beside an error too.
-func (j *job) absorb(result pve.Result, err error) error {
-	_ = j.heed(slices.Concat(result.Planned, result.Notes)) // a refusal is in err as well
+// keepResult keeps what the engine did, which it reports beside an error too.
+func (j *job) keepResult(result vm.Result, err error) error {
+	_ = j.report(slices.Concat(result.Planned, result.Notes)) // a refusal is in err as well
 	j.steps = append(j.steps, result.Steps...)
 	if result.VM != nil {
 		j.vm, j.restartNeeded, j.addresses = result.VM, result.RestartNeeded, result.Addresses

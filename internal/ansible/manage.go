@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
-	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -29,7 +31,7 @@ func (j *job) manage(ctx context.Context) error {
 }
 
 func explainPause(err error) error {
-	if pveapi.Says(err, "VM is paused") {
+	if pveapi.Says(err, pveapi.Paused) {
 		return fmt.Errorf("%w\nResume it first with state: started, or give force: true", err)
 	}
 	return err
@@ -46,14 +48,14 @@ func (j *job) refuseMismatch(context.Context) error {
 		return fmt.Errorf("%s is a template, which cannot run: clone it", vm)
 	case vm.Template && t.Update && t.Template != nil && !*t.Template:
 		return fmt.Errorf("%s is a template, which cannot be undone: clone it", vm)
-	case j.actualSpec().Template && vm.Power == pve.Running && !t.Force:
+	case j.actualSpec().Template && vm.Power == guest.Running && !t.Force:
 		return fmt.Errorf("%s is running, so it cannot become a template. Stop it first, or give force: true", vm)
 	}
 	return nil
 }
 
 // updateSpec is all that the task says about the VM, which stays on its node.
-func (j *job) updateSpec() pve.Spec {
+func (j *job) updateSpec() vm.Spec {
 	t, spec := j.task, j.task.spec
 	spec.Drives = drivesOf(j.vm, spec.Drives)
 	spec.NoRestart = !t.AllowRestart && t.State != restarted
@@ -65,7 +67,7 @@ func (j *job) updateSpec() pve.Spec {
 }
 
 // actualSpec is what the task may bring about: without update, the power state and the node alone.
-func (j *job) actualSpec() pve.Spec {
+func (j *job) actualSpec() vm.Spec {
 	spec := j.updateSpec()
 	if !j.updates() {
 		spec.Options, spec.Drives, spec.Pool, spec.CloudInit = nil, nil, nil, nil
@@ -86,7 +88,7 @@ func (j *job) actualSpec() pve.Spec {
 func (j *job) removedSettings() map[string]string {
 	removed := map[string]string{}
 	for _, key := range j.task.keys() {
-		removal := pve.Spec{Options: map[string]string{key: ""}}
+		removal := vm.Spec{Spec: guest.Spec{Options: map[string]string{key: ""}}}
 		if j.task.Delete != "" && j.task.State != current && j.found.Option(key) != "" && removal.HasCloudInitSettings() {
 			removed[key] = ""
 		}
@@ -96,22 +98,22 @@ func (j *job) removedSettings() map[string]string {
 
 // reportDifferences says what update would change.
 func (j *job) reportDifferences(ctx context.Context) error {
-	t, vm := j.task, j.vm
-	if t.Pool != "" && !vm.PoolKnown {
-		j.warn("The pool of %s is neither compared nor changed: these credentials lack Pool.Audit on /pool.", vm)
+	t, machine := j.task, j.vm
+	if t.Pool != "" && !machine.PoolKnown {
+		j.warn("The pool of %s is neither compared nor changed: these credentials lack Pool.Audit on /pool.", machine)
 	}
 	if j.updates() || len(j.removedSettings()) > 0 {
 		return nil
 	}
 	spec := j.updateSpec()
 	spec.Power, spec.Nodes, spec.Template, spec.FirstBoot.Verify = "", nil, false, verdict.Off
-	plan, err := j.engine.PlanFor(ctx, spec, vm)
+	plan, err := j.engine.Preview(ctx, spec, machine)
 	if err != nil {
 		return err
 	}
 	differences := applying([]rule{
-		{t.Template != nil && *t.Template != vm.Template && t.State != template, fmt.Sprintf("template: %t -> %t", vm.Template, !vm.Template)},
-		{t.Lock != "" && t.Lock != vm.Lock, describe(pve.Change{Key: "lock", From: vm.Lock, To: t.Lock})},
+		{t.Template != nil && *t.Template != machine.Template && t.State != template, fmt.Sprintf("template: %t -> %t", machine.Template, !machine.Template)},
+		{t.Lock != "" && t.Lock != machine.Lock, describe(guest.Change{Key: "lock", From: machine.Lock, To: t.Lock})},
 	})
 	for _, step := range plan.Steps {
 		for _, change := range step.Changes {
@@ -119,12 +121,12 @@ func (j *job) reportDifferences(ctx context.Context) error {
 		}
 	}
 	for _, note := range plan.Notes {
-		if note.Severity == diag.Error || note.Code == pve.LargerDisk {
+		if note.Severity == diag.Error || note.Code == diag.Missing || note.Code == vm.LargerDisk {
 			differences = append(differences, note.Error())
 		}
 	}
 	if differences != nil {
-		j.warn("%s differs from the task, and is not reconfigured without update: true. %s", vm, strings.Join(differences, "; "))
+		j.warn("%s differs from the task, and is not reconfigured without update: true. %s", machine, strings.Join(differences, "; "))
 	}
 	return nil
 }
@@ -139,8 +141,9 @@ func (j *job) editKeys(ctx context.Context) error {
 	keys := j.task.keys()
 	if removed := j.removedSettings(); len(removed) > 0 {
 		keys = slices.DeleteFunc(keys, func(key string) bool { _, is := removed[key]; return is })
-		plan, err := j.engine.PlanFor(ctx, j.actualSpec(), j.vm)
-		if err = cmp.Or(err, diag.Refusal(plan.Notes)); err != nil {
+		plan, err := j.engine.Preview(ctx, j.actualSpec(), j.vm)
+		err = cmp.Or(err, diag.Refusal(plan.Notes))
+		if err != nil {
 			return err
 		}
 	}
@@ -149,7 +152,7 @@ func (j *job) editKeys(ctx context.Context) error {
 		step = j.vm.Revert(keys)
 	}
 	for _, key := range keys {
-		changes := slices.ContainsFunc(step.Changes, func(c pve.Change) bool { return c.Key == key })
+		changes := slices.ContainsFunc(step.Changes, func(c guest.Change) bool { return c.Key == key })
 		if !changes && !isSetting(key) && !strings.HasPrefix(key, "unused") && documentedOptions()[key].Type == "" {
 			j.warn("%s has no %s, which is no key that this module knows: check its spelling.", j.vm, key)
 		} else if proxmoxNames[key] != "" {
@@ -164,12 +167,12 @@ func (j *job) editKeys(ctx context.Context) error {
 
 func (j *job) converge(ctx context.Context) error {
 	spec := j.actualSpec()
-	plan, err := j.engine.PlanFor(ctx, spec, j.vm)
+	plan, err := j.engine.Preview(ctx, spec, j.vm)
 	if err != nil {
 		return err
 	}
 	// A value that the VM already has passes, whatever it is.
-	notes := slices.DeleteFunc(pve.Check(spec), func(note diag.Message) bool {
+	notes := slices.DeleteFunc(vm.Check(spec), func(note diag.Message) bool {
 		value, isOption := spec.Options[note.Key]
 		return isOption && j.vm.Option(note.Key) != "" && j.vm.Matches(note.Key, value) && len(plan.Steps) == 0
 	})
@@ -179,27 +182,29 @@ func (j *job) converge(ctx context.Context) error {
 	if len(plan.Steps) > 0 {
 		err = j.checkDigest()
 	}
-	if j.vm.Hibernated() && !j.task.SkipLock && slices.ContainsFunc(plan.Steps, func(step pve.Step) bool { return nameOf(step) != "start" }) {
+	if j.vm.Hibernated() && !j.task.SkipLock && slices.ContainsFunc(plan.Steps, func(step guest.Step) bool { return nameOf(step) != "start" }) {
 		err = fmt.Errorf("%s is hibernated, which locks its configuration. Wake it first, in a task with state: started and no update", j.vm)
 	}
-	if err = cmp.Or(j.heed(notes), err); err != nil {
+	err = cmp.Or(j.report(notes), err)
+	if err != nil {
 		return err
 	}
 	if j.checking || len(plan.Steps) == 0 {
-		return j.foresee(plan)
+		return j.assumeDone(plan)
 	}
-	return j.absorb(j.engine.Update(ctx, spec, j.vm.Ref))
+	return j.keepResult(j.engine.Update(ctx, spec, j.vm.Ref))
 }
 
 // applySeed makes up for the restart that an earlier task, which edited the documents, was not allowed.
 func (j *job) applySeed(ctx context.Context) error {
 	t := j.task
-	if !t.Update || !t.AllowRestart || !t.hasDocuments() || !t.in(present, started) || !j.vm.OwesRestart() || j.foreseesBoot() {
+	if !t.Update || !t.AllowRestart || !t.hasDocuments() || !t.in(present, started) || !j.vm.OwesRestart() || j.wouldBoot() {
 		return nil
 	}
 	// A reboot from inside does not show in the uptime.
-	seen := *j.vm // judge is to record what the guest says
-	if j.engine.Glance(ctx, t.spec.FirstBoot.Policy, &seen); !seen.OwesRestart() || seen.Verdict().AtWork {
+	seen := &vm.VM{Guest: new(*j.vm.Guest)} // judge is to record what the guest says
+	j.engine.PeekAtVerdict(ctx, t.spec.FirstBoot.Policy, seen)
+	if !seen.OwesRestart() || seen.Verdict().AtWork {
 		return nil
 	}
 	return j.perform(ctx, j.vm.Reboot(t.shutdownTimeout()))
@@ -208,7 +213,7 @@ func (j *job) applySeed(ctx context.Context) error {
 // signal handles the states that no Spec describes.
 func (j *job) signal(ctx context.Context) error {
 	t, vm := j.task, j.vm
-	if j.found.Power != pve.Running {
+	if j.found.Power != guest.Running {
 		if t.in(restarted, paused) || (t.State == hibernated && !vm.Hibernated()) {
 			j.warn("%s is not running, so it is not %s.", vm, t.State)
 		}
@@ -227,7 +232,7 @@ func (j *job) signal(ctx context.Context) error {
 
 func (j *job) restart(ctx context.Context) error {
 	switch {
-	case slices.ContainsFunc(j.steps, func(step pve.Step) bool { return step.Restarts }):
+	case slices.ContainsFunc(j.steps, func(step guest.Step) bool { return step.Restarts }):
 		return nil // the update has done it
 	case j.task.Force:
 		return j.perform(ctx, j.vm.Reset())
@@ -238,8 +243,9 @@ func (j *job) restart(ctx context.Context) error {
 func (j *job) setPaused(ctx context.Context, want bool) error {
 	// A guest whose agent answers is not paused, which saves a request.
 	if !want && j.task.awaitsGuest() && len(j.steps) == 0 {
-		var answered bool
-		if j.addresses, answered = j.engine.AskAddresses(ctx, j.vm, j.task.spec.Addresses); answered {
+		var certainty vm.Certainty
+		j.addresses, certainty = j.engine.Addresses(ctx, j.vm, j.task.spec.Addresses)
+		if certainty == vm.Reported {
 			return nil
 		}
 	}
@@ -254,21 +260,21 @@ func (j *job) setPaused(ctx context.Context, want bool) error {
 
 // lock comes last, since it forbids every other step.
 func (j *job) lock(ctx context.Context) error {
-	lock, vm := j.task.Lock, cmp.Or(j.vm, &pve.VM{})
-	if isNew := j.found == nil || j.found.Unfinished; lock == "" || lock == vm.Lock || (!isNew && !j.updates()) {
+	lock, machine := j.task.Lock, cmp.Or(j.vm, &vm.VM{Guest: &guest.Guest{}})
+	if isNew := j.found == nil || j.found.Unfinished; lock == "" || lock == machine.Lock || (!isNew && !j.updates()) {
 		return nil
 	}
-	return j.perform(ctx, vm.SetLock(lock))
+	return j.perform(ctx, machine.SetLock(lock))
 }
 
 func (j *job) askAddresses(ctx context.Context) error {
-	if j.task.State == current && j.vm.Power == pve.Running {
-		j.addresses, _ = j.engine.Addresses(ctx, j.vm, pve.AddressWait{IPv4: true, IPv6: true})
+	if j.task.State == current && j.vm.Power == guest.Running {
+		j.addresses, _ = j.engine.Addresses(ctx, j.vm, guest.AddressWait{IPv4: true, IPv6: true})
 	}
 	return nil
 }
 
-func (j *job) perform(ctx context.Context, step pve.Step) error {
+func (j *job) perform(ctx context.Context, step guest.Step) error {
 	if j.found != nil {
 		if err := j.checkDigest(); err != nil {
 			return err
@@ -278,7 +284,7 @@ func (j *job) perform(ctx context.Context, step pve.Step) error {
 		j.steps = append(j.steps, step)
 		return nil
 	}
-	return j.absorb(j.engine.Perform(ctx, j.updateSpec(), j.vm.Ref, step))
+	return j.keepResult(j.engine.Perform(ctx, j.updateSpec(), j.vm.Ref, step))
 }
 
 // judge turns to a verdict that earlier runs left pending or failed.
@@ -287,11 +293,11 @@ func (j *job) judge(ctx context.Context) error {
 	switch {
 	case j.judged || record.Status == "" || record.Status.Applied() || record.Status == verdict.Unverified && !spec.FirstBoot.Rejects(record):
 		return nil
-	case record.Status == verdict.Pending && (j.vm.Power != pve.Running || j.foreseesBoot()):
+	case record.Status == verdict.Pending && (j.vm.Power != guest.Running || j.wouldBoot()):
 		return nil
 	case j.checking || !j.task.vouchesForGuest():
-		j.engine.Glance(ctx, spec.FirstBoot.Policy, j.vm)
-		return j.heed(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict()))
+		j.engine.PeekAtVerdict(ctx, spec.FirstBoot.Policy, j.vm)
+		return j.report(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict()))
 	}
-	return j.absorb(j.engine.Verify(ctx, spec, j.vm))
+	return j.keepResult(j.engine.Verify(ctx, spec, j.vm))
 }

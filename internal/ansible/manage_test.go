@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"firstboot/internal/pve/guest"
+
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
-	"firstboot/internal/pve"
 )
 
 func TestWithoutUpdateDifferencesAreListed(t *testing.T) {
@@ -70,7 +71,7 @@ func TestRestarts(t *testing.T) {
 	l.converges("name: web1, revert: sockets")
 	l.run("name: web1, state: restarted, force: true").changed(true)
 	restarted(false)
-	equal(t, "the status", l.run("name: web1, state: restarted").changed(true).Status, pve.Running)
+	equal(t, "the status", l.run("name: web1, state: restarted").changed(true).Status, guest.Running)
 	restarted(true)
 	equal(t, "the steps", strings.Join(l.run(update+"memory: 512, state: restarted").Steps, ", "), "shut down, configure (memory), start")
 	l.has("web1", "memory", "512", "cores", "2", "sockets", "")
@@ -91,7 +92,7 @@ func TestPowerStates(t *testing.T) {
 	for _, state := range []string{"restarted", "paused", "hibernated"} {
 		l.leaves("name: web1, state: " + state).warns("is not running")
 	}
-	equal(t, "the status", l.leaves("vmid: 120, state: current").Status, pve.Stopped)
+	equal(t, "the status", l.leaves("vmid: 120, state: current").Status, guest.Stopped)
 	l.converges("name: web1, state: started")
 	l.refuses("name: web1, state: template", "give force: true")
 	l.converges("name: web1, state: template, force: true")

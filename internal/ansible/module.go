@@ -1,5 +1,5 @@
 // Package ansible is the module proxmox_kvm: it turns a task's arguments into a
-// pve.Spec and commands, and what the engine did into the task's result.
+// vm.Spec and commands, and what the engine did into the task's result.
 package ansible
 
 import (

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
-	"firstboot/internal/pve"
 )
 
 // Result is what a task returns. The documentation describes each field under RETURN.
@@ -22,8 +24,8 @@ type Result struct {
 
 	VMID            int               `json:"vmid,omitempty"`
 	Node            string            `json:"node,omitempty"`
-	Status          pve.Power         `json:"status,omitempty"`
-	PreviousStatus  pve.Power         `json:"previous_status,omitempty"`
+	Status          guest.Power       `json:"status,omitempty"`
+	PreviousStatus  guest.Power       `json:"previous_status,omitempty"`
 	MAC             map[string]string `json:"mac,omitzero"`
 	Devices         map[string]string `json:"devices,omitzero"`
 	RestartRequired bool              `json:"restart_required"`
@@ -66,9 +68,9 @@ func (j *job) result(withDiff bool) Result {
 	}
 	if j.vm != nil {
 		result.describeVM(j.vm)
-		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0) || j.vm.AwaitsRestart() && !j.foreseesBoot()
+		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0) || j.vm.AwaitsRestart() && !j.wouldBoot()
 	}
-	if result.Status == pve.Running {
+	if result.Status == guest.Running {
 		result.Addresses, result.IPv4Address, result.IPv6Address = j.addresses.All, j.addresses.IPv4, j.addresses.IPv6
 	}
 	if withDiff {
@@ -81,9 +83,9 @@ func (j *job) result(withDiff bool) Result {
 	return result
 }
 
-// foreseesBoot reports that check mode has found a step after which the guest has not kept running.
-func (j *job) foreseesBoot() bool {
-	return j.checking && slices.ContainsFunc(j.steps, func(step pve.Step) bool {
+// wouldBoot reports that check mode has found a step after which the guest has not kept running.
+func (j *job) wouldBoot() bool {
+	return j.checking && slices.ContainsFunc(j.steps, func(step guest.Step) bool {
 		return slices.Contains([]string{"shut down", "reboot", "reset", "delete"}, step.Summary)
 	})
 }
@@ -102,6 +104,7 @@ var spelling = diag.Spelling{
 	diag.CAFile:         "ca_path",
 	diag.SkipTLSCheck:   "validate_certs: false",
 	diag.SameRun:        "an earlier task",
+	diag.LaterRun:       "a later task",
 	diag.Adopt:          `delete the line "firstboot is creating this VM" from the notes of`,
 }
 
@@ -114,7 +117,7 @@ func (r *Result) spell() {
 }
 
 // nameOf lists a step's keys only where its summary does not imply them.
-func nameOf(step pve.Step) string {
+func nameOf(step guest.Step) string {
 	if len(step.Changes) == 1 && slices.Contains([]string{"power", "state", "node", "template", "lock"}, step.Changes[0].Key) && step.Summary != "remove" {
 		return step.Summary
 	}
@@ -133,7 +136,7 @@ func (j *job) summary(subject string, steps []string) string {
 	return fmt.Sprintf("%s is %s; nothing was changed", subject, j.vm.Power)
 }
 
-func (r *Result) describeVM(vm *pve.VM) {
+func (r *Result) describeVM(vm *vm.VM) {
 	r.Node, r.Status = vm.Node, vm.Power
 	r.FirstBootStatus, r.FirstBootDetail = vm.Verdict().Status, vm.Verdict().Detail
 	r.MAC, r.Devices = map[string]string{}, map[string]string{}
@@ -150,7 +153,7 @@ func (r *Result) describeVM(vm *pve.VM) {
 	}
 }
 
-func diffOf(subject string, steps []pve.Step, restartNeeded bool) []Diff {
+func diffOf(subject string, steps []guest.Step, restartNeeded bool) []Diff {
 	var diffs []Diff
 	for _, step := range steps {
 		if len(step.Changes) == 0 {
@@ -178,7 +181,7 @@ func line(key, value string) string {
 }
 
 // describe gives a change in a few words, for a warning.
-func describe(change pve.Change) string {
+func describe(change guest.Change) string {
 	change = masked(change)
 	brief := func(value string) string {
 		if text := strings.Join(strings.Fields(value), " "); len(text) <= 100 {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/guest"
 )
 
 // What Ansible's no_log leaves of a secret argument, and of a secret within other text.
@@ -56,7 +56,7 @@ func (r *Result) hideSecrets(given arguments) {
 }
 
 // masked shows that a password changes, and no more.
-func masked(change pve.Change) pve.Change {
+func masked(change guest.Change) guest.Change {
 	if change.Key != "cipassword" {
 		return change
 	}

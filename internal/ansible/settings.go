@@ -8,7 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -33,17 +36,16 @@ func keyOf(argument string) string { return cmp.Or(proxmoxNames[argument], argum
 
 // isSetting reports a key that some argument sets.
 func isSetting(key string) bool {
-	return numberedKey.MatchString(key) || pve.IsDriveKey(key) ||
+	return numberedKey.MatchString(key) || config.IsDriveKey(key) ||
 		slices.ContainsFunc(plainSettings, func(argument string) bool { return keyOf(argument) == key })
 }
 
-func (t *task) buildSpec() (pve.Spec, error) {
-	spec := pve.Spec{
-		VMID: t.id(), Source: t.source(), Options: t.plainOptions(), Drives: t.firmwareDrives(),
-		WholeValues: true, Stateless: true, SkipLock: t.SkipLock, Template: t.makesTemplate(),
-		Power:    map[string]pve.Power{started: pve.Running, stopped: pve.Stopped}[t.State],
-		Shutdown: pve.Shutdown{Timeout: t.shutdownTimeout(), NeverForce: !t.Force},
-	}
+func (t *task) buildSpec() (vm.Spec, error) {
+	spec := vm.Spec{Spec: guest.Spec{
+		VMID: t.id(), Source: t.source(), Options: t.plainOptions(), Drives: t.firmwareDrives(), Template: t.makesTemplate(),
+		Power:  map[string]guest.Power{started: guest.Running, stopped: guest.Stopped}[t.State],
+		Policy: guest.Policy{WholeValues: true, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, SkipLock: t.SkipLock, Shutdown: guest.Shutdown{Timeout: t.shutdownTimeout(), NeverForce: !t.Force}},
+	}}
 	if t.home() != "" {
 		spec.Nodes = []string{t.home()}
 	}
@@ -51,7 +53,7 @@ func (t *task) buildSpec() (pve.Spec, error) {
 		spec.Pool = &t.Pool
 	}
 	if t.awaitsGuest() {
-		spec.Addresses = pve.AddressWait{IPv4: true, IPv6: true}
+		spec.Addresses = guest.AddressWait{IPv4: true, IPv6: true}
 	}
 	var documentsErr, firstBootErr error
 	spec.CloudInit, documentsErr = t.cloudInit()
@@ -59,14 +61,14 @@ func (t *task) buildSpec() (pve.Spec, error) {
 	return spec, errors.Join(t.addNumbered(spec), documentsErr, firstBootErr)
 }
 
-func (t *task) source() pve.Source {
+func (t *task) source() guest.Source {
 	switch {
 	case t.Archive != "":
-		return pve.Source{Archive: t.Archive, Storage: t.Storage}
+		return guest.Source{Archive: t.Archive, Storage: t.Storage}
 	case t.Clone == "":
-		return pve.Source{}
+		return guest.Source{}
 	}
-	source := pve.Source{VMID: t.VMID, Linked: !t.Full, Snapshot: t.Snapname}
+	source := guest.Source{VMID: t.VMID, Linked: !t.Full, Snapshot: t.Snapname}
 	if t.VMID == 0 {
 		source.Name = t.Clone
 	}
@@ -102,24 +104,25 @@ func (t *task) plainOptions() map[string]string {
 }
 
 // addNumbered flattens the dictionaries. As in Proxmox's API, only the keys count, whichever dictionary holds them.
-func (t *task) addNumbered(spec pve.Spec) error {
+func (t *task) addNumbered(spec vm.Spec) error {
 	var errs []error
 	seen := map[string]bool{}
 	for _, argument := range numberedSettings {
 		entries, _ := t.given[argument].(map[string]string)
-		for _, key := range sortedKeys(entries) {
+		for _, key := range config.SortedKeys(entries) {
 			var err error
 			switch {
 			case !numberedKey.MatchString(key):
 				err = fmt.Errorf("it is not a key like %s0", argument)
 			case seen[key]:
 				err = errors.New("another dictionary has that key too")
-			case pve.IsDriveKey(key):
+			case config.IsDriveKey(key):
 				spec.Drives[key], err = t.parseDrive(entries[key])
 			default:
 				spec.Options[key] = entries[key]
 			}
-			if seen[key] = true; err != nil {
+			seen[key] = true
+			if err != nil {
 				errs = append(errs, fmt.Errorf("%s: %s: %w", argument, key, err))
 			}
 		}

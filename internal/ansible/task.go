@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/cloudinit/verdict"
-	"firstboot/internal/pve"
 )
 
 // The values of the argument state.
@@ -54,7 +56,7 @@ type task struct {
 
 	given arguments
 	// spec is all that the task says about the VM, as for a new one.
-	spec pve.Spec
+	spec vm.Spec
 }
 
 func newTask(given arguments) (*task, error) {
@@ -92,7 +94,7 @@ func (t *task) in(states ...string) bool { return slices.Contains(states, t.Stat
 // describesVM reports a task that says what the VM is made of.
 func (t *task) describesVM() bool {
 	for _, drive := range t.spec.Drives {
-		if drive.Kind == pve.Disk {
+		if drive.Kind == storage.Disk {
 			return true
 		}
 	}

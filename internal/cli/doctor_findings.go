@@ -28,7 +28,8 @@ func reportDiagnosis(out printer, sections []diag.Section, asJSON bool) (err err
 	var findings []jsonDiagnosis
 	for _, section := range sections {
 		for i, m := range section.Messages {
-			if m = spelling.Message(m); m.Severity == diag.Error {
+			m = spelling.Message(m)
+			if m.Severity == diag.Error {
 				err = exitFaults
 			}
 			if !asJSON {

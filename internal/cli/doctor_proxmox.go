@@ -8,41 +8,46 @@ import (
 	"strconv"
 	"strings"
 
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/doctor"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/internal/diag"
-	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
 )
 
-func diagnoseProxmox(ctx context.Context, vm string) ([]diag.Section, error) {
+func diagnoseProxmox(ctx context.Context, name string) ([]diag.Section, error) {
 	engine, err := connectProxmox()
 	if err != nil {
 		return nil, err
 	}
-	if vm == "" {
-		return engine.DiagnoseCluster(ctx)
+	if name == "" {
+		return doctor.Cluster(ctx, engine)
 	}
-	vmid, err := findVM(ctx, engine, vm)
+	vmid, err := findVM(ctx, engine, name)
 	if err != nil {
 		return nil, err
 	}
-	return engine.DiagnoseVM(ctx, vmid)
+	return doctor.VM(ctx, engine, vmid)
 }
 
-func findVM(ctx context.Context, engine *pve.Engine, vm string) (int, error) {
-	if vmid, err := strconv.Atoi(vm); err == nil {
+func findVM(ctx context.Context, engine *vm.Engine, name string) (int, error) {
+	if vmid, err := strconv.Atoi(name); err == nil {
 		return vmid, nil
 	}
-	found, err := engine.Find(ctx, vm, "")
+	seen, err := engine.Search(ctx, name, "", 0)
+	found := seen.Found
 	if err != nil {
 		return 0, err
 	}
 	if len(found) != 1 {
-		return 0, fmt.Errorf("these credentials see %s named %q: give a VMID", plural(len(found), "VM"), vm)
+		return 0, fmt.Errorf("these credentials see %s named %q: give a VMID", plural(len(found), "VM"), name)
 	}
 	return found[0].VMID, nil
 }
 
-func connectProxmox() (*pve.Engine, error) {
+func connectProxmox() (*vm.Engine, error) {
 	insecure, ok := pveapi.ParseBool(cmp.Or(strings.TrimSpace(os.Getenv("PM_TLS_INSECURE")), "false"))
 	if !ok {
 		return nil, fmt.Errorf("PM_TLS_INSECURE is %q: write true or false", os.Getenv("PM_TLS_INSECURE"))
@@ -59,5 +64,5 @@ func connectProxmox() (*pve.Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w.\nSet PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET, as for the provider", err)
 	}
-	return pve.New(api, pve.Options{}), nil
+	return vm.New(storage.New(cluster.New(api, cluster.Options{}))), nil
 }

@@ -5,11 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
+
 	"firstboot/e2e/harness"
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
-	"firstboot/internal/pve"
 )
 
 func signIn(t *testing.T, env []string) {
@@ -66,18 +69,17 @@ func TestTheRolesThatDoctorGivesAreEnough(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		spec := pve.Spec{
-			Nodes: []string{"n2"}, Source: pve.Source{Name: "tpl"}, Exclusive: true, Power: pve.Running, Addresses: pve.AddressWait{IPv4: true},
-			Options:   map[string]string{"name": "web1", "memory": "2048", "cores": "2", "tablet": "0", "tags": "a", "ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0,tag=5"},
-			Drives:    map[string]pve.Drive{"scsi0": {Kind: pve.Disk, Storage: "lvm", Size: 12 << 30}},
-			CloudInit: &pve.CloudInit{Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}},
-			FirstBoot: pve.FirstBoot{Policy: verdict.Policy{Verify: verdict.Require}},
-		}
-		result, err := engine.Create(t.Context(), spec)
+		spec := vm.Spec{Spec: guest.Spec{
+			Nodes: []string{"n2"}, Source: guest.Source{Name: "tpl"}, Power: guest.Running, Addresses: guest.AddressWait{IPv4: true},
+			Options: map[string]string{"name": "web1", "memory": "2048", "cores": "2", "tablet": "0", "tags": "a", "ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0,tag=5"},
+			Drives:  map[string]storage.Drive{"scsi0": {Kind: storage.Disk, Storage: "lvm", Size: 12 << 30}},
+			Policy:  guest.Policy{Exclusive: true},
+		}, CloudInit: &vm.CloudInit{Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}}, FirstBoot: vm.FirstBoot{Policy: verdict.Policy{Verify: verdict.Require}}}
+		result, err := engine.Create(t.Context(), spec, nil)
 		if err != nil || len(result.Notes) > 0 || result.Addresses.IPv4 == "" {
 			t.Fatalf("%s: creating gives %+v, %v", version, result, err)
 		}
-		if notes, err := engine.Destroy(t.Context(), result.VM.Ref); err != nil || len(notes) > 0 {
+		if notes, err := engine.Destroy(t.Context(), result.VM.Ref, guest.Removal{}); err != nil || len(notes) > 0 {
 			t.Fatalf("%s: destroying gives %v, %v", version, notes, err)
 		}
 	}

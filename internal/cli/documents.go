@@ -126,7 +126,8 @@ func (o *seedOptions) read(cmd *cobra.Command) (d seed.Documents, err error) {
 		if o.paths[kind] == "" {
 			continue
 		}
-		if *content, err = readDocument(cmd, o.paths[kind]); err != nil {
+		*content, err = readDocument(cmd, o.paths[kind])
+		if err != nil {
 			return d, err
 		}
 		if !o.noCheck {

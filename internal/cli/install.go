@@ -60,12 +60,14 @@ func (o *installOptions) run(cmd *cobra.Command, args []string) error {
 	var collection string
 	var err error
 	if wantProviders {
-		if providers, err = o.installProviders(out); err != nil {
+		providers, err = o.installProviders(out)
+		if err != nil {
 			return err
 		}
 	}
 	if wantCollection {
-		if collection, err = o.installCollection(out); err != nil {
+		collection, err = o.installCollection(out)
+		if err != nil {
 			return err
 		}
 	}
@@ -79,7 +81,8 @@ func (o *installOptions) run(cmd *cobra.Command, args []string) error {
 func (o *installOptions) installProviders(out printer) (installed []install.Provider, err error) {
 	dir := o.pluginDir
 	if dir == "" {
-		if dir, err = install.DefaultPluginDir(); err != nil {
+		dir, err = install.DefaultPluginDir()
+		if err != nil {
 			return nil, fmt.Errorf("%w: name a directory with --plugin-dir", err)
 		}
 	}
@@ -101,11 +104,13 @@ func (o *installOptions) installProviders(out printer) (installed []install.Prov
 func (o *installOptions) installCollection(out printer) (installed string, err error) {
 	dir := o.collectionsDir
 	if dir == "" {
-		if dir, err = install.DefaultCollectionsDir(); err != nil {
+		dir, err = install.DefaultCollectionsDir()
+		if err != nil {
 			return "", fmt.Errorf("%w: name a directory with --collections-dir", err)
 		}
 	}
-	switch installed, err = install.CopyCollection(o.from, dir); {
+	installed, err = install.CopyCollection(o.from, dir)
+	switch {
 	case errors.Is(err, install.ErrAbsent):
 		out.linef("Skipped the Ansible collection: it is not in %s", o.from)
 		return "", nil

@@ -87,7 +87,8 @@ func printMigration(out printer, plan *migrate.Plan, written bool) {
 
 func printDiff(out printer, diff string) {
 	for line := range strings.Lines(diff) {
-		switch line = strings.TrimSuffix(line, "\n"); {
+		line = strings.TrimSuffix(line, "\n")
+		switch {
 		case strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "+++ "):
 			line = out.paint(bold, line)
 		case strings.HasPrefix(line, "-"):

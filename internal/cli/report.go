@@ -79,7 +79,8 @@ func (r report) print(out printer) {
 
 func lineOf(text string, number int) (string, bool) {
 	for line := range strings.SplitSeq(text, "\n") {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return strings.TrimSuffix(line, "\r"), true
 		}
 	}
@@ -89,7 +90,8 @@ func lineOf(text string, number int) (string, bool) {
 // offsetAfter returns where a line goes on after some characters.
 func offsetAfter(line string, characters int) int {
 	for offset := range line {
-		if characters--; characters < 0 {
+		characters--
+		if characters < 0 {
 			return offset
 		}
 	}

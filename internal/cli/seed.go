@@ -81,7 +81,8 @@ func writePrivately(path string, content []byte) error {
 	info, err := f.Stat()
 	if err == nil && info.Mode().IsRegular() {
 		// In this order, a file that cannot be made private is left as it was.
-		if err = f.Chmod(0o600); err == nil {
+		err = f.Chmod(0o600)
+		if err == nil {
 			err = f.Truncate(0)
 		}
 	}

@@ -73,7 +73,8 @@ func (o *tryOptions) run(cmd *cobra.Command, path string) error {
 
 	ctx, log, began := cmd.Context(), newPrinter(cmd.ErrOrStderr()), time.Now()
 	progress := func(line string) { log.linef("%4.0fs  %s", time.Since(began).Seconds(), line) }
-	if o.guest.Image, err = qemu.Image(ctx, o.image, progress); err != nil {
+	o.guest.Image, err = qemu.Image(ctx, o.image, progress)
+	if err != nil {
 		return err
 	}
 	guest, err := trial.Start(ctx, composed, o.guest)

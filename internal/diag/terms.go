@@ -24,6 +24,12 @@ const (
 	SkipTLSCheck   = "⟦turning verification off⟧"
 	// SameRun is what may yet create a missing thing.
 	SameRun = "⟦this run⟧"
+	// Seed stands for the documents in a list of keys, and is the Key of a message about them.
+	Seed = "⟦the documents⟧"
+	// UserDataVersion stands in for write-only user-data.
+	UserDataVersion = "⟦the version of the user-data⟧"
+	// LaterRun is what may add to a guest afterwards.
+	LaterRun = "⟦a later run⟧"
 	// Adopt is a command that takes over a VM. The VM's id follows it.
 	Adopt = "⟦import the VM⟧"
 )

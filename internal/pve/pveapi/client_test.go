@@ -95,7 +95,7 @@ func TestErrorsKeepTheirReasonAndFields(t *testing.T) {
 	for _, version := range []string{"8.2", "9.2"} {
 		lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Version, c.Files, c.Storages[2].Content = version, nil, []string{"iso"} })
 		client := connect(t, lab, pveapi.Config{})
-		if err := client.Get(t.Context(), "/nodes/n1/qemu/777/config", nil, nil); !pveapi.NoSuchVM(err) {
+		if err := client.Get(t.Context(), "/nodes/n1/qemu/777/config", nil, nil); !pveapi.Says(err, pveapi.NoSuchGuest) {
 			t.Errorf("%s: a missing VM gives %v", version, err)
 		}
 		err := client.Get(t.Context(), "/cluster/nextid", pveapi.Params{"vmid": "9000"}, nil)
@@ -103,7 +103,7 @@ func TestErrorsKeepTheirReasonAndFields(t *testing.T) {
 			t.Errorf("%s: a taken id gives %#v", version, err)
 		}
 		err = client.Run(t.Context(), http.MethodPost, "/nodes/n1/qemu/9000/status/start", nil)
-		if _, ok := errors.AsType[*pveapi.TaskError](err); !ok || !pveapi.Says(err, "it's a template") {
+		if _, ok := errors.AsType[*pveapi.TaskError](err); !ok || !strings.Contains(err.Error(), "it's a template") {
 			t.Errorf("%s: a failed task gives %v", version, err)
 		}
 	}

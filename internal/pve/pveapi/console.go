@@ -46,7 +46,8 @@ func (c *Client) Console(ctx context.Context, node string, vmid int, port string
 	stream := websocket.NetConn(ctx, socket, websocket.MessageBinary)
 	console := &console{Reader: stream, close: func() error { cancel(); return socket.CloseNow() }}
 	greeting := make([]byte, len("OK"))
-	if _, err = fmt.Fprintf(stream, "%s:%s\n", proxy.User, proxy.Ticket); err == nil {
+	_, err = fmt.Fprintf(stream, "%s:%s\n", proxy.User, proxy.Ticket)
+	if err == nil {
 		_, err = io.ReadFull(stream, greeting)
 	}
 	if err != nil || string(greeting) != "OK" {

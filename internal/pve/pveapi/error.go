@@ -87,18 +87,6 @@ func HasStatus(err error, status int) bool {
 	return ok && refusal.Status == status
 }
 
-// Says reports whether Proxmox's explanation, in a reply or in a task, holds one of the phrases.
-// The API has no error codes: nearly everything is a 500 with a sentence.
-func Says(err error, phrases ...string) bool {
-	var text string
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		text = refusal.Error()
-	} else if failure, ok := errors.AsType[*TaskError](err); ok {
-		text = failure.Error()
-	}
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-}
-
 // Unanswered reports a passing fault that leaves open whether the request took effect.
 func Unanswered(err error) bool {
 	if failure, ok := errors.AsType[*ConnectionError](err); ok {
@@ -108,7 +96,7 @@ func Unanswered(err error) bool {
 		return !reply.Lasting
 	}
 	refusal, ok := errors.AsType[*Error](err)
-	if !ok || strings.Contains(refusal.Reason, "certificate verify failed") {
+	if !ok || nodeDistrusted.Count(refusal.Reason) > 0 {
 		return false
 	}
 	return refusal.Status >= StatusNoConnection || (refusal.Status >= http.StatusBadGateway && refusal.Status <= http.StatusGatewayTimeout)
@@ -116,49 +104,39 @@ func Unanswered(err error) bool {
 
 // Busy reports a refusal that waiting cures.
 func Busy(err error) bool {
-	return Says(err, "can't lock file", "got lock request timeout", "got no worker upid", "no quorum",
-		"checksum mismatch (file change", "detected modified configuration") ||
-		(Says(err, "VM is locked") && !Says(err, "(suspended)"))
+	return Says(err, FileLocked, clusterBusy, configChanged) || Says(err, guestLocked) && !Says(err, hibernated)
 }
 
 // DirectoryVanished reports an upload or a download that found its directory gone:
 // Proxmox removes one with its last file, whoever is about to write there.
 func DirectoryVanished(err error) bool {
-	const missing = "No such file or directory"
 	failure, ok := errors.AsType[*TaskError](err)
 	if !ok {
-		return Says(err, "mkdir failed", "failed to create content directory") && Says(err, missing, "File exists")
+		return Says(err, mkdirFailed) && Says(err, NoSuchFile, directoryExists)
 	}
 	// Only the log has the reason of scp and of wget, and it may not have been readable.
-	unexplained := len(failure.Log) == 0 && (Says(err, "scp: failed to upload file") || failure.Exit == "download failed: exit code 1")
-	return slices.Contains([]string{"imgcopy", "download"}, failure.UPID.Type()) && (Says(err, missing) || unexplained)
+	unexplained := len(failure.Log) == 0 && Says(err, transferFailed)
+	return slices.Contains([]string{"imgcopy", "download"}, failure.UPID.Type()) && (Says(err, NoSuchFile) || unexplained)
 }
-
-// Watched reports an RBD image that cannot be deleted, because Ceph believes that a client has it open.
-func Watched(err error) bool { return Says(err, "image still has watchers") }
 
 // listingStumbled reports a storage's listing that may have met another task's
 // work. Its words are those of whichever tool failed, so the lasting refusals are named instead.
 func listingStumbled(path string, err error) bool {
 	return strings.HasSuffix(path, "/content") && HasStatus(err, http.StatusInternalServerError) &&
-		!Says(err, "' does not exist", "is disabled", "is not available on node", "is not online", "unable to activate", "hostname lookup")
+		!Says(err, storageUnusable, StorageOffline, UnknownNode)
 }
 
-// NoSuchVM reports that the node which was asked does not have the VM.
-func NoSuchVM(err error) bool {
-	return Says(err, ".conf' does not exist", "unable to find configuration file")
+// Forbidden reports a failed permission check.
+func Forbidden(err error) bool {
+	return HasStatus(err, http.StatusForbidden) || Says(err, permissionDenied)
 }
 
-var permissionPattern = regexp.MustCompile(`Permission check failed(?: \((\S+), ([^)]+)\))?`)
+var missingPrivilege = regexp.MustCompile(permissionDenied[0].text + ` \((\S+), ([^)]+)\)`)
 
-// Forbidden reports a failed permission check, with the path and the
-// privileges (any one will do) where Proxmox names them.
-func Forbidden(err error) (path string, privileges []string, forbidden bool) {
-	if !HasStatus(err, http.StatusForbidden) && !Says(err, "Permission check failed") {
-		return "", nil, false
+// MissingPrivilege returns the path and the privileges (any one will do) of a failed permission check, where Proxmox names them.
+func MissingPrivilege(err error) (path string, privileges []string) {
+	if match := missingPrivilege.FindStringSubmatch(fmt.Sprint(err)); match != nil && Forbidden(err) {
+		return match[1], strings.Split(match[2], "|")
 	}
-	if match := permissionPattern.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
-		return match[1], strings.Split(match[2], "|"), true
-	}
-	return "", nil, true
+	return "", nil
 }

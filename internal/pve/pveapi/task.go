@@ -148,7 +148,7 @@ func (c *Client) LastTask(ctx context.Context, node string, vmid int, kind strin
 // LastStartCrashed reports whether the VM's newest start ended with QEMU's exit on an error.
 func (c *Client) LastStartCrashed(ctx context.Context, node string, vmid int) (bool, error) {
 	task, err := c.lastTask(ctx, node, vmid, "qmstart")
-	return strings.Contains(task.Status, "start failed"), err
+	return startFailed.Count(task.Status) > 0, err
 }
 
 type listedTask struct {

@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"firstboot/internal/pve/pveapi"
+)
+
+// Claims are the ids and the nodes that this run has chosen, and that no list shows yet.
+type Claims struct {
+	mu    sync.Mutex
+	ids   map[int]bool
+	nodes map[string]int
+}
+
+// Claim reports whether the id was still to be had.
+func (c *Claims) Claim(id int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ids == nil {
+		c.ids = map[int]bool{}
+	}
+	taken := c.ids[id]
+	c.ids[id] = true
+	return !taken
+}
+
+// Place counts a new guest on a node.
+func (c *Claims) Place(node string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nodes == nil {
+		c.nodes = map[string]int{}
+	}
+	c.nodes[node]++
+}
+
+// Placed returns those counts.
+func (c *Claims) Placed() map[string]int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Collect(maps.All(c.nodes))
+}
+
+// NextID proposes a free id. Proxmox reserves nothing, so another run may still take it.
+// After each lost race it looks further ahead, by chance, to get out of that run's way.
+func (c *Client) NextID(ctx context.Context, racesLost int) (int, error) {
+	var lowest pveapi.Int
+	if err := c.API.Get(ctx, "/cluster/nextid", nil, &lowest); err != nil {
+		return 0, err
+	}
+	resources, err := c.Lists.Resources(ctx, Recently())
+	if err != nil {
+		return 0, err
+	}
+	for id := int(lowest) + rand.N(1+4*racesLost); ; id++ {
+		if _, listed := FindGuest(resources, id); (listed && id != int(lowest)) || !c.Claims.Claim(id) {
+			continue
+		}
+		if id == int(lowest) {
+			return id, nil
+		}
+		if free, err := c.IsFree(ctx, id); free || err != nil {
+			return id, err
+		}
+	}
+}
+
+// IsFree needs no privilege, so it tells a hidden guest from an absent one.
+func (c *Client) IsFree(ctx context.Context, vmid int) (bool, error) {
+	err := c.API.Get(ctx, "/cluster/nextid", pveapi.Params{"vmid": strconv.Itoa(vmid)}, nil)
+	if pveapi.HasStatus(err, http.StatusBadRequest) && pveapi.Says(err, pveapi.AlreadyExists) {
+		return false, nil
+	}
+	return err == nil, err
+}

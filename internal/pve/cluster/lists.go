@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"firstboot/internal/pve/pveapi"
+)
+
+// listLifetime is how long an answer about the whole cluster is shared.
+const listLifetime = time.Minute
+
+// Lists shares the answers that concern many VMs, so that the requests of a run
+// grow with its fleet and not with the square of it.
+type Lists struct {
+	api     *pveapi.Client
+	answers sync.Map // request -> *answer
+	// changed is when this run last wrote, in Unix nanoseconds.
+	changed atomic.Int64
+}
+
+type answer struct {
+	turn  chan struct{}
+	asked atomic.Int64 // in Unix nanoseconds
+	value any
+}
+
+// Recently accepts any answer that is still alive.
+func Recently() time.Time { return time.Now().Add(-listLifetime) }
+
+// NoteChange follows a write.
+func (l *Lists) NoteChange() { l.changed.Store(time.Now().UnixNano()) }
+
+// SinceChange accepts a live answer that has seen this run's writes.
+func (l *Lists) SinceChange() time.Time {
+	return time.Unix(0, max(l.changed.Load(), Recently().UnixNano()))
+}
+
+// Get returns the answer to a GET that was sent no earlier than since.
+// Callers must not modify it.
+func Get[T any](ctx context.Context, l *Lists, since time.Time, path string, params pveapi.Params) (T, error) {
+	var value T
+	stored, _ := l.answers.LoadOrStore(path+"?"+pveapi.Props(params).String(), &answer{turn: make(chan struct{}, 1)})
+	a := stored.(*answer)
+	select {
+	case a.turn <- struct{}{}:
+		defer func() { <-a.turn }()
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+	if a.value != nil && time.Unix(0, a.asked.Load()).After(since) {
+		return a.value.(T), nil
+	}
+	asked := time.Now()
+	if err := l.api.Get(ctx, path, params, &value); err != nil {
+		return value, err
+	}
+	a.asked.Store(asked.UnixNano())
+	a.value = value
+	return value, nil
+}
+
+// Resource is a node, a guest or a storage in a listing.
+type Resource struct {
+	Type, Node, Status, Pool string
+	Name, MaxCPU             pveapi.Text
+	VMID                     pveapi.Int
+	Uptime                   uptime
+	Template                 pveapi.Bool
+	HAState                  string
+}
+
+// uptime is kept as a moment, since an answer is shared for a while.
+type uptime struct{ Since time.Time }
+
+func (u *uptime) UnmarshalJSON(data []byte) error {
+	var seconds pveapi.Int
+	err := json.Unmarshal(data, &seconds)
+	u.Since = time.Now().Add(-time.Duration(seconds) * time.Second)
+	return err
+}
+
+// Resources lists the cluster. Where a guest is, its pool and its HA state are
+// current; its name, status and template flag trail by up to ten seconds.
+func (l *Lists) Resources(ctx context.Context, since time.Time) ([]Resource, error) {
+	return Get[[]Resource](ctx, l, since, "/cluster/resources", nil)
+}
+
+// GuestsOn lists one node's guests of a type, "qemu" or "lxc", with current names and status.
+func (l *Lists) GuestsOn(ctx context.Context, since time.Time, node, guestType string) ([]Resource, error) {
+	return Get[[]Resource](ctx, l, since, pveapi.Path("nodes", node, guestType), nil)
+}
+
+// JustListed returns a moment since which GuestsOn has an answer that is as good as new, or else the zero time.
+func (l *Lists) JustListed(node, guestType string) time.Time {
+	since := time.Unix(0, max(l.changed.Load(), time.Now().Add(-time.Second).UnixNano()))
+	if stored, ok := l.answers.Load(pveapi.Path("nodes", node, guestType) + "?"); ok && stored.(*answer).asked.Load() > since.UnixNano() {
+		return since
+	}
+	return time.Time{}
+}
+
+// Status is a guest's present state.
+type Status struct {
+	Status, QMPStatus string
+	Uptime            uptime
+}
+
+// Status asks the guest at an API path.
+func (l *Lists) Status(ctx context.Context, since time.Time, guestPath string) (Status, error) {
+	return Get[Status](ctx, l, since, guestPath+"/status/current", nil)
+}
+
+// Rights returns the caller's privileges on an ACL path.
+func (l *Lists) Rights(ctx context.Context, since time.Time, path string) (map[string]bool, error) {
+	reply, err := Get[map[string]map[string]pveapi.Text](ctx, l, since, "/access/permissions", pveapi.Params{"path": path})
+	rights := map[string]bool{}
+	// Presence grants; the value says only whether the grant propagates.
+	for privilege := range reply[path] {
+		rights[privilege] = true
+	}
+	return rights, err
+}
+
+// FindGuest looks for an id in a listing.
+func FindGuest(resources []Resource, vmid int) (Resource, bool) {
+	for _, r := range resources {
+		if int(r.VMID) == vmid {
+			return r, true
+		}
+	}
+	return Resource{}, false
+}
+
+// NodesOf maps each node to whether it is worth asking.
+func NodesOf(resources []Resource) map[string]bool {
+	nodes := map[string]bool{}
+	for _, r := range resources {
+		if r.Type == "node" {
+			nodes[r.Node] = r.Status != "offline"
+		}
+	}
+	return nodes
+}
+
+// cpusOf maps each node to its number of CPUs, which is 0 for a caller without Sys.Audit on it.
+func cpusOf(resources []Resource) map[string]int {
+	cpus := map[string]int{}
+	for _, r := range resources {
+		if r.Type == "node" {
+			cpus[r.Node], _ = strconv.Atoi(string(r.MaxCPU))
+		}
+	}
+	return cpus
+}

@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"firstboot/internal/pve/pveapi"
+)
+
+// PoolsPath is where the API has pools.
+const PoolsPath = "/pools"
+
+// PoolRequest names a pool as the release does: in a parameter since 8.1, which brought nested pools, and before that in the path.
+func (c *Client) PoolRequest(ctx context.Context, name string, params pveapi.Params) (string, pveapi.Params, error) {
+	release, err := c.Release(ctx)
+	switch {
+	case err != nil:
+		return "", nil, err
+	case release.AtLeast(8, 1):
+		params["poolid"] = name
+		return PoolsPath, params, nil
+	case strings.Contains(name, "/"):
+		return "", nil, fmt.Errorf("a nested pool such as %s needs Proxmox VE 8.1, and this is %s", name, release)
+	}
+	return pveapi.Path("pools", name), params, nil
+}
+
+// PoolComment returns a pool's comment, and whether the pool exists.
+func (c *Client) PoolComment(ctx context.Context, name string) (comment string, exists bool, err error) {
+	path, params, err := c.PoolRequest(ctx, name, pveapi.Params{})
+	pools := make([]struct{ Comment pveapi.Text }, 1)
+	if err == nil && path == PoolsPath {
+		err = c.API.Get(ctx, path, params, &pools)
+	} else if err == nil {
+		err = c.API.Get(ctx, path, params, &pools[0])
+	}
+	switch {
+	case pveapi.Says(err, pveapi.DoesNotExist):
+		return "", false, nil
+	case err != nil || len(pools) == 0:
+		return "", false, c.Unreachable("pool "+name, err)
+	}
+	return string(pools[0].Comment), true, nil
+}
+
+// CreatePool makes a pool. It never takes over one that was there before.
+func (c *Client) CreatePool(ctx context.Context, name, comment string) error {
+	// After a lost reply only this look tells the pool that was there from the new one.
+	_, existed, lookErr := c.PoolComment(ctx, name)
+	if lookErr != nil && !pveapi.Forbidden(lookErr) {
+		return lookErr
+	}
+	wasRepeated, err := c.changePool(ctx, http.MethodPost, PoolsPath, pveapi.Params{"poolid": name, "comment": comment})
+	switch {
+	case !pveapi.Says(err, pveapi.AlreadyExists):
+		return err
+	case wasRepeated && !existed:
+		return nil
+	}
+	return fmt.Errorf("%w\nTo manage that pool, import it as pools/%s", err, name)
+}
+
+// CommentPool sets a pool's comment.
+func (c *Client) CommentPool(ctx context.Context, name, comment string) error {
+	path, params, err := c.PoolRequest(ctx, name, pveapi.Params{"comment": comment})
+	if err == nil {
+		_, err = c.changePool(ctx, http.MethodPut, path, params)
+	}
+	return err
+}
+
+// DeletePool deletes a pool, which must be empty. One that is gone is no error.
+func (c *Client) DeletePool(ctx context.Context, name string) error {
+	path, params, err := c.PoolRequest(ctx, name, pveapi.Params{})
+	if err == nil {
+		_, err = c.changePool(ctx, http.MethodDelete, path, params)
+	}
+	if pveapi.Says(err, pveapi.DoesNotExist) {
+		return nil
+	}
+	return err
+}
+
+// changePool also says whether an earlier try, whose reply was lost, may have taken effect.
+func (c *Client) changePool(ctx context.Context, method, path string, params pveapi.Params) (wasRepeated bool, err error) {
+	err = c.Retry(ctx, func() error {
+		err := c.API.Do(ctx, method, path, params, nil)
+		wasRepeated = wasRepeated || pveapi.Unanswered(err)
+		return err
+	})
+	return wasRepeated, err
+}

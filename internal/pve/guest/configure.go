@@ -1,0 +1,52 @@
+package guest
+
+import (
+	"context"
+	"maps"
+	"net/http"
+
+	"firstboot/internal/pve/pveapi"
+)
+
+// Put writes to the configuration as it was last read.
+type Put pveapi.Params
+
+// Do implements Action.
+func (p Put) Do(ctx context.Context, r *Run) error {
+	params := pveapi.Params{"digest": r.Guest.Digest}
+	maps.Copy(params, p)
+	return r.Send(ctx, http.MethodPut, "config", params)
+}
+
+// Grow enlarges a disk to an absolute size, which is safe to repeat.
+type Grow struct{ Slot, Size string }
+
+// Do implements Action.
+func (g Grow) Do(ctx context.Context, r *Run) error {
+	return r.Send(ctx, http.MethodPut, "resize", pveapi.Params{"disk": g.Slot, "size": g.Size, "digest": r.Guest.Digest})
+}
+
+type makeTemplate struct{}
+
+func (makeTemplate) Do(ctx context.Context, r *Run) error {
+	return r.Send(ctx, http.MethodPost, "template", nil)
+}
+
+// Protect sets or clears the protection. With Owed, it is cleared only for a while.
+type Protect struct{ On, Owed bool }
+
+// Do implements Action.
+func (p Protect) Do(ctx context.Context, r *Run) error {
+	chores := r.Guest.Notes.Chores
+	chores.Protection = p.Owed
+	return r.PutWithChores(ctx, Put{"protection": pveapi.FormatBool(p.On)}, chores)
+}
+
+// PutWithChores changes the configuration and the chores in one write, so that no kill comes between them.
+func (r *Run) PutWithChores(ctx context.Context, put Put, chores Chores) error {
+	if notes := r.Guest.Notes; chores != notes.Chores {
+		notes.Chores = chores
+		notes.WriteTo(put)
+	}
+	return put.Do(ctx, r)
+}

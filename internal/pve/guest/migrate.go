@@ -1,0 +1,36 @@
+package guest
+
+import (
+	"context"
+	"maps"
+	"net/http"
+
+	"firstboot/internal/pve/pveapi"
+)
+
+// Migration is the step that moves the guest to its node, with these other parameters.
+func (p *Planner) Migration(params pveapi.Params) Step {
+	changes := Changing("node", p.Guest.Node, p.Node)
+	return Step{Summary: "migrate", Changes: changes, Needs: p.Guest.Needs("VM.Migrate"), Action: migrate{p.Node, params}}
+}
+
+type migrate struct {
+	target string
+	params pveapi.Params
+}
+
+func (m migrate) Do(ctx context.Context, r *Run) error {
+	params := pveapi.Params{"target": m.target}
+	maps.Copy(params, m.params)
+	switch managed, err := r.readyForHAMove(ctx); {
+	case err != nil:
+		return err
+	case managed:
+		return r.moveByHA(ctx, m.target, params)
+	}
+	if err := r.Send(ctx, http.MethodPost, "migrate", params); err != nil {
+		return err
+	}
+	r.Guest.Node = m.target
+	return nil
+}

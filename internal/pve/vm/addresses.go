@@ -1,0 +1,178 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/diag"
+	"firstboot/internal/poll"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/storage"
+)
+
+const (
+	// briefly bounds a question to an agent that is not waited for. One that is there answers well within it.
+	briefly = 1500 * time.Millisecond
+	// leaseGrace is how long a guest that shows IPv6 alone may still take to get an IPv4 lease.
+	leaseGrace = 5 * time.Second
+)
+
+type nic struct {
+	index int
+	mac   string
+}
+
+func nicsOf(values map[string]string) []nic {
+	var nics []nic
+	for key, value := range values {
+		if config.Family(key) == "netN" {
+			nics = append(nics, nic{config.Index(key), strings.ToLower(config.NICFormat.Parse(value)["macaddr"])})
+		}
+	}
+	slices.SortFunc(nics, func(a, b nic) int { return cmp.Compare(a.index, b.index) })
+	return nics
+}
+
+// addressPlan is what a VM's configuration says about its addresses.
+type addressPlan struct {
+	static guest.Addresses
+	// leased are the families that the guest is told to obtain. With none, and no static address, anything may come.
+	leased guest.AddressWait
+}
+
+// planAddresses trusts ipconfig0 only where it reaches the guest.
+func planAddresses(vm *VM, want guest.AddressWait) addressPlan {
+	var plan addressPlan
+	native := vm.Has(storage.Drive.IsNative) && vm.Fields("cicustom")["network"] == ""
+	if seed := vm.Record.Seed; !native && (seed == nil || !seed.Addresses) {
+		return plan
+	}
+	settings := vm.Fields("ipconfig0")
+	if seed := vm.Record.Seed; !native && vm.Record.Withheld && seed.FirstNIC != "" {
+		settings = config.VM.Fields("ipconfig0", seed.FirstNIC)
+	}
+	for _, field := range []string{"ip", "ip6"} {
+		if prefix, err := netip.ParsePrefix(settings[field]); err == nil {
+			plan.static.Add(prefix.Addr(), want)
+		}
+	}
+	plan.leased = guest.AddressWait{IPv4: want.IPv4 && settings["ip"] == "dhcp", IPv6: want.IPv6 && (settings["ip6"] == "dhcp" || settings["ip6"] == "auto")}
+	return plan
+}
+
+func (p addressPlan) needsGuest() bool {
+	return len(p.static.All) == 0 || p.leased != (guest.AddressWait{})
+}
+
+// Certainty says where addresses come from.
+type Certainty int
+
+// The certainties.
+const (
+	Unknown    Certainty = iota // the guest did not answer
+	Configured                  // they follow from the VM's configuration
+	Reported                    // by the guest itself, which is therefore not paused
+)
+
+// Addresses asks a guest once, briefly.
+func (e *Engine) Addresses(ctx context.Context, vm *VM, want guest.AddressWait) (guest.Addresses, Certainty) {
+	return e.newRun(Spec{}, vm).addresses(ctx, want)
+}
+
+func (r *run) addresses(ctx context.Context, want guest.AddressWait) (guest.Addresses, Certainty) {
+	vm := r.vm()
+	plan := planAddresses(vm, want)
+	switch runs := vm.Power == guest.Running; {
+	case !plan.needsGuest(), want == guest.AddressWait{}, runs && !vm.hasAgent() && len(plan.static.All) > 0:
+		return plan.static, Configured
+	case !runs || !vm.hasAgent():
+		return plan.static, Unknown
+	}
+	ctx, cancel := context.WithTimeout(ctx, briefly)
+	defer cancel()
+	agent := r.agent()
+	agent.answering.Store(true) // so short a question cannot queue behind other guests
+	found, err := agent.addresses(ctx, vm, plan, want)
+	if err != nil {
+		return found, Unknown
+	}
+	return found, Reported
+}
+
+func (a *guestAgent) addresses(ctx context.Context, vm *VM, plan addressPlan, want guest.AddressWait) (guest.Addresses, error) {
+	var reply struct {
+		Result interfaceList
+	}
+	found := plan.static
+	if err := a.get(ctx, "network-get-interfaces", nil, &reply); err != nil {
+		return found, err
+	}
+	found.All = slices.Clone(found.All)
+	// Going by MAC leaves out the guest's own bridges and tunnels.
+	for _, nic := range nicsOf(vm.Config) {
+		for _, reported := range reply.Result {
+			for _, entry := range reported.Addresses {
+				if address, err := netip.ParseAddr(entry.Address); err == nil && strings.EqualFold(reported.MAC, nic.mac) {
+					found.Add(address, want)
+				}
+			}
+		}
+	}
+	return found, nil
+}
+
+type interfaceList []struct {
+	MAC       string `json:"hardware-address"`
+	Addresses []struct {
+		Address string `json:"ip-address"`
+	} `json:"ip-addresses"`
+}
+
+// awaitAddresses waits for the families that the guest is going to have, and for no other.
+func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience time.Duration) {
+	want := r.spec.Addresses
+	plan := planAddresses(r.vm(), want)
+	if patience <= 0 || !plan.needsGuest() || want == (guest.AddressWait{}) || r.Guest.Power != guest.Running || !r.vm().hasAgent() || len(nicsOf(r.Guest.Config)) == 0 {
+		r.Result.Addresses = plan.static
+		if agent.answered.Load() || !r.Booted {
+			r.Result.Addresses, _ = r.addresses(ctx, want)
+		}
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if status := r.Guest.Record.Verdict.Status; status == verdict.Done || status == verdict.Degraded {
+		agent.expected.Store(true)
+	}
+	var onlyIPv6Since time.Time
+	err := poll.Until(ctx, func() (bool, error) {
+		found, err := agent.addresses(ctx, r.vm(), plan, want)
+		r.Result.Addresses = found
+		switch {
+		case errors.Is(err, verdict.ErrForbidden), errors.Is(err, verdict.ErrStopped):
+			return true, err
+		case plan.leased != (guest.AddressWait{}):
+			return (!plan.leased.IPv4 || found.IPv4 != "") && (!plan.leased.IPv6 || found.IPv6 != ""), nil
+		case found.IPv4 != "" || found.IPv6 == "" || !want.IPv4:
+			return len(found.All) > 0, nil
+		}
+		onlyIPv6Since = cmp.Or(onlyIPv6Since, time.Now())
+		return time.Since(onlyIPv6Since) > leaseGrace, nil
+	})
+	switch {
+	case err == nil:
+	case errors.Is(err, verdict.ErrForbidden), errors.Is(err, verdict.ErrStopped):
+		r.Warn("The guest's addresses are unknown", "%s: %v", r.Guest, err)
+	case !agent.answered.Load():
+		r.Warn("The guest's addresses are unknown", "The agent of %s never answered. Install and enable qemu-guest-agent in the image, or raise "+diag.AgentTimeout+"; without an agent, turn the VM's agent option off.", r.Guest)
+	default:
+		r.Warn("The guest has no address yet", "The agent of %s answers, but reported no usable address of each expected family within "+diag.AgentTimeout+". Check DHCP on its bridge and VLAN.", r.Guest)
+	}
+}

@@ -1,0 +1,133 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/pveapi"
+)
+
+// guestAgent reaches into one guest, and follows it from node to node.
+type guestAgent struct {
+	*guest.Engine
+	probes *probes
+	vmid   int
+	node   atomic.Pointer[string]
+	// answering is set while the agent is known to be there; answered, once it has been.
+	answering, answered atomic.Bool
+	// expected is set when the guest is far enough along that the next call should find an agent.
+	expected atomic.Bool
+	// connections and refusals count the attempts at the serial console, which come one at a time.
+	connections, refusals int
+}
+
+// usualBoot is the time within which most guests have started their agent.
+const usualBoot = time.Minute
+
+func (r *run) agent() *guestAgent {
+	vm := r.Guest
+	agent := &guestAgent{Engine: r.Engine, probes: r.probes, vmid: vm.VMID}
+	agent.node.Store(new(vm.Node))
+	agent.expected.Store(time.Since(vm.PoweredOn) > usualBoot)
+	return agent
+}
+
+func (vm *VM) hasAgent() bool {
+	return config.VM.Fields("agent", vm.Running("agent"))["enabled"] == "1"
+}
+
+func (a *guestAgent) get(ctx context.Context, command string, params pveapi.Params, out any) error {
+	node := *a.node.Load()
+	if !a.answering.Load() {
+		leave, err := a.probes.enter(ctx, node, a.expected.Swap(false))
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	err := a.API.Do(ctx, http.MethodGet, pveapi.Path("nodes", node, "qemu", a.vmid, "agent", command), params, out)
+	switch {
+	case err == nil || pveapi.Says(err, pveapi.AgentAnswered):
+		a.answering.Store(true)
+		a.answered.Store(true)
+	case pveapi.Says(err, pveapi.AgentAbsent):
+		a.answering.Store(false)
+	}
+	return a.translate(ctx, err)
+}
+
+// translate gives an error the meaning that package verdict knows.
+func (a *guestAgent) translate(ctx context.Context, err error) error {
+	switch {
+	case pveapi.Unanswered(err):
+		return fmt.Errorf("%w: %w", verdict.ErrOutage, err)
+	case pveapi.Forbidden(err):
+		return fmt.Errorf("%w: %w", verdict.ErrForbidden, a.Explain(err))
+	case pveapi.Says(err, pveapi.NoSuchFile, pveapi.AgentNoPath):
+		return fs.ErrNotExist
+	case pveapi.Says(err, pveapi.AgentBlocked):
+		return verdict.ErrBlocked
+	case pveapi.Says(err, pveapi.NoSuchGuest):
+		if node, err := a.Locate(ctx, a.vmid, time.Now()); err == nil {
+			a.node.Store(&node)
+		}
+	case pveapi.Says(err, pveapi.NotRunning) && !pveapi.Says(err, pveapi.AgentAbsent, pveapi.AgentAnswered):
+		return verdict.ErrStopped
+	}
+	return err
+}
+
+// ReadFile implements verdict.Agent.
+func (a *guestAgent) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	var file struct{ Content string }
+	if err := a.get(ctx, "file-read", pveapi.Params{"file": path}, &file); err != nil {
+		return nil, err
+	}
+	// Proxmox sends each byte as the code point of that number.
+	data := make([]byte, 0, len(file.Content))
+	for _, char := range file.Content {
+		data = append(data, byte(char))
+	}
+	return data, nil
+}
+
+// consoleRefusals tells a console that takes no token from a connection that broke during the sign-in.
+const consoleRefusals = 3
+
+func (a *guestAgent) console(ctx context.Context) (io.ReadCloser, error) {
+	node := *a.node.Load()
+	// Proxmox opens a terminal for a VM that is off or elsewhere too, and closes it again.
+	a.connections++
+	if a.connections > 1 {
+		var current cluster.Status
+		if err := a.API.Do(ctx, http.MethodGet, pveapi.Path("nodes", node, "qemu", a.vmid, "status", "current"), nil, &current); err != nil {
+			return nil, a.translate(ctx, err)
+		} else if current.Status == "stopped" {
+			return nil, verdict.ErrStopped
+		}
+	}
+	console, err := a.API.Console(ctx, node, a.vmid, "serial0")
+	if !errors.Is(err, pveapi.ErrConsoleRefused) {
+		a.refusals = 0
+		return console, a.translate(ctx, err)
+	}
+	a.refusals++
+	if a.refusals < consoleRefusals {
+		return nil, err
+	}
+	if strings.Contains(a.API.Identity(), "!") {
+		err = errors.New("the serial console takes API tokens from qemu-server 8.4.7 and 9.1.7 on")
+	}
+	return nil, fmt.Errorf("%w: %w", verdict.ErrForbidden, err)
+}

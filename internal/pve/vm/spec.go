@@ -1,0 +1,51 @@
+// Package vm is the engine for virtual machines. A front door describes one as a Spec; the engine
+// observes the cluster, plans the steps that close the gap, applies them, and judges the guest's first boot.
+package vm
+
+import (
+	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/pve/guest"
+)
+
+// Spec is what one VM should be. Whatever it does not claim is left as it is.
+type Spec struct {
+	guest.Spec
+	// PasswordVersion, when set, stands in for cipassword in every comparison,
+	// so that nothing derived from the password is recorded.
+	PasswordVersion string
+	// NativeDrive asks for Proxmox's cloud-init drive without fixing its slot.
+	NativeDrive *NativeDrive
+	// NoLiveDiskCopy refuses to migrate a running VM whose disks are local.
+	NoLiveDiskCopy bool
+
+	CloudInit *CloudInit
+	FirstBoot FirstBoot
+}
+
+// NativeDrive is Proxmox's cloud-init drive. It takes Slot on a VM that is new
+// or has no such drive, and otherwise stays in the slot that it has.
+type NativeDrive struct{ Storage, Slot string }
+
+// FirstBoot says how the guest's first boot is judged. Its Patience also bounds the wait for addresses.
+type FirstBoot struct {
+	verdict.Policy
+	When Occasion
+	// AnyBoot judges a guest that this run boots, even if firstboot had no part in its cloud-init data.
+	AnyBoot bool
+	// NoSerialPort adds none to a VM that lacks it, although a verdict could use it.
+	NoSerialPort bool
+	// Confidential says that the documents are write-only, or are not to be logged.
+	Confidential bool
+}
+
+// Occasion says when a run turns to a verdict that is pending or rejected.
+type Occasion int
+
+// The occasions.
+const (
+	Always    Occasion = iota
+	AfterBoot          // if it has made or booted the VM
+	Never
+)
+
+func (s Spec) subject() string { return Kind.Subject(s.Spec) }
