@@ -126,8 +126,10 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		"hugepages: '2'":                      {"hugepages: 2"},
 		"nameservers: [192.0.2.1, 192.0.2.2]": {"nameservers: '192.0.2.1,192.0.2.2'", "nameservers: '192.0.2.1 192.0.2.2'"},
 		"tags: ['7']":                         {"tags: 7", "tags: [7]"},
-		"clone: '9000'":                       {"clone: 9000", "clone: 9000, format: unspecified", "clone: 9000, vmid: 0, nameservers: [], pool: '', user_data: ''"},
-		"scsi: {scsi0: 'rbd:8'}":              {"scsi: {scsi0: 8}, storage: rbd", "virtio: {scsi0: 'rbd:8'}"},
+		"clone: '9000'": {
+			"clone: 9000", "clone: 9000, format: unspecified", "clone: 9000, vmid: 0, nameservers: [], pool: '', user_data: ''",
+		},
+		"scsi: {scsi0: 'rbd:8'}": {"scsi: {scsi0: 8}, storage: rbd", "virtio: {scsi0: 'rbd:8'}"},
 		"ide: {ide2: 'local:cloudinit,format=qcow2'}": {
 			`ide: '{"ide2":"local:cloudinit,format=qcow2", "ide3": null}'`, `ide: "{'ide2': 'local:cloudinit,format=qcow2', 'ide3': None}"`,
 			`ide: "ide2='local:cloudinit,format=qcow2'"`, `ide: "{\r\n\t\"ide2\": \"local:cloudinit, format=qcow2\"\r\n}\r\n"`,
@@ -198,7 +200,8 @@ func TestBadArguments(t *testing.T) {
 
 func TestIdleArgumentsAreNamed(t *testing.T) {
 	for _, arguments := range []string{
-		"newid: 101", "full: false", "snapname: s", "target: n2", "format: raw, clone: tpl, full: false", "storage: rbd", "update_unsafe: true",
+		"newid: 101", "full: false", "snapname: s", "target: n2", "format: raw, clone: tpl, full: false", "storage: rbd",
+		"update_unsafe: true",
 		"allow_restart: true", "update: true, state: absent", "force: true", "with_local_disks: true", "purge: true", "seed_storage: rbd",
 		"first_boot: {}", "api_otp: '123456'", "migrate: true, node: n2, state: current", "proxmox_default_behavior: compatibility",
 	} {
@@ -231,7 +234,8 @@ func TestConnection(t *testing.T) {
 			t.Fatal(err)
 		}
 		config, err := task.config()
-		if got := config.URL + " " + config.TokenID + config.User; (err == nil && got != want) || (err != nil && !strings.HasPrefix(err.Error(), want)) {
+		if got := config.URL + " " + config.TokenID + config.User; (err == nil && got != want) ||
+			(err != nil && !strings.HasPrefix(err.Error(), want)) {
 			t.Errorf("%s: got %s (%v), want %s", arguments, got, err, want)
 		}
 	}

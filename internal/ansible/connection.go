@@ -50,7 +50,9 @@ func (c connection) address() string {
 }
 
 func (c connection) config() (pveapi.Config, error) {
-	config := pveapi.Config{URL: "https://" + c.address(), Insecure: !c.ValidateCerts, Timeout: time.Duration(c.RequestTimeout) * time.Second}
+	config := pveapi.Config{
+		URL: "https://" + c.address(), Insecure: !c.ValidateCerts, Timeout: time.Duration(c.RequestTimeout) * time.Second,
+	}
 	if c.ValidateCerts {
 		config.CAFile = c.CAPath
 	}

@@ -18,36 +18,49 @@ var everySetting = []struct{ argument, key, want string }{
 	{"allow_ksm: false", "allow-ksm", "0"}, {"args: -no-hpet", "args", "-no-hpet"}, {"autostart: true", "autostart", "1"},
 	{"audio: {audio0: 'device=intel-hda,driver=none'}", "audio0", "device=intel-hda,driver=none"}, {"balloon: 512", "balloon", "512"},
 	{"bios: ovmf", "bios", "ovmf"}, {"boot: 'order=scsi0;net0'", "boot", "order=scsi0;net0"}, {"bootdisk: scsi0", "bootdisk", "scsi0"},
-	{"cicustom: 'vendor=local:snippets/v.yaml'", "cicustom", "vendor=local:snippets/v.yaml"}, {"cipassword: hunter2", "cipassword", `\$5\$.+`},
+	{"cicustom: 'vendor=local:snippets/v.yaml'", "cicustom", "vendor=local:snippets/v.yaml"},
+	{"cipassword: hunter2", "cipassword", `\$5\$.+`},
 	{"citype: nocloud", "citype", "nocloud"}, {"ciupgrade: false", "ciupgrade", "0"}, {"ciuser: ops", "ciuser", "ops"},
 	{"cores: 2", "cores", "2"}, {"cpu: host", "cpu", "host"}, {"cpulimit: 1", "cpulimit", "1"}, {"cpuunits: 200", "cpuunits", "200"},
 	{`description: "a: b\n#c é\n"`, "description", `a: b\n#c é\s*(<!-- firstboot verdict .* -->)?`},
-	{"efidisk0: {storage: rbd, format: raw, efitype: 4m, pre_enrolled_keys: 1}", "efidisk0", "rbd:vm-.*,efitype=4m,.*pre-enrolled-keys=1,.*"},
+	{"efidisk0: {storage: rbd, format: raw, " +
+		"efitype: 4m, pre_enrolled_keys: 1}", "efidisk0", "rbd:vm-.*,efitype=4m,.*pre-enrolled-keys=1,.*"},
 	{"freeze: true", "freeze", "1"}, {"hookscript: 'local:snippets/hook.sh'", "hookscript", "local:snippets/hook.sh"},
-	{"hostpci: {hostpci0: 'host=0000:01:00.0,pcie=1'}", "hostpci0", "0000:01:00.0,pcie=1"}, {"hotplug: 'network, disk'", "hotplug", "disk,network"},
+	{"hostpci: {hostpci0: 'host=0000:01:00.0,pcie=1'}", "hostpci0", "0000:01:00.0,pcie=1"},
+	{"hotplug: 'network, disk'", "hotplug", "disk,network"},
 	{"hugepages: 2", "hugepages", "2"}, {"ide: {ide0: 'none,media=cdrom'}", "ide0", "none,media=cdrom"},
 	{"ipconfig: {ipconfig0: 'ip=192.0.2.10/24, gw=192.0.2.1'}", "ipconfig0", "gw=192.0.2.1,ip=192.0.2.10/24"},
-	{"keyboard: de", "keyboard", "de"}, {"kvm: false", "kvm", "0"}, {"localtime: true", "localtime", "1"}, {"machine: q35", "machine", "q35"},
+	{"keyboard: de", "keyboard", "de"}, {"kvm: false", "kvm", "0"}, {"localtime: true", "localtime", "1"},
+	{"machine: q35", "machine", "q35"},
 	{"memory: 2048", "memory", "2048"}, {"migrate_downtime: 2", "migrate_downtime", "2"}, {"migrate_speed: 50", "migrate_speed", "50"},
-	{"nameservers: '192.0.2.1, 192.0.2.2'", "nameserver", "192.0.2.1 192.0.2.2"}, {"net: {net0: 'e1000,bridge=vmbr0,tag=7'}", "net0", "e1000=.*,bridge=vmbr0,tag=7"},
-	{"numa: {numa0: 'cpus=0-3,memory=2048'}", "numa0", "cpus=0-3,memory=2048"}, {"numa_enabled: true", "numa", "1"}, {"onboot: true", "onboot", "1"},
-	{"ostype: l24", "ostype", "l24"}, {"parallel: {parallel0: /dev/parport0}", "parallel0", "/dev/parport0"}, {"protection: true", "protection", "1"},
-	{"reboot: false", "reboot", "0"}, {"rng0: /dev/urandom", "rng0", "source=/dev/urandom"}, {"sata: {sata1: 'rbd:cloudinit'}", "sata1", `rbd:vm-\d+-cloudinit,.*`},
+	{"nameservers: '192.0.2.1, 192.0.2.2'", "nameserver", "192.0.2.1 192.0.2.2"},
+	{"net: {net0: 'e1000,bridge=vmbr0,tag=7'}", "net0", "e1000=.*,bridge=vmbr0,tag=7"},
+	{"numa: {numa0: 'cpus=0-3,memory=2048'}", "numa0", "cpus=0-3,memory=2048"}, {"numa_enabled: true", "numa", "1"},
+	{"onboot: true", "onboot", "1"},
+	{"ostype: l24", "ostype", "l24"}, {"parallel: {parallel0: /dev/parport0}", "parallel0", "/dev/parport0"},
+	{"protection: true", "protection", "1"},
+	{"reboot: false", "reboot", "0"}, {"rng0: /dev/urandom", "rng0", "source=/dev/urandom"},
+	{"sata: {sata1: 'rbd:cloudinit'}", "sata1", `rbd:vm-\d+-cloudinit,.*`},
 	{"scsi: {scsi0: 'rbd:12,ssd=1'}", "scsi0", "rbd:vm-.*,size=12G,ssd=1"}, {"scsihw: pvscsi", "scsihw", "pvscsi"},
 	{"searchdomains: [a.example, b.example]", "searchdomain", "a.example b.example"}, {"serial: {serial1: socket}", "serial1", "socket"},
-	{"shares: 500", "shares", "500"}, {"smbios: 'serial=YWJj,base64=1'", "smbios1", "base64=1,serial=YWJj,uuid=.+"}, {"sockets: 2", "sockets", "2"},
+	{"shares: 500", "shares", "500"}, {"smbios: 'serial=YWJj,base64=1'", "smbios1", "base64=1,serial=YWJj,uuid=.+"},
+	{"sockets: 2", "sockets", "2"},
 	{"spice_enhancements: 'videostreaming=all, foldersharing=1'", "spice_enhancements", "foldersharing=1,videostreaming=all"},
-	{"sshkeys: KEY", "sshkeys", "ssh-ed25519%20.+"}, {"startdate: '2020-01-01'", "startdate", "2020-01-01"}, {"startup: 'up=5,order=2'", "startup", "order=2,up=5"},
+	{"sshkeys: KEY", "sshkeys", "ssh-ed25519%20.+"}, {"startdate: '2020-01-01'", "startdate", "2020-01-01"},
+	{"startup: 'up=5,order=2'", "startup", "order=2,up=5"},
 	{"tablet: false", "tablet", "0"}, {"tags: [Web, blue]", "tags", "blue;web"}, {"tdf: true", "tdf", "1"},
-	{"tpmstate0: {storage: rbd}", "tpmstate0", "rbd:vm-.*,version=v2.0"}, {"usb: {usb0: spice}", "usb0", "host=spice"}, {"vcpus: 3", "vcpus", "3"},
+	{"tpmstate0: {storage: rbd}", "tpmstate0", "rbd:vm-.*,version=v2.0"}, {"usb: {usb0: spice}", "usb0", "host=spice"},
+	{"vcpus: 3", "vcpus", "3"},
 	{"vga: 'qxl,memory=32'", "vga", "qxl,memory=32"}, {"virtio: {virtio1: 'lvm:1,backup=0'}", "virtio1", "lvm:vm-.*,backup=0,size=1G"},
-	{"virtiofs: {virtiofs0: 'dirid=data,cache=always'}", "virtiofs0", "data,cache=always"}, {"watchdog: 'i6300esb,action=reset'", "watchdog", "i6300esb,action=reset"},
+	{"virtiofs: {virtiofs0: 'dirid=data,cache=always'}", "virtiofs0", "data,cache=always"},
+	{"watchdog: 'i6300esb,action=reset'", "watchdog", "i6300esb,action=reset"},
 }
 
 func TestEverySettingReachesTheVM(t *testing.T) {
 	l := newLab(t, func(c *pvelab.Cluster) {
 		c.Storages[2].Content = append(c.Storages[2].Content, "snippets")
-		c.Files = append(c.Files, pvelab.File{Volume: "local:snippets/hook.sh", Content: "#!/bin/sh\n"}, pvelab.File{Volume: "local:snippets/v.yaml", Content: "#cloud-config\n"})
+		c.Files = append(c.Files, pvelab.File{Volume: "local:snippets/hook.sh", Content: "#!/bin/sh\n"},
+			pvelab.File{Volume: "local:snippets/v.yaml", Content: "#cloud-config\n"})
 		c.VMs = []pvelab.VM{{ID: 120, Name: "updated", Config: map[string]string{"scsi0": "rbd:10"}}}
 	})
 	l.becomeRoot()
@@ -71,7 +84,8 @@ func TestClone(t *testing.T) {
 	l := newLab(t, withWeb1, func(c *pvelab.Cluster) { c.Pools = []string{"team"} })
 	first := l.converges("clone: anything, vmid: 9000, name: a, node: n1, target: n2, pool: team, storage: lvm").warns()
 	vm := l.Only("a")
-	equal(t, "the result", fmt.Sprint(first.VMID, first.Node, first.Status, first.Devices["scsi0"]), fmt.Sprint(vm.ID, "n2", guest.Stopped, "lvm:vm-100-disk-0"))
+	equal(t, "the result", fmt.Sprint(first.VMID, first.Node, first.Status, first.Devices["scsi0"]),
+		fmt.Sprint(vm.ID, "n2", guest.Stopped, "lvm:vm-100-disk-0"))
 	equal(t, "the place", vm.Node+vm.Pool, "n2team")
 	l.has("a", "net0", "virtio="+first.MAC["net0"]+",.*")
 	equal(t, "the id of a repeat", l.leaves("clone: anything, vmid: 9000, name: a, node: n1").VMID, vm.ID)
@@ -104,7 +118,8 @@ func TestABootOrderMayNameADiskThatComesLater(t *testing.T) {
 	l := newLab(t, func(c *pvelab.Cluster) {
 		c.Files = append(c.Files, pvelab.File{Volume: "local:iso/tools.iso", Content: "tools"})
 	})
-	const base = "name: base, node: n1, boot: 'order=scsi0;net0', net: {net0: 'virtio,bridge=vmbr0'}, ide: {ide0: 'local:iso/tools.iso,media=cdrom', ide2: 'rbd:cloudinit'}"
+	const base = "name: base, node: n1, boot: 'order=scsi0;net0', net: {net0: 'virtio,bridge=vmbr0'}, " +
+		"ide: {ide0: 'local:iso/tools.iso,media=cdrom', ide2: 'rbd:cloudinit'}"
 	l.converges(base).warns("no scsi0 until a later task adds it")
 	l.has("base", "boot", "order=scsi0;net0", "ide0", "local:iso/tools.iso,media=cdrom.*", "ide2", "rbd:.*cloudinit.*")
 	l.leaves(base + ", update: true").warns()
@@ -139,7 +154,9 @@ func TestRestore(t *testing.T) {
 
 func TestAMissingVMIsMadeOnlyFromADescription(t *testing.T) {
 	l := newLab(t)
-	for _, arguments := range []string{"state: started", "update: true, cores: 2", "state: stopped", "delete: cores", "state: current", "clone: tpl, state: restarted"} {
+	for _, arguments := range []string{
+		"state: started", "update: true, cores: 2", "state: stopped", "delete: cores", "state: current", "clone: tpl, state: restarted",
+	} {
 		l.WritesNothing(func() { l.run("name: wbe1, node: n1, " + arguments).fails("VM wbe1 does not exist") })
 	}
 	l.check("name: wbe1, state: started").warns("Unless an earlier task creates it")
@@ -212,7 +229,8 @@ func TestAFailedFirstBootFailsUntilItIsMended(t *testing.T) {
 
 func TestAnOptionThatProxmoxRefusesLeavesOneVM(t *testing.T) {
 	l := newLab(t)
-	equal(t, "changed", l.run("clone: tpl, name: web, cores: 2, hugepages: 2").fails("only root", "VM 100 (web) exists, unfinished").Changed, true)
+	equal(t, "changed",
+		l.run("clone: tpl, name: web, cores: 2, hugepages: 2").fails("only root", "VM 100 (web) exists, unfinished").Changed, true)
 	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
 	l.converges("name: web, update: true, onboot: true")
 	l.has("web", "description", "firstboot is creating this VM .*\\s*")

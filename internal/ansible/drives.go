@@ -34,7 +34,8 @@ func (t *task) parseDrive(text string) (storage.Drive, error) {
 	owner := nativeOwner.FindStringSubmatch(drive.Volume)
 	switch {
 	case drive.Kind == storage.Native && owner != nil && t.id() != 0 && owner[1] != strconv.Itoa(t.id()):
-		return drive, fmt.Errorf("%s is the cloud-init drive of VM %s: write %s:cloudinit for one of this VM's own", drive.Volume, owner[1], drive.Storage)
+		return drive, fmt.Errorf("%s is the cloud-init drive of VM %s: write %s:cloudinit for one of this VM's own",
+			drive.Volume, owner[1], drive.Storage)
 	case drive.Kind != storage.Passthrough:
 		return drive, nil
 	case drive.Volume == "":

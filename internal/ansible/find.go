@@ -66,7 +66,8 @@ func (j *job) findByName(ctx context.Context) (*guest.Ref, error) {
 	hereAlone := t.State == absent && place != ""
 	for _, node := range config.SortedKeys(seen.Unseen) {
 		if !hereAlone || node == place {
-			return nil, fmt.Errorf("cannot tell which VM is named %s, if any: %w. Give %s, or the node of a VM that exists", t.Name, seen.Unseen[node], t.idArgument())
+			return nil, fmt.Errorf("cannot tell which VM is named %s, if any: %w. Give %s, or the node of a VM that exists",
+				t.Name, seen.Unseen[node], t.idArgument())
 		}
 	}
 	if hereAlone {
@@ -75,20 +76,23 @@ func (j *job) findByName(ctx context.Context) (*guest.Ref, error) {
 			if ref.Node == place {
 				found = append(found, ref)
 			} else {
-				j.warn("VM %d on node %s is named %s, and is not deleted, since the task says %s. If it is the one and has moved, give its node or its %s.", ref.VMID, ref.Node, t.Name, place, t.idArgument())
+				j.warn("VM %d on node %s is named %s, and is not deleted, since the task says %s. "+
+					"If it is the one and has moved, give its node or its %s.", ref.VMID, ref.Node, t.Name, place, t.idArgument())
 			}
 		}
 	}
 	switch {
 	case len(found) > 1:
-		return nil, fmt.Errorf("VMs %d and %d are both named %s: give the id of the one that is meant", found[0].VMID, found[1].VMID, t.Name)
+		return nil, fmt.Errorf("VMs %d and %d are both named %s: give the id of the one that is meant",
+			found[0].VMID, found[1].VMID, t.Name)
 	case len(found) == 1:
 		return &found[0].Ref, nil
 	case t.State != absent && !t.creates():
 		return nil, nil // which fails the task
 	}
 	if err := j.engine.SeesAll(ctx, t.Pool); errors.Is(err, cluster.ErrUnreachable) {
-		return nil, fmt.Errorf("no VM named %s is visible. If there is one, %w\nOr give %s, or a pool on which these credentials have VM.Audit", t.Name, err, t.idArgument())
+		return nil, fmt.Errorf("no VM named %s is visible. If there is one, %w\n"+
+			"Or give %s, or a pool on which these credentials have VM.Audit", t.Name, err, t.idArgument())
 	} else if err != nil {
 		return nil, err
 	}
@@ -104,9 +108,11 @@ func (j *job) acceptMoved(vm *vm.VM) error {
 		return nil
 	}
 	harmless := t.State == current || t.in(present, started) && !t.Update && t.Delete+t.Revert == "" && (!vm.Unfinished || !t.creates())
-	advice := fmt.Sprintf("If it has moved, give %s: %d, or its node. For another VM of that name, give a free %[1]s", t.idArgument(), vm.VMID)
+	advice := fmt.Sprintf("If it has moved, give %s: %d, or its node. For another VM of that name, give a free %[1]s",
+		t.idArgument(), vm.VMID)
 	if !harmless {
-		return fmt.Errorf("no VM named %s is on node %s, and %s on node %s may be another, so it is left alone. %s", t.Name, t.place(), vm, vm.Node, advice)
+		return fmt.Errorf("no VM named %s is on node %s, and %s on node %s may be another, so it is left alone. %s",
+			t.Name, t.place(), vm, vm.Node, advice)
 	}
 	j.warn("%s is on node %s, not on %s. %s.", vm, vm.Node, t.place(), advice)
 	return nil

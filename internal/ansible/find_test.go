@@ -26,7 +26,8 @@ func TestANamesakeOnAnotherNodeComesToNoHarm(t *testing.T) {
 	l.converges("name: db, node: n1, state: absent")
 	l.leaves("name: db, node: n1, state: absent").warns("VM 121 on node n2 is named db, and is not deleted")
 	for _, task := range []string{
-		"update: true, cores: 2", "clone: tpl, update: true", "delete: scsi0", "state: stopped", "state: restarted", "state: template", "state: paused", "state: hibernated",
+		"update: true, cores: 2", "clone: tpl, update: true", "delete: scsi0", "state: stopped", "state: restarted",
+		"state: template", "state: paused", "state: hibernated",
 	} {
 		l.refuses("name: db, node: n1, "+task, "VM 121 (db) on node n2 may be another", "id: 121")
 	}
@@ -87,7 +88,8 @@ func TestACloneGivesWayToAnEarlierOne(t *testing.T) {
 	l := newLab(t)
 	l.OnWrite(func(request pvelab.Request, moment pvelab.Moment) {
 		if moment == pvelab.Before && strings.HasSuffix(request.Path, "/clone") {
-			if _, err := l.Do("POST", request.Path, "newid", "130", "name", "web", "description", "firstboot is creating this VM (marker v1:killed_lease1)"); err != nil {
+			if _, err := l.Do("POST", request.Path, "newid", "130", "name", "web", "description",
+				"firstboot is creating this VM (marker v1:killed_lease1)"); err != nil {
 				t.Error(err)
 			}
 		}
@@ -115,7 +117,9 @@ func TestAReleasedEntryLosesItsHashes(t *testing.T) {
 
 func TestNotesOfANewerReleaseAreRefused(t *testing.T) {
 	l := newLab(t, withWeb1)
-	for _, line := range []string{"<!-- firstboot seed v2 {} -->", "<!-- firstboot verdict v10 [] -->", "firstboot is creating this VM (marker v2:a-b)"} {
+	for _, line := range []string{
+		"<!-- firstboot seed v2 {} -->", "<!-- firstboot verdict v10 [] -->", "firstboot is creating this VM (marker v2:a-b)",
+	} {
 		l.ByHand("web1", "PUT", "/config", "description", "notes\n\n"+line)
 		l.refuses("name: web1, update: true, description: other", "from a newer firstboot")
 	}
@@ -132,7 +136,9 @@ func TestSkipLockHoldsAtTheFinish(t *testing.T) {
 
 func TestAPathKeepsAVariableThatIsNotSet(t *testing.T) {
 	t.Setenv("CERTS", "/etc/certs")
-	for written, want := range map[string]string{"$CERTS/ca": "/etc/certs/ca", "${CERTS}/ca": "/etc/certs/ca", "$NO_SUCH/ca": "$NO_SUCH/ca", "${NO_SUCH}": "${NO_SUCH}"} {
+	for written, want := range map[string]string{
+		"$CERTS/ca": "/etc/certs/ca", "${CERTS}/ca": "/etc/certs/ca", "$NO_SUCH/ca": "$NO_SUCH/ca", "${NO_SUCH}": "${NO_SUCH}",
+	} {
 		equal(t, written, expandPath(written), want)
 	}
 }

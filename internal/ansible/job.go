@@ -128,7 +128,8 @@ func (j *job) complete(ctx context.Context, spec vm.Spec) error {
 func (j *job) explainCreation(err error) error {
 	t := j.task
 	if _, judged := diag.Find(err, diag.FirstBoot); judged {
-		return fmt.Errorf("%w\nThe VM keeps running, for inspection. Mend the task and run it again, or remove the VM with state: absent", err)
+		return fmt.Errorf("%w\nThe VM keeps running, for inspection. Mend the task and run it again, or remove the VM with state: absent",
+			err)
 	}
 	switch missing, _ := diag.Find(err, diag.Missing); {
 	case errors.Is(err, guest.ErrNotOurs):
@@ -175,14 +176,17 @@ func (j *job) destroy(ctx context.Context) error {
 	}
 	notes := plan.Notes
 	if t.DestroyUnreferencedDisks {
-		notes = append(notes, diag.Warningf("Other volumes go too", "destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", vm))
+		notes = append(notes, diag.Warningf("Other volumes go too",
+			"destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", vm))
 	}
 	if j.checking {
 		if err := j.report(notes); err != nil {
 			return err
 		}
 	} else {
-		notes, err := j.engine.Destroy(ctx, vm.Ref, guest.Removal{Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock})
+		notes, err := j.engine.Destroy(ctx, vm.Ref, guest.Removal{
+			Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock,
+		})
 		err = errors.Join(err, j.report(notes))
 		if err != nil {
 			return err

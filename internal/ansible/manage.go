@@ -18,7 +18,9 @@ import (
 
 // manage runs the task on a VM that exists.
 func (j *job) manage(ctx context.Context) error {
-	stages := []func(context.Context) error{j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.applySeed, j.signal, j.judge, j.lock, j.askAddresses}
+	stages := []func(context.Context) error{
+		j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.applySeed, j.signal, j.judge, j.lock, j.askAddresses,
+	}
 	if j.task.State == current {
 		stages = []func(context.Context) error{j.reportDifferences, j.judge, j.askAddresses}
 	}
@@ -43,7 +45,8 @@ func (j *job) refuseMismatch(context.Context) error {
 	t, vm := j.task, j.vm
 	switch acts := t.Update || t.Migrate || t.State != present; {
 	case t.Clone != "" && acts && j.isStranger():
-		return fmt.Errorf("newid is taken by %s, which is not named %s. Choose another id; to rename that VM, give its vmid and no clone", vm, t.Name)
+		return fmt.Errorf("newid is taken by %s, which is not named %s. Choose another id; to rename that VM, give its vmid and no clone",
+			vm, t.Name)
 	case vm.Template && t.State == started:
 		return fmt.Errorf("%s is a template, which cannot run: clone it", vm)
 	case vm.Template && t.Update && t.Template != nil && !*t.Template:
@@ -76,7 +79,8 @@ func (j *job) actualSpec() vm.Spec {
 	if removed := j.removedSettings(); len(removed) > 0 {
 		spec.Options, spec.CloudInit = removed, j.task.spec.CloudInit
 		// A seed is built with the password, which Proxmox does not give back.
-		if password, given := j.task.spec.Options["cipassword"]; given && spec.CloudInit != nil && !slices.Contains(j.task.keys(), "cipassword") {
+		password, given := j.task.spec.Options["cipassword"]
+		if given && spec.CloudInit != nil && !slices.Contains(j.task.keys(), "cipassword") {
 			spec.Options["cipassword"] = password
 		}
 	}
@@ -112,7 +116,8 @@ func (j *job) reportDifferences(ctx context.Context) error {
 		return err
 	}
 	differences := applying([]rule{
-		{t.Template != nil && *t.Template != machine.Template && t.State != template, fmt.Sprintf("template: %t -> %t", machine.Template, !machine.Template)},
+		{t.Template != nil && *t.Template != machine.Template && t.State != template,
+			fmt.Sprintf("template: %t -> %t", machine.Template, !machine.Template)},
 		{t.Lock != "" && t.Lock != machine.Lock, describe(guest.Change{Key: "lock", From: machine.Lock, To: t.Lock})},
 	})
 	for _, step := range plan.Steps {
@@ -182,8 +187,10 @@ func (j *job) converge(ctx context.Context) error {
 	if len(plan.Steps) > 0 {
 		err = j.checkDigest()
 	}
-	if j.vm.Hibernated() && !j.task.SkipLock && slices.ContainsFunc(plan.Steps, func(step guest.Step) bool { return nameOf(step) != "start" }) {
-		err = fmt.Errorf("%s is hibernated, which locks its configuration. Wake it first, in a task with state: started and no update", j.vm)
+	doesMoreThanStart := slices.ContainsFunc(plan.Steps, func(step guest.Step) bool { return nameOf(step) != "start" })
+	if j.vm.Hibernated() && !j.task.SkipLock && doesMoreThanStart {
+		err = fmt.Errorf("%s is hibernated, which locks its configuration. Wake it first, in a task with state: started and no update",
+			j.vm)
 	}
 	err = cmp.Or(j.report(notes), err)
 	if err != nil {
@@ -291,7 +298,8 @@ func (j *job) perform(ctx context.Context, step guest.Step) error {
 func (j *job) judge(ctx context.Context) error {
 	spec, record := j.updateSpec(), j.vm.Verdict()
 	switch {
-	case j.judged || record.Status == "" || record.Status.Applied() || record.Status == verdict.Unverified && !spec.FirstBoot.Rejects(record):
+	case j.judged || record.Status == "" || record.Status.Applied() ||
+		record.Status == verdict.Unverified && !spec.FirstBoot.Rejects(record):
 		return nil
 	case record.Status == verdict.Pending && (j.vm.Power != guest.Running || j.wouldBoot()):
 		return nil

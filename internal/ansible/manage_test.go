@@ -15,7 +15,8 @@ import (
 func TestWithoutUpdateDifferencesAreListed(t *testing.T) {
 	l := newLab(t, withWeb1)
 	l.becomeRoot()
-	l.leaves("name: web1, node: n2, memory: 2048, scsi: {scsi0: 'rbd:8'}, net: {net0: 'virtio,bridge=vmbr0'}, template: true, lock: backup").
+	l.leaves("name: web1, node: n2, memory: 2048, scsi: {scsi0: 'rbd:8'}, net: {net0: 'virtio,bridge=vmbr0'}, template: "+
+		"true, lock: backup").
 		warns("memory: 1024 -> 2048", "A disk is larger than declared", "template: false -> true", "lock: (unset) -> backup")
 	l.converges("name: web1, cores: 4, state: stopped").warns("cores: (unset) -> 4")
 	l.has("web1", "cores", "")
@@ -45,7 +46,8 @@ func TestPassword(t *testing.T) {
 		l.leaves("name: web1, cipassword: " + password).warns("-> (a new password)")
 		result := l.converges("name: web1, update: true, description: login with " + password + ", cipassword: " + password).String()
 		contains(t, result, "cipassword: (a new password)", "login with ********")
-		equal(t, "a secret in "+result, strings.Contains(result, "hunter"+password[6:]) || strings.Contains(result, l.Token().Secret), false)
+		equal(t, "a secret in "+result, strings.Contains(result, "hunter"+password[6:]) || strings.Contains(result, l.Token().Secret),
+			false)
 	}
 }
 
@@ -87,7 +89,8 @@ func TestPowerStates(t *testing.T) {
 		{"stopped", "running stopped paused=false lock="},
 	} {
 		result, vm := l.converges("name: web1, state: "+c.state).warns(), l.Only("web1")
-		equal(t, c.state, fmt.Sprintf("%s %s paused=%t lock=%s", result.PreviousStatus, result.Status, vm.Paused, vm.Config["lock"]), c.want)
+		equal(t, c.state, fmt.Sprintf("%s %s paused=%t lock=%s", result.PreviousStatus, result.Status, vm.Paused, vm.Config["lock"]),
+			c.want)
 	}
 	for _, state := range []string{"restarted", "paused", "hibernated"} {
 		l.leaves("name: web1, state: " + state).warns("is not running")

@@ -118,7 +118,8 @@ func (r *Result) spell() {
 
 // nameOf lists a step's keys only where its summary does not imply them.
 func nameOf(step guest.Step) string {
-	if len(step.Changes) == 1 && slices.Contains([]string{"power", "state", "node", "template", "lock"}, step.Changes[0].Key) && step.Summary != "remove" {
+	if len(step.Changes) == 1 && slices.Contains([]string{"power", "state", "node", "template", "lock"}, step.Changes[0].Key) &&
+		step.Summary != "remove" {
 		return step.Summary
 	}
 	return step.String()

@@ -43,8 +43,11 @@ func isSetting(key string) bool {
 func (t *task) buildSpec() (vm.Spec, error) {
 	spec := vm.Spec{Spec: guest.Spec{
 		VMID: t.id(), Source: t.source(), Options: t.plainOptions(), Drives: t.firmwareDrives(), Template: t.makesTemplate(),
-		Power:  map[string]guest.Power{started: guest.Running, stopped: guest.Stopped}[t.State],
-		Policy: guest.Policy{WholeValues: true, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, SkipLock: t.SkipLock, Shutdown: guest.Shutdown{Timeout: t.shutdownTimeout(), NeverForce: !t.Force}},
+		Power: map[string]guest.Power{started: guest.Running, stopped: guest.Stopped}[t.State],
+		Policy: guest.Policy{
+			WholeValues: true, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, SkipLock: t.SkipLock,
+			Shutdown: guest.Shutdown{Timeout: t.shutdownTimeout(), NeverForce: !t.Force},
+		},
 	}}
 	if t.home() != "" {
 		spec.Nodes = []string{t.home()}

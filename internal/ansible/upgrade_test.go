@@ -48,7 +48,8 @@ func (l *lab) rebuild(name, data string, booted bool) {
 	document, err := renderDocument(userdata.UserData, asAnsibleSends(l.t, data[1:])["user_data"])
 	must(err)
 	composed, err := userdata.Compose(seed.Documents{UserData: document}, userdata.Settings{
-		Name: name, InstanceID: regexp.MustCompile(`firstboot-[0-9a-f]{20}`).FindString(records), Boothook: []byte("#!/bin/sh\n# firstboot/1\n"),
+		Name: name, InstanceID: regexp.MustCompile(`firstboot-[0-9a-f]{20}`).FindString(records),
+		Boothook: []byte("#!/bin/sh\n# firstboot/1\n"),
 	})
 	must(err)
 	must(l.AddFile(pvelab.File{Volume: "local:import/seed.raw", Content: string(seed.Build(composed.Documents))}))

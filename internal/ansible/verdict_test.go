@@ -37,7 +37,8 @@ func (l *lab) awaitCloudInit(name string) {
 
 func TestEveryCommandCounts(t *testing.T) {
 	l := newLab(t)
-	l.run(web+start+", user_data: {runcmd: [systemctl restart nginx, echo ok]}").fails("`systemctl` at runcmd entry 1", "status 5").is(verdict.Failed)
+	l.run(web+start+", user_data: {runcmd: [systemctl restart nginx, echo ok]}").fails("`systemctl` at runcmd entry 1",
+		"status 5").is(verdict.Failed)
 	l.converges(web + start + `, user_data: {runcmd: ["systemctl restart nginx || true", echo ok]}`).is(verdict.Done)
 }
 
@@ -64,7 +65,9 @@ func TestAFailureStaysRed(t *testing.T) {
 			for _, task := range []string{web + badData + start + rerun, web + badData + edit, "name: web" + start} {
 				l.failsAgain(task, "status 7", "Each run fails until", "first_boot: {verify: warn}").is(verdict.Failed)
 			}
-			for _, task := range []string{"name: web", web + badData, "name: web, state: current", "name: web" + start + ", first_boot: {verify: warn}"} {
+			for _, task := range []string{
+				"name: web", web + badData, "name: web, state: current", "name: web" + start + ", first_boot: {verify: warn}",
+			} {
 				l.leaves(task).warns("cloud-init failed").is(verdict.Failed)
 			}
 			l.check(web + badData + start).warns("cloud-init failed")
@@ -197,13 +200,16 @@ func TestNoSecretInAnError(t *testing.T) {
 	l := newLab(t)
 	const (
 		secret = "Tr0ub4dor"
-		leaks  = web + start + `, user_data: {runcmd: ["echo mysql -p` + secret + ` failed; echo curl -u admin:` + secret + `; ls /srv/absent"]}`
-		log    = "sudo less /var/log/cloud-init-output.log"
+		leaks  = web + start + `, user_data: {runcmd: ["echo mysql -p` + secret + ` failed; echo curl -u admin:` + secret +
+			`; ls /srv/absent"]}`
+		log = "sudo less /var/log/cloud-init-output.log"
 	)
 	shown := l.run(leaks).fails("[redacted]", "/srv/absent", "No such file")
 	unlogged := l.run("_ansible_no_log: true, "+leaks).fails("`ls` at runcmd entry 1", log)
 	blind := l.run("name: web"+start).fails("First boot failed", log)
-	for _, text := range []string{shown.String(), unlogged.String(), blind.String(), l.leaves("name: web").String(), l.Only("web").Config["description"]} {
+	for _, text := range []string{
+		shown.String(), unlogged.String(), blind.String(), l.leaves("name: web").String(), l.Only("web").Config["description"],
+	} {
 		equal(t, "a secret in "+text, strings.Contains(text, secret), false)
 	}
 }
