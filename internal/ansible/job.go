@@ -117,6 +117,9 @@ func (j *job) previewCreation(ctx context.Context, spec vm.Spec) error {
 func (j *job) complete(ctx context.Context, spec vm.Spec) error {
 	spec.Drives = drivesOf(j.vm, spec.Drives)
 	if j.checking {
+		if err := j.engine.RequireSupported(ctx); err != nil {
+			return err
+		}
 		_ = j.report(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict())) // warnings alone
 	} else if err := j.keepResult(j.engine.Create(ctx, spec, j.vm)); err != nil {
 		return err

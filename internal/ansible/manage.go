@@ -288,6 +288,9 @@ func (j *job) perform(ctx context.Context, step guest.Step) error {
 		}
 	}
 	if j.checking {
+		if err := j.engine.RequireSupported(ctx); err != nil {
+			return err
+		}
 		j.steps = append(j.steps, step)
 		return nil
 	}

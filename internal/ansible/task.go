@@ -195,7 +195,7 @@ func (t *task) idleArguments() []string {
 			"storage does nothing here: there is no full clone, no archive, and no drive without a storage."},
 		{t.UpdateUnsafe, "update_unsafe does nothing: update covers disks and NICs, and keeps their volumes and MAC addresses."},
 		{t.DefaultBehavior == "compatibility",
-			"proxmox_default_behavior does nothing: an option that the task leaves out gets no default. Give each value that the VM needs."},
+			"proxmox_default_behavior does nothing: an option that the task leaves out gets no default. Give each that the VM needs."},
 		{t.AllowRestart && !t.Update, "allow_restart does nothing without update."},
 		{t.Update && t.in(absent, current), fmt.Sprintf("update does nothing with state: %s.", t.State)},
 		{(t.Migrate || t.Delete+t.Revert != "") && t.in(absent, current),

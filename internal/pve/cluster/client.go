@@ -62,7 +62,7 @@ func New(api *pveapi.Client, options Options) *Client {
 	if options.Parallel > 0 {
 		c.parallel = semaphore.NewWeighted(int64(options.Parallel))
 	}
-	api.GuardWrites(c.requireSupported)
+	api.GuardWrites(c.RequireSupported)
 	return c
 }
 

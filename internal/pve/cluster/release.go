@@ -39,8 +39,8 @@ func (r Release) Refusal() []diag.Message {
 		"firstboot needs Proxmox VE 8.0 or later, and only reads an older one. Upgrade the cluster, or change it with the tool that you used before.")}
 }
 
-// requireSupported comes ahead of every write.
-func (c *Client) requireSupported(ctx context.Context) error {
+// RequireSupported comes ahead of every write.
+func (c *Client) RequireSupported(ctx context.Context) error {
 	release, err := c.Release(ctx)
 	if err != nil {
 		return err
