@@ -5,8 +5,11 @@ GUESTS ?= qemu
 VERSION ?=
 PREFIX ?= $(HOME)/.local
 
+# Before make 4.4, $(shell) does not see variables from the command line, such as FIRSTBOOT_TOFU=tofu.
+OWN_TOOLS := $(foreach name,$(filter FIRSTBOOT_%,$(.VARIABLES)),$(name)="$($(name))")
+
 # Tools are looked up when a recipe first needs them, and then once.
-tool = $(or $(shell scripts/tool.sh $(1)),$(error $(1) is missing))
+tool = $(or $(shell $(OWN_TOOLS) scripts/tool.sh $(1)),$(error $(1) is missing))
 GO = $(eval GO := $(call tool,go))$(GO)
 WITH_GO = PATH="$(dir $(GO)):$$PATH"
 WITH_TOOLS = $(WITH_GO) FIRSTBOOT_TOFU="$(call tool,tofu)" FIRSTBOOT_TERRAFORM="$(call tool,terraform)" \
@@ -39,7 +42,7 @@ else ifneq ($(GUESTS),model)
 endif
 
 demo: bin/firstboot bin/terraform-provider-proxmox guests ## Bring up a verified VM on a local lab cluster
-	@bin/firstboot-lab --guests $(GUESTS) -- scripts/demo.sh "$(call tool,cli)"
+	@bin/firstboot-lab --guests $(GUESTS) -- scripts/demo.sh "$(call tool,tofu)"
 
 test-tools:
 	@scripts/packages.sh tests
@@ -70,7 +73,8 @@ lint: ## Run the linters
 	$(call tool,mypy)
 
 bench: ## Measure speed on the lab, beside the providers at TELMATE= and BPG=; see docs/performance.md
-	$(WITH_TOOLS) TELMATE="$(abspath $(TELMATE))" BPG="$(abspath $(BPG))" $(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h -p 1 ./e2e/... ./internal/cloudinit/...
+	$(WITH_TOOLS) TELMATE="$(abspath $(TELMATE))" BPG="$(abspath $(BPG))" \
+		$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h -p 1 ./e2e/... ./internal/cloudinit/...
 
 install: build ## Install for this user: commands, providers and the collection
 	mkdir -p $(PREFIX)/bin
