@@ -31,8 +31,10 @@ func seeded(vm harness.Resource, name, storage, userData string) []harness.Resou
 // seededWithoutDHCP is seeded for a bridge that may have no DHCP server.
 func seededWithoutDHCP(c *harness.Cluster, vm harness.Resource, storage, userData string) []harness.Resource {
 	mac := fmt.Sprintf("02:fb:00:%02x:%02x:%02x", c.VMID>>16&0xff, c.VMID>>8&0xff, c.VMID&0xff)
-	network := fmt.Sprintf("version: 1\nconfig:\n- type: physical\n  name: eth0\n  mac_address: '%s'\n  subnets:\n  - type: static\n    address: %s/24\n", mac, c.Address)
-	resources := seeded(vm.Replacing("bridge = local.bridge", fmt.Sprintf("bridge = local.bridge\n    macaddr = %q", mac)), "local.name", storage, userData)
+	network := fmt.Sprintf("version: 1\nconfig:\n- type: physical\n  name: eth0\n"+
+		"  mac_address: '%s'\n  subnets:\n  - type: static\n    address: %s/24\n", mac, c.Address)
+	resources := seeded(vm.Replacing("bridge = local.bridge", fmt.Sprintf("bridge = local.bridge\n    macaddr = %q", mac)),
+		"local.name", storage, userData)
 	resources[0] = resources[0].With(fmt.Sprintf("network_config = %q", network))
 	return resources
 }
@@ -90,7 +92,7 @@ func TestASeedDiskConfiguresTheGuest(t *testing.T) {
 	}
 }
 
-func TestNativeSettingsNeedNoDeclaredDrive(t *testing.T) { // C01
+func TestNativeSettingsNeedNoDeclaredDrive(t *testing.T) {
 	harness.OnAnyCluster(t, harness.InMakeTest, func(t *testing.T, c *harness.Cluster) {
 		vm := c.VM().Replacing("  disk {\n    slot    = \"ide2\"\n    type    = \"cloudinit\"\n    storage = local.storage\n  }\n", "")
 		w := c.Workspace(harness.Tofu).Resources(vm)
@@ -106,7 +108,7 @@ func TestNativeSettingsNeedNoDeclaredDrive(t *testing.T) { // C01
 	})
 }
 
-func TestAFailingCommandFailsTheApply(t *testing.T) { // C04
+func TestAFailingCommandFailsTheApply(t *testing.T) {
 	harness.OnAnyCluster(t, harness.InMakeTest, func(t *testing.T, c *harness.Cluster) {
 		// Were the end of cloud-init missed, this wait would outlast the test.
 		vm := c.VM().With(`first_boot { timeout = "3h" }`, `timeouts { create = "3h" }`)
@@ -136,7 +138,8 @@ func TestTheLifeOfAVMWithInlineUserData(t *testing.T) {
 		expect(t, "the guest's interfaces", c.Interfaces(), c.Address)
 		hostKey, pid := c.GuestFile("/etc/ssh/ssh_host_ed25519_key.pub"), c.PID()
 
-		w.Resources(version("one").With(`tags = "firstboot"`, `sshkeys = ""`, `disk { slot = "scsi1" ; storage = local.storage ; size = "1G" }`)).Apply()
+		w.Resources(version("one").
+			With(`tags = "firstboot"`, `sshkeys = ""`, `disk { slot = "scsi1" ; storage = local.storage ; size = "1G" }`)).Apply()
 		if c.PID() != pid {
 			t.Error("tags, keys and a new disk restarted the VM")
 		}
@@ -177,7 +180,8 @@ func TestAParallelFleetGetsItsSeeds(t *testing.T) {
 		}
 		var resources []harness.Resource
 		for _, vm := range fleet {
-			resources = append(resources, vm.VM().Named(vm.Name).With(inlineUserData("runcmd: [echo "+vm.Name+" > /srv/ok]"), `first_boot { verify = "require" }`))
+			resources = append(resources,
+				vm.VM().Named(vm.Name).With(inlineUserData("runcmd: [echo "+vm.Name+" > /srv/ok]"), `first_boot { verify = "require" }`))
 		}
 		w := c.Workspace(harness.Tofu).Resources(resources...)
 		w.Apply()

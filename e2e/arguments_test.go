@@ -22,7 +22,8 @@ import (
 // withFileStorage adds a directory storage, "files", an installer ISO and a snippet.
 func withFileStorage(c *pvelab.Cluster) {
 	c.Storages = append(c.Storages, pvelab.Storage{Name: "files", Type: "nfs", Content: []string{"images", "iso", "snippets"}})
-	c.Files = append(c.Files, pvelab.File{Volume: installer, Content: "ISO"}, pvelab.File{Volume: "files:snippets/vendor.yaml", Content: "#cloud-config\n{}\n"})
+	c.Files = append(c.Files, pvelab.File{Volume: installer, Content: "ISO"},
+		pvelab.File{Volume: "files:snippets/vendor.yaml", Content: "#cloud-config\n{}\n"})
 }
 
 // withForeignDisk adds a VM that only lends its id to a volume, as a CSI driver's does.
@@ -31,7 +32,8 @@ func withForeignDisk(c *pvelab.Cluster) {
 }
 
 func (c argumentCase) resource() harness.Resource {
-	return harness.Resource("resource \"proxmox_vm_qemu\" \"p\" {\n}\n").With(`target_node = "n1" ; power_state = "stopped"`, c.hcl).Named(c.name)
+	return harness.Resource("resource \"proxmox_vm_qemu\" \"p\" {\n}\n").
+		With(`target_node = "n1" ; power_state = "stopped"`, c.hcl).Named(c.name)
 }
 
 // assertConfig holds a VM's configuration to the wants of an argumentCase.
@@ -52,7 +54,9 @@ func assertConfig(t *testing.T, vm pvelab.VMState, want map[string]string) {
 func TestEveryArgumentReachesItsKey(t *testing.T) {
 	t.Parallel()
 	const password = "root-password"
-	lab := harness.StartProxmox(t, withFileStorage, withForeignDisk, func(c *pvelab.Cluster) { c.Users = append(c.Users, pvelab.User{ID: "root@pam", Password: password}) })
+	lab := harness.StartProxmox(t, withFileStorage, withForeignDisk, func(c *pvelab.Cluster) {
+		c.Users = append(c.Users, pvelab.User{ID: "root@pam", Password: password})
+	})
 	w := lab.Workspace(harness.Tofu)
 	// Proxmox lets only root@pam with a password attach host devices.
 	w.Env = append(w.Env, "PM_API_TOKEN_ID=", "PM_API_TOKEN_SECRET=", "PM_USER=root@pam", "PM_PASS="+password)
@@ -104,7 +108,8 @@ func spoil(lab *harness.Proxmox, c argumentCase) {
 			kept := slices.DeleteFunc(parts[1:], func(part string) bool { return !fixedAtCreation.MatchString(part) })
 			lab.ByHand(c.name, http.MethodPut, "/config", key, strings.Join(append(parts[:1], kept...), ","))
 		case key == "smbios1":
-			lab.ByHand(c.name, http.MethodPut, "/config", key, parts[slices.IndexFunc(parts, func(part string) bool { return strings.HasPrefix(part, "uuid=") })])
+			uuid := slices.IndexFunc(parts, func(part string) bool { return strings.HasPrefix(part, "uuid=") })
+			lab.ByHand(c.name, http.MethodPut, "/config", key, parts[uuid])
 		default:
 			lab.ByHand(c.name, http.MethodPut, "/config", "delete", key)
 		}
@@ -114,7 +119,8 @@ func spoil(lab *harness.Proxmox, c argumentCase) {
 // testedElsewhere are the arguments that are not keys of a VM's configuration, and
 // those that Proxmox refuses on the virtio bus. Other tests of this package use them.
 var testedElsewhere = regexp.MustCompile(`^(` +
-	`cloud_init\..*|first_boot\..*|timeouts\..*|cipassword_wo.*|.*image_checksum|disk\.file|disks\.virtio\.virtio\.(ignore|cdrom\..*|.*\.wwn)|` +
+	`cloud_init\..*|first_boot\..*|timeouts\..*|cipassword_wo.*|.*image_checksum|disk\.file|` +
+	`disks\.virtio\.virtio\.(ignore|cdrom\..*|.*\.wwn)|` +
 	`clone_id|full_clone|force_.*|target_nodes|pool|template|ha(state|group)|vm_state|oncreate|automatic_reboot.*|` +
 	`define_connection_info|skip_ipv|agent_timeout|guest_agent_ready_timeout)$`)
 
@@ -140,7 +146,8 @@ func TestArgumentTableIsComplete(t *testing.T) {
 	check = func(prefix string, block reference.Block) {
 		for name, a := range block.Attributes {
 			path := prefix + withoutNumber(name)
-			if (a.Optional || a.Required) && !used[path] && !testedElsewhere.MatchString(path) && !strings.HasPrefix(a.Description, "Does nothing.") {
+			if (a.Optional || a.Required) && !used[path] && !testedElsewhere.MatchString(path) &&
+				!strings.HasPrefix(a.Description, "Does nothing.") {
 				used[path] = true
 				t.Errorf("no case sets %s", path)
 			}
@@ -149,7 +156,8 @@ func TestArgumentTableIsComplete(t *testing.T) {
 			check(prefix+withoutNumber(name)+".", nested.Block)
 		}
 	}
-	providers, err := reference.Parse(harness.New(t, harness.Tofu).Config(`provider "proxmox" {}`).Run("providers", "schema", "-json").Succeeds().Stdout)
+	w := harness.New(t, harness.Tofu).Config(`provider "proxmox" {}`)
+	providers, err := reference.Parse(w.Run("providers", "schema", "-json").Succeeds().Stdout)
 	vm := providers["proxmox"].Resources["proxmox_vm_qemu"].Block
 	if err != nil || len(vm.Attributes) == 0 {
 		t.Fatalf("no schema was read: %v", err)

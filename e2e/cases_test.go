@@ -9,7 +9,7 @@ import (
 	"firstboot/internal/lab/pvelab"
 )
 
-func TestUEFIGuestThatCannotSeeAnIDESeed(t *testing.T) { // C02
+func TestUEFIGuestThatCannotSeeAnIDESeed(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
 		template := &c.Templates[0]
@@ -29,7 +29,7 @@ func TestUEFIGuestThatCannotSeeAnIDESeed(t *testing.T) { // C02
 	assertConfig(t, lab.Only("web1"), map[string]string{"scsi1": "*cloudinit", "ide2": ""})
 }
 
-func TestDiskSmallerThanTheTemplates(t *testing.T) { // C07
+func TestDiskSmallerThanTheTemplates(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.Replacing(`"10G"`, `"8G"`))
@@ -39,7 +39,7 @@ func TestDiskSmallerThanTheTemplates(t *testing.T) { // C07
 	})
 }
 
-func TestBlockThatNobodyWrote(t *testing.T) { // C10
+func TestBlockThatNobodyWrote(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu).Resources(
@@ -52,7 +52,7 @@ func TestBlockThatNobodyWrote(t *testing.T) { // C10
 	assertConfig(t, lab.Only("web2"), map[string]string{"startup": ""})
 }
 
-func TestTagEditRestartsNothing(t *testing.T) { // C13
+func TestTagEditRestartsNothing(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.With(`tags = "web"`))
@@ -81,7 +81,7 @@ func TestTagEditRestartsNothing(t *testing.T) { // C13
 	w.Resources(harness.BaseVM.With(`tags = "blue, web,"`)).PlanIsEmpty()
 }
 
-func TestNarrowlyScopedToken(t *testing.T) { // C26
+func TestNarrowlyScopedToken(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Pools = []string{"team"} })
 	grants := []pvelab.Grant{

@@ -54,7 +54,8 @@ func TestChangesKeepVolumesAndMACs(t *testing.T) {
 	r := startRunning(t, vm)
 	mac, volume := firstPart(r.vm().Config["net0"]), firstPart(r.vm().Config["scsi0"])
 
-	vm = vm.Replacing(`"10G"`, `12`).Replacing(`id     = 0`, "id = 0\ntag = 30").With(dataDisk, `network { id = 1 ; model = "virtio" ; bridge = local.bridge }`)
+	vm = vm.Replacing(`"10G"`, `12`).Replacing(`id     = 0`, "id = 0\ntag = 30").
+		With(dataDisk, `network { id = 1 ; model = "virtio" ; bridge = local.bridge }`)
 	r.change(vm, false, map[string]string{"net0": mac + ",tag=30", "scsi0": volume + ",size=12G", "scsi1": "size=2G", "net1": "virtio=*"})
 	secondMAC, data := firstPart(r.vm().Config["net1"]), firstPart(r.vm().Config["scsi1"])
 	r.Resources(vm.Replacing("= 12", `= "11G"`)).PlanFails("scsi0", "11G", "12G")
@@ -64,8 +65,10 @@ func TestChangesKeepVolumesAndMACs(t *testing.T) {
 
 	t.Log("Another spelling of the same VM, with its blocks in another order, writes nothing.")
 	vm = vm.Without("disk", "network", "cores").With(`cpu { cores = 4 }`,
-		`network { id = 1 ; model = "virtio" ; bridge = local.bridge } ; network { id = 0 ; model = "virtio" ; bridge = local.bridge ; tag = 30 }`)
-	disks := `disks { ide { ide2 { cloudinit { storage = local.storage } } } ; scsi { scsi0 { disk { storage = local.storage ; size = "12G" } } ; DATA } }`
+		`network { id = 1 ; model = "virtio" ; bridge = local.bridge } ; `+
+			`network { id = 0 ; model = "virtio" ; bridge = local.bridge ; tag = 30 }`)
+	disks := `disks { ide { ide2 { cloudinit { storage = local.storage } } } ; ` +
+		`scsi { scsi0 { disk { storage = local.storage ; size = "12G" } } ; DATA } }`
 	r.lab.WritesNothing(func() {
 		r.change(vm.With(strings.Replace(disks, "DATA", `scsi1 { disk { storage = local.storage ; size = 2 } }`, 1)), false, nil)
 	})
@@ -81,7 +84,9 @@ func TestChangesKeepVolumesAndMACs(t *testing.T) {
 	}
 
 	r.Resources(vm.With(`target_node = local.other_node`)).Apply()
-	if moved := r.vm(); moved.Node != r.lab.OtherNode || r.state().Text("current_node") != moved.Node || !strings.HasPrefix(r.state().Text("id"), moved.Node+"/qemu/") {
+	moved := r.vm()
+	if moved.Node != r.lab.OtherNode || r.state().Text("current_node") != moved.Node ||
+		!strings.HasPrefix(r.state().Text("id"), moved.Node+"/qemu/") {
 		t.Errorf("the VM is on %s, and its id is %s", moved.Node, r.state().Text("id"))
 	}
 	assertConfig(t, r.vm(), map[string]string{"net0": mac, "net1": secondMAC})
@@ -90,15 +95,18 @@ func TestChangesKeepVolumesAndMACs(t *testing.T) {
 func TestRemovedArgumentsLeaveTheVM(t *testing.T) {
 	t.Parallel()
 	r := startRunning(t, harness.BaseVM.Without("cpu").With(
-		`tags = "web" ; pool = "team" ; hastate = "started" ; nameserver = "192.0.2.53" ; onboot = true ; machine = "q35" ; cpu { limit = 1 ; flags { aes = "on" } }`,
-		`startup_shutdown { order = 1 } ; smbios { serial = "s" } ; vga { type = "qxl" } ; rng {} ; network { id = 1 ; model = "virtio" ; bridge = local.bridge }`,
+		`tags = "web" ; pool = "team" ; hastate = "started" ; nameserver = "192.0.2.53" ; `+
+			`onboot = true ; machine = "q35" ; cpu { limit = 1 ; flags { aes = "on" } }`,
+		`startup_shutdown { order = 1 } ; smbios { serial = "s" } ; vga { type = "qxl" } ; `+
+			`rng {} ; network { id = 1 ; model = "virtio" ; bridge = local.bridge }`,
 	), func(c *pvelab.Cluster) { c.Pools = []string{"team"} })
 	if vm := r.vm(); vm.Pool != "team" || vm.HAState != "started" {
 		t.Fatalf("the VM is %+v", vm)
 	}
 	uuid := r.state().Text("uuid")
 	r.change(harness.BaseVM.Without("scsihw", "agent"), true, map[string]string{
-		"tags": "", "nameserver": "", "onboot": "!1", "cpulimit": "", "cpu": "host,!flags=*", "startup": "", "smbios1": "uuid=" + uuid + ",!serial=*", "vga": "", "rng0": "", "net1": "",
+		"tags": "", "nameserver": "", "onboot": "!1", "cpulimit": "", "cpu": "host,!flags=*",
+		"startup": "", "smbios1": "uuid=" + uuid + ",!serial=*", "vga": "", "rng0": "", "net1": "",
 		"machine": "q35", "scsihw": "virtio-scsi-single", "agent": "1",
 	})
 	if vm := r.vm(); vm.Pool != "" || vm.HAState != "" {
@@ -149,7 +157,9 @@ func TestDriftIsRepairedAndStrangersAreLeftAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.Apply().Says("0 added, 1 changed, 0 destroyed")
-	assertConfig(t, r.vm(), map[string]string{"net0": "bridge=vmbr0", "ide2": "*cloudinit", "cores": "2", "scsi5": foreignDisk, "tags": "backed-up", "net1": "virtio=*"})
+	assertConfig(t, r.vm(), map[string]string{
+		"net0": "bridge=vmbr0", "ide2": "*cloudinit", "cores": "2", "scsi5": foreignDisk, "tags": "backed-up", "net1": "virtio=*",
+	})
 	if vm := r.vm(); !vm.Running || vm.Node != r.lab.Node {
 		t.Errorf("the VM is %+v", vm)
 	}
@@ -201,7 +211,8 @@ func TestPowerStates(t *testing.T) {
 
 func TestWhatReplacesAVM(t *testing.T) {
 	t.Parallel()
-	base := harness.BaseVM.With(`power_state = "stopped" ; bios = "ovmf" ; efidisk { storage = local.storage ; efitype = "4m" } ; force_recreate_on_change_of = "1"`)
+	base := harness.BaseVM.With(`power_state = "stopped" ; bios = "ovmf" ; ` +
+		`efidisk { storage = local.storage ; efitype = "4m" } ; force_recreate_on_change_of = "1"`)
 	image := `disk { slot = "scsi1" ; storage = local.storage ; image = "` + cloudImage + `" }`
 	cases := map[string]struct {
 		before, after harness.Resource
@@ -251,11 +262,19 @@ func TestSkippedAddressesAreLeftOut(t *testing.T) {
 	t.Parallel()
 	vm := harness.BaseVM.With(`ipconfig0 = "ip=192.0.2.10/24,ip6=2001:db8::10/64"`)
 	w := harness.StartProxmox(t).Workspace(harness.Tofu)
-	w.Resources(vm.Named("both"), vm.Named("four").With(`skip_ipv6 = true`), vm.Named("six").With(`skip_ipv4 = true ; guest_agent_ready_timeout = 120`)).Apply()
+	w.Resources(vm.Named("both"), vm.Named("four").With(`skip_ipv6 = true`),
+		vm.Named("six").With(`skip_ipv4 = true ; guest_agent_ready_timeout = 120`)).Apply()
 	state := w.State()
-	for name, want := range map[string]string{"both": "192.0.2.10|2001:db8::10|192.0.2.10|90", "four": "192.0.2.10||192.0.2.10|90", "six": "|2001:db8::10|2001:db8::10|120"} {
+	for name, want := range map[string]string{
+		"both": "192.0.2.10|2001:db8::10|192.0.2.10|90",
+		"four": "192.0.2.10||192.0.2.10|90",
+		"six":  "|2001:db8::10|2001:db8::10|120",
+	} {
 		vm := state["proxmox_vm_qemu."+name]
-		if got := strings.Join([]string{vm.Text("default_ipv4_address"), vm.Text("default_ipv6_address"), vm.Text("ssh_host"), vm.Text("agent_timeout")}, "|"); got != want {
+		got := strings.Join([]string{
+			vm.Text("default_ipv4_address"), vm.Text("default_ipv6_address"), vm.Text("ssh_host"), vm.Text("agent_timeout"),
+		}, "|")
+		if got != want {
 			t.Errorf("%s has %s, want %s", name, got, want)
 		}
 	}

@@ -66,7 +66,8 @@ func TestWriteOnlyArguments(t *testing.T) {
 		configure := func(version int) {
 			w.Resources(`variable "secret" { ephemeral = true }`,
 				harness.BaseVM.Named("native").With(fmt.Sprintf(`cipassword_wo = var.secret ; cipassword_wo_version = %d`, version)),
-				withDocument(fmt.Sprintf(`user_data_wo = "#cloud-config\nwrite_files: [{path: /srv/v, content: ${var.secret}}]\n" ; user_data_wo_version = %d`, version)).Named("seeded"))
+				withDocument(fmt.Sprintf(`user_data_wo = "#cloud-config\nwrite_files: [{path: /srv/v, content: ${var.secret}}]\n" ; `+
+					`user_data_wo_version = %d`, version)).Named("seeded"))
 		}
 		configure(1)
 		w.Apply("-var=secret=canary-one")
@@ -75,7 +76,8 @@ func TestWriteOnlyArguments(t *testing.T) {
 
 		configure(2)
 		result := w.Apply("-var=secret=canary-two")
-		if got := lab.GuestFile("seeded", "/srv/v"); got != "canary-two" || password == "" || password == lab.Only("native").Config["cipassword"] {
+		got := lab.GuestFile("seeded", "/srv/v")
+		if got != "canary-two" || password == "" || password == lab.Only("native").Config["cipassword"] {
 			t.Errorf("the guest has %q, and the password's hash was %q", got, password)
 		}
 		state, err := os.ReadFile(filepath.Join(w.Dir, "terraform.tfstate"))

@@ -35,7 +35,8 @@ func (d *drawing) maybe(choices ...string) {
 
 func (d *drawing) resource() harness.Resource {
 	d.maybe(`memory = 1024`, `memory = 2048 ; balloon = 1024`)
-	d.maybe(`cores = 2`, `cpu_type = "kvm64,flags=+aes" ; sockets = 2 ; numa = true`, `cpu { cores = 4 ; vcores = 2 ; limit = 1 }`, `cpu { units = 50 ; flags { pcid = "off" } }`)
+	d.maybe(`cores = 2`, `cpu_type = "kvm64,flags=+aes" ; sockets = 2 ; numa = true`,
+		`cpu { cores = 4 ; vcores = 2 ; limit = 1 }`, `cpu { units = 50 ; flags { pcid = "off" } }`)
 	d.maybe(`tags = "a"`, `tags = "b,a"`, `tags = ""`)
 	d.maybe(`desc = "old"`, `description = "new"`)
 	d.maybe(`onboot = true`, `start_at_node_boot = true ; tablet = false`)
@@ -52,11 +53,13 @@ func (d *drawing) resource() harness.Resource {
 	for id := range 3 {
 		if id == 0 || d.IntN(2) == 0 {
 			options := d.oneOf(`tag = -1`, `tag = 5`, `firewall = true ; rate = 2`)
-			d.lines = append(d.lines, fmt.Sprintf(`network { id = %d ; bridge = local.bridge ; model = %q ; %s }`, id, d.oneOf("virtio", "e1000"), options))
+			d.lines = append(d.lines,
+				fmt.Sprintf(`network { id = %d ; bridge = local.bridge ; model = %q ; %s }`, id, d.oneOf("virtio", "e1000"), options))
 		}
 	}
 	d.disks()
-	return harness.BaseVM.Without("memory", "cpu", "disk", "network", "sshkeys").With(`ipconfig0 = "ip=dhcp"`).With(slices.DeleteFunc(d.lines, func(line string) bool { return line == "" })...)
+	return harness.BaseVM.Without("memory", "cpu", "disk", "network", "sshkeys").With(`ipconfig0 = "ip=dhcp"`).
+		With(slices.DeleteFunc(d.lines, func(line string) bool { return line == "" })...)
 }
 
 // disks draws the system disk and some others, in the syntax of one generation.
@@ -67,7 +70,8 @@ func (d *drawing) disks() {
 		if index > 0 && d.IntN(2) == 0 {
 			continue
 		}
-		body := fmt.Sprintf(`storage = %s ; size = %d ; %s`, d.oneOf("local.storage", "local.storage", "local.other_storage"), 10+d.growth+d.IntN(2),
+		body := fmt.Sprintf(`storage = %s ; size = %d ; %s`,
+			d.oneOf("local.storage", "local.storage", "local.other_storage"), 10+d.growth+d.IntN(2),
 			d.oneOf(`backup = false`, `discard = true ; iothread = true`, `cache = "writeback"`, `mbps_r_concurrent = 5`))
 		switch form {
 		case "flat":
@@ -81,7 +85,8 @@ func (d *drawing) disks() {
 	if form == "tree" {
 		d.lines = append(d.lines, "disks { scsi { "+strings.Join(tree, " ; ")+" } }")
 	}
-	d.lines = append(d.lines, fmt.Sprintf(`disk { slot = %q ; type = "cloudinit" ; storage = local.storage }`, d.oneOf("ide2", "ide3", "scsi9")))
+	d.lines = append(d.lines,
+		fmt.Sprintf(`disk { slot = %q ; type = "cloudinit" ; storage = local.storage }`, d.oneOf("ide2", "ide3", "scsi9")))
 	d.maybe(`disk { slot = "ide0" ; type = "cdrom" }`, `disk { slot = "ide0" ; type = "cdrom" ; iso = "files:iso/shared.iso" }`)
 }
 
@@ -161,7 +166,8 @@ func lostOnTheWay(before, after pvelab.VMState) string {
 		return "a disk"
 	}
 	for key, value := range after.Config {
-		if old := before.Config[key]; strings.HasPrefix(key, "net") && old != "" && individual.FindString(old) != individual.FindString(value) {
+		old := before.Config[key]
+		if strings.HasPrefix(key, "net") && old != "" && individual.FindString(old) != individual.FindString(value) {
 			return "the MAC address of " + key
 		}
 	}

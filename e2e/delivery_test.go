@@ -39,7 +39,7 @@ func inline(vm harness.Resource, userData string) harness.Resource {
 		With(fmt.Sprintf("cloud_init {\nuser_data = %q\n}", "#cloud-config\n"+userData+"\n"))
 }
 
-func TestASeedOnBlockStorageFollowsItsVM(t *testing.T) { // C25
+func TestASeedOnBlockStorageFollowsItsVM(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu).Resources(seeded(harness.BaseVM, `"web1"`, "local.storage", "runcmd: [[touch, /srv/ok]]")...)
@@ -102,7 +102,8 @@ func TestThePlanSaysWhenTheRouteLimitsTheVM(t *testing.T) {
 }
 
 func fromImage(url, checksum string) harness.Resource {
-	return harness.BaseVM.Without("clone", "disk").With(fmt.Sprintf(`disk { slot = "scsi0" ; storage = local.storage ; size = "12G" ; image = %q ; image_checksum = %q }`, url, checksum))
+	return harness.BaseVM.Without("clone", "disk").With(
+		fmt.Sprintf(`disk { slot = "scsi0" ; storage = local.storage ; size = "12G" ; image = %q ; image_checksum = %q }`, url, checksum))
 }
 
 func TestTenVMsDownloadTheirImageOnce(t *testing.T) {

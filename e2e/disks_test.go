@@ -24,7 +24,8 @@ func TestAReplacementIsCheckedBeforeAnythingIsDeleted(t *testing.T) {
 		w.Apply()
 		const system, byHand, replace = "rbd:vm-100-disk-0", "lvm:vm-100-disk-0", "-replace=" + harness.BaseAddress
 		w.Resources(vm.With(`clone = "typo"`)).PlanFails("typo", "must exist beforehand")
-		w.Resources(vm.With(`force_recreate_on_change_of = "2"`, `vmid = 101`)).Plan().Says("Disks will be deleted", system+" (10G)", "(2G)")
+		w.Resources(vm.With(`force_recreate_on_change_of = "2"`, `vmid = 101`)).
+			Plan().Says("Disks will be deleted", system+" (10G)", "(2G)")
 		w.Resources(vm).Plan(replace).Says(system)
 
 		lab.ByHand("web1", http.MethodPost, "/config", "scsi5", "lvm:3")

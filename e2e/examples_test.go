@@ -30,7 +30,8 @@ func TestEveryExampleEndsInAVerifiedGuest(t *testing.T) {
 			t.Parallel()
 			lab := harness.StartProxmox(t)
 			w := harness.New(t, harness.Tofu, append(lab.Env(), "TF_VAR_ssh_key="+lab.Key,
-				"TF_VAR_image="+labVariable(lab, "FIRSTBOOT_LAB_IMAGE_URL"), "TF_VAR_image_checksum="+labVariable(lab, "FIRSTBOOT_LAB_IMAGE_CHECKSUM"))...)
+				"TF_VAR_image="+labVariable(lab, "FIRSTBOOT_LAB_IMAGE_URL"),
+				"TF_VAR_image_checksum="+labVariable(lab, "FIRSTBOOT_LAB_IMAGE_CHECKSUM"))...)
 			harness.Binary(t, "terraform-provider-proxmox")
 			if err := os.CopyFS(w.Dir, os.DirFS(example)); err != nil {
 				t.Fatal(err)

@@ -26,13 +26,15 @@ func TestEachFirstMistakeGivesOneClearError(t *testing.T) {
 		vm   harness.Resource
 		says []string
 	}{
-		"a closed port":            {"PM_API_URL=https://" + closedPort + "/api2/json", harness.BaseVM, []string{"no answer from", "Check the API URL"}},
+		"a closed port": {"PM_API_URL=https://" + closedPort + "/api2/json",
+			harness.BaseVM, []string{"no answer from", "Check the API URL"}},
 		"another server":           {"PM_API_URL=" + website.URL, harness.BaseVM, []string{"is not a Proxmox API"}},
 		"a bad token":              {"PM_API_TOKEN_SECRET=wrong", harness.BaseVM, []string{"was refused", "check its id and its secret"}},
 		"an untrusted certificate": {"PM_CA_FILE=", harness.BaseVM, []string{"not trusted", "pm_ca_file"}},
 		"an unknown node":          {"", harness.BaseVM.With(`target_node = "pve"`), []string{`no node "pve"`, "n1, n2, n3"}},
-		"an unknown storage":       {"", harness.BaseVM.Replacing("local.storage", `"ceph"`), []string{`no storage "ceph"`, "would do: lvm, rbd"}},
-		"an unknown template":      {"", harness.BaseVM.With(`clone = "debian"`), []string{`named "debian"`, "tpl (9000)", "VM.Audit"}},
+		"an unknown storage": {"", harness.BaseVM.Replacing("local.storage", `"ceph"`),
+			[]string{`no storage "ceph"`, "would do: lvm, rbd"}},
+		"an unknown template": {"", harness.BaseVM.With(`clone = "debian"`), []string{`named "debian"`, "tpl (9000)", "VM.Audit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab := harness.StartProxmox(t)

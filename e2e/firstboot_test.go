@@ -40,7 +40,8 @@ func provingWith(word string) harness.Resource {
 func resolving(vm harness.Resource, server, domain string) harness.Resource {
 	const has = "grep -q '%s' /run/systemd/resolve/resolv.conf"
 	// The lab's images do not wait for the network.
-	return runningCommands(vm, fmt.Sprintf(`"/usr/lib/systemd/systemd-networkd-wait-online --any --timeout=60 || true", `+has+", "+has, "nameserver "+server, domain))
+	return runningCommands(vm, fmt.Sprintf(`"/usr/lib/systemd/systemd-networkd-wait-online --any --timeout=60 || true", `+has+", "+has,
+		"nameserver "+server, domain))
 }
 
 // firstBootCase is one way for a first boot to go. Model guests and real ones must agree on it.
@@ -62,10 +63,12 @@ type firstBootCase struct {
 
 var firstBootCases = []firstBootCase{
 	{name: "a failing command that is not the last", stock: true, vm: runningCommands(patientVM, "systemctl restart nginx, echo ok"),
-		status: "failed", detail: "`systemctl` at runcmd entry 1 (user-data, line 2) ended with status 5", quote: "Unit nginx.service not found"},
+		status: "failed", detail: "`systemctl` at runcmd entry 1 (user-data, line 2) ended with status 5",
+		quote: "Unit nginx.service not found"},
 	{name: "failures that the script tolerates", stock: true, status: "done",
 		vm: runningCommands(patientVM, `no-such-command || true, "[ -f /nowhere ] && date", "! date", "false", "test $? = 1"`)},
-	{name: "a failure that cannot be told", vm: runningCommands(patientVM, "ls /nowhere && date, date"), status: "degraded", detail: "`ls` at runcmd entry 1"},
+	{name: "a failure that cannot be told", vm: runningCommands(patientVM, "ls /nowhere && date, date"),
+		status: "degraded", detail: "`ls` at runcmd entry 1"},
 	{name: "a missing command in bootcmd", vm: withUserData(patientVM, "#cloud-config\nbootcmd: [no-such-command, date]\n"),
 		status: "failed", detail: "bootcmd entry 1 (user-data, line 2) ended with status 127"},
 	{name: "a hang", stock: true, vm: runningCommands(patientVM, "date, sleep 9999"), hangs: true,
@@ -75,7 +78,8 @@ var firstBootCases = []firstBootCase{
 		status: "failed", detail: "module scripts-user", quote: "Unit nginx.service not found"},
 	{name: "the node's resolver", stock: true, vm: resolving(patientVM, "192.0.2.10", "example.test"), status: "done"},
 	{name: "a name server beside DHCP", stock: true, status: "done",
-		vm: resolving(patientVM.With(`ipconfig0 = "ip=dhcp"`, `nameserver = "192.0.2.53"`, `searchdomain = "lan.example"`, "define_connection_info = false"), "192.0.2.53", "lan.example")},
+		vm: resolving(patientVM.With(`ipconfig0 = "ip=dhcp"`, `nameserver = "192.0.2.53"`,
+			`searchdomain = "lan.example"`, "define_connection_info = false"), "192.0.2.53", "lan.example")},
 	{name: "all well", vm: provingWith("configured"), status: "done",
 		then: func(t *testing.T, lab *harness.Proxmox, _ *harness.Workspace) { checkProof(t, lab, "configured") }},
 	{name: "a failing command",
@@ -131,7 +135,10 @@ func checkNewSettings(t *testing.T, lab *harness.Proxmox, w *harness.Workspace) 
 
 func withFailingSnippet(c *pvelab.Cluster) {
 	c.Storages[2].Content = append(c.Storages[2].Content, "snippets")
-	c.Files = append(c.Files, pvelab.File{Volume: "local:snippets/failing.yaml", Content: "#cloud-config\nruncmd: [systemctl restart nginx]\n"})
+	c.Files = append(c.Files, pvelab.File{
+		Volume:  "local:snippets/failing.yaml",
+		Content: "#cloud-config\nruncmd: [systemctl restart nginx]\n",
+	})
 }
 
 // stockImage is a template without an agent or a serial port.
@@ -194,7 +201,8 @@ func TestFirstBootOnModelGuests(t *testing.T) {
 func TestFirstBootOnRealGuests(t *testing.T) {
 	for _, c := range firstBootCases {
 		t.Run(c.name, func(t *testing.T) {
-			if testenv.RealGuests(t); !c.quick {
+			testenv.RealGuests(t)
+			if !c.quick {
 				testenv.AllRealGuests(t)
 			}
 			guests, err := qemuguest.New(t.Context(), qemuguest.Options{})

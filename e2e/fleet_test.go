@@ -38,7 +38,8 @@ func expectAllDone(t *testing.T, w *harness.Workspace, count int) {
 	state := w.State()
 	for address, vm := range state {
 		if vm.Text("first_boot_status") != "done" || vm.Text("default_ipv4_address") == "" {
-			t.Errorf("%s is %s at %q: %s", address, vm.Text("first_boot_status"), vm.Text("default_ipv4_address"), vm.Text("first_boot_detail"))
+			t.Errorf("%s is %s at %q: %s", address, vm.Text("first_boot_status"),
+				vm.Text("default_ipv4_address"), vm.Text("first_boot_detail"))
 		}
 	}
 	if len(state) != count {
@@ -46,7 +47,7 @@ func expectAllDone(t *testing.T, w *harness.Workspace, count int) {
 	}
 }
 
-func TestSeveralVMsDrawOneID(t *testing.T) { // C16
+func TestSeveralVMsDrawOneID(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
 		c.VMs = []pvelab.VM{{ID: 100, Name: "db0", Blank: true}, {ID: 102, Name: "db1", Blank: true}}
@@ -76,7 +77,7 @@ func TestPMParallelIsHonoured(t *testing.T) {
 	expect(t, "the order of writes", order.String(), strings.Repeat("/clone/start", 3))
 }
 
-func TestTheCloneOutlastsTheTimeout(t *testing.T) { // C17
+func TestTheCloneOutlastsTheTimeout(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	release := lab.HoldTask("qmclone")
@@ -87,7 +88,9 @@ func TestTheCloneOutlastsTheTimeout(t *testing.T) { // C17
 
 	lab.ClearLog()
 	second := w.Resources(harness.BaseVM.With(`timeouts { create = "10m" }`)).Start("apply", "-auto-approve")
-	harness.Await(t, "the second run to wait for the lock", func() bool { return strings.Count(fmt.Sprint(lab.Requests()), "/qemu/100/pending") > 5 })
+	harness.Await(t, "the second run to wait for the lock", func() bool {
+		return strings.Count(fmt.Sprint(lab.Requests()), "/qemu/100/pending") > 5
+	})
 	if writes := lab.Writes(); len(writes) > 0 {
 		t.Errorf("wrote to a locked VM: %v", writes)
 	}
@@ -114,7 +117,7 @@ func TestAnInterruptedApplyLeavesNoOrphan(t *testing.T) {
 	expectOnly(t, lab, "web1")
 }
 
-func TestTheImageHasNoAgent(t *testing.T) { // C19
+func TestTheImageHasNoAgent(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Templates[0].Guest = guest.Traits{NoAgent: true} })
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.With("agent_timeout = 2", `ipconfig0 = "ip=dhcp"`))
@@ -130,14 +133,15 @@ func TestTheImageHasNoAgent(t *testing.T) { // C19
 func TestAGuestWithoutIPv6IsNotWaitedFor(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
-	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.Without("ipconfig0").With("agent_timeout = 10800", `timeouts { create = "3h" }`).With(`ipconfig0 = "ip=dhcp"`))
+	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM.Without("ipconfig0").
+		With("agent_timeout = 10800", `timeouts { create = "3h" }`).With(`ipconfig0 = "ip=dhcp"`))
 	w.Apply()
 	if vm := w.Resource(harness.BaseAddress); vm.Text("default_ipv4_address") == "" || vm.Text("default_ipv6_address") != "" {
 		t.Errorf("the addresses are %q and %q", vm.Text("default_ipv4_address"), vm.Text("default_ipv6_address"))
 	}
 }
 
-func TestHAMovedTheVM(t *testing.T) { // C22
+func TestHAMovedTheVM(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	vm := harness.BaseVM.Without("target_node").With(`hastate = "started"`, `target_nodes = ["n1", "n2"]`)
@@ -156,13 +160,14 @@ func TestHAMovedTheVM(t *testing.T) { // C22
 
 	lab.ClearLog()
 	w.Resources(vm.With(`tags = "web"`), pinned).Apply()
-	if writes := lab.Writes(); len(writes) != 1 || !strings.HasPrefix(writes[0].Path, "/nodes/n2/") || writes[0].Params.Get("tags") != "web" {
+	writes := lab.Writes()
+	if len(writes) != 1 || !strings.HasPrefix(writes[0].Path, "/nodes/n2/") || writes[0].Params.Get("tags") != "web" {
 		t.Errorf("the writes are %v", writes)
 	}
 	w.Resource("proxmox_vm_qemu.db1")
 }
 
-func TestTheIDNowBelongsToAnotherVM(t *testing.T) { // C23
+func TestTheIDNowBelongsToAnotherVM(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseVM)
@@ -207,13 +212,16 @@ func TestSoak(t *testing.T) {
 		c.Timing.Upload, c.Timing.Import, c.Timing.Start = 200*time.Millisecond, 50*time.Millisecond, 200*time.Millisecond
 	})
 	// Five in a hundred of all calls lose their connection; writes also meet Proxmox's own refusals.
-	for _, kind := range []pvelab.FaultKind{pvelab.DropBefore, pvelab.DropAfter, pvelab.TimeoutBefore, pvelab.TimeoutAfter, pvelab.NoConnection} {
+	for _, kind := range []pvelab.FaultKind{
+		pvelab.DropBefore, pvelab.DropAfter, pvelab.TimeoutBefore, pvelab.TimeoutAfter, pvelab.NoConnection,
+	} {
 		inject(t, lab, pvelab.Fault{Kind: kind, Probability: 0.01})
 	}
 	for _, kind := range []pvelab.FaultKind{pvelab.VMLock, pvelab.StorageLock, pvelab.NoWorker, pvelab.NoQuorum} {
 		inject(t, lab, pvelab.Fault{Kind: kind, Probability: 0.0125})
 	}
-	vm := inline(harness.BaseVM.Without("target_node").With("agent_timeout = 900", `target_node = "n${count.index % 2 + 1}"`), "runcmd: [[touch, /srv/ok]]")
+	vm := inline(harness.BaseVM.Without("target_node").With("agent_timeout = 900", `target_node = "n${count.index % 2 + 1}"`),
+		"runcmd: [[touch, /srv/ok]]")
 	workspaces := []*harness.Workspace{
 		lab.Workspace(harness.Tofu).Resources(fleet(vm, "web", total/2)),
 		lab.Workspace(harness.Terraform).Resources(fleet(vm, "db", total/2)),
@@ -245,8 +253,10 @@ func TestSoak(t *testing.T) {
 			struck++
 		}
 	}
-	t.Logf("%d uploads found their directory gone, and %d deletions met a watcher", failedTasks(t, lab, "import failed"), failedTasks(t, lab, "watchers"))
-	if t.Logf("%d of %d logged requests drew a fault", struck, len(lab.Requests())); struck == 0 {
+	t.Logf("%d uploads found their directory gone, and %d deletions met a watcher",
+		failedTasks(t, lab, "import failed"), failedTasks(t, lab, "watchers"))
+	t.Logf("%d of %d logged requests drew a fault", struck, len(lab.Requests()))
+	if struck == 0 {
 		t.Error("no fault struck")
 	}
 }

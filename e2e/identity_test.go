@@ -25,7 +25,8 @@ func TestStateStaysWithItsCluster(t *testing.T) {
 	defer mirror.Close()
 	home, other := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Name = "home" }), harness.StartProxmox(t)
 	w := home.Workspace(harness.Tofu).Resources(harness.BaseVM, namedSeedDisk("rbd", "a"), `resource "proxmox_pool" "p" { poolid = "p" }`,
-		harness.Resource("resource \"proxmox_storage_iso\" \"i\" {\n}").With(`pve_node = "n2" ; storage = "local" ; filename = "a.iso" ; url = "`+mirror.URL+`"`))
+		harness.Resource("resource \"proxmox_storage_iso\" \"i\" {\n}").
+			With(`pve_node = "n2" ; storage = "local" ; filename = "a.iso" ; url = "`+mirror.URL+`"`))
 	w.Apply()
 	all := []string{"VM web1", "cloud-init disk web", "pool p", "ISO local:iso/a.iso", `named "home"`, "FIRSTBOOT_ACCEPT_CLUSTER=lab:lab"}
 	w.Run("plan", "-destroy", "-out=removal").Succeeds()

@@ -15,7 +15,8 @@ func TestIgnoreChanges(t *testing.T) {
 	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
 		lab := harness.StartProxmox(t)
 		// Some of these name arguments, and spellings, that the configuration never uses.
-		some := harness.BaseVM.Named("some").With(`lifecycle { ignore_changes = [network, desc, cores, memory, disks, usbs, hagroup, target_node, clone_wait] }`)
+		some := harness.BaseVM.Named("some").
+			With(`lifecycle { ignore_changes = [network, desc, cores, memory, disks, usbs, hagroup, target_node, clone_wait] }`)
 		indexed := harness.BaseVM.Named("indexed").With(`lifecycle { ignore_changes = [network[0].tag, disk[0].size, cpu] }`)
 		all := harness.BaseVM.Named("all").With(`lifecycle { ignore_changes = all }`)
 		w := lab.Workspace(cli).Resources(some, indexed, all)
@@ -30,7 +31,8 @@ func TestIgnoreChanges(t *testing.T) {
 		if err := lab.MoveVM(lab.Only("some").ID, lab.OtherNode); err != nil {
 			t.Fatal(err)
 		}
-		some, indexed, all = some.With(`memory = 4096`), indexed.Replacing("cores = 2", "cores = 8"), all.With(`memory = 4096 ; ciuser = "dev"`)
+		some, indexed = some.With(`memory = 4096`), indexed.Replacing("cores = 2", "cores = 8")
+		all = all.With(`memory = 4096 ; ciuser = "dev"`)
 		w.Resources(some, indexed, all).PlanIsEmpty()
 
 		t.Log("What is ignored survives an update of something else.")
@@ -56,14 +58,16 @@ func TestCountForEachAndCreateBeforeDestroy(t *testing.T) {
 			user_data = "#cloud-config\nwrite_files: [{path: /srv/v, content: one}]\n"
 		}`)
 		each := harness.BaseVM.Named("each").Without("disk", "ciuser", "sshkeys", "ipconfig0").With(
-			`for_each = toset(["db"]) ; name = each.key ; force_recreate_on_change_of = proxmox_cloud_init_disk.s.id ; lifecycle { create_before_destroy = true }`,
+			`for_each = toset(["db"]) ; name = each.key ; `+
+				`force_recreate_on_change_of = proxmox_cloud_init_disk.s.id ; lifecycle { create_before_destroy = true }`,
 			`dynamic "disk" { for_each = [10, 1] ; content { slot = "scsi${disk.key}" ; storage = local.storage ; size = disk.value } }`,
 			`disk { slot = "ide2" ; type = "cdrom" ; iso = proxmox_cloud_init_disk.s.id }`)
 		w := lab.Workspace(cli).Resources(counted, seed, each)
 		w.Apply()
 		state := w.Resource("proxmox_vm_qemu.counted[1]")
 		seen, err := os.ReadFile(filepath.Join(w.Dir, "web1.txt"))
-		if want := state.Text("default_ipv4_address") + ":22 " + state.Text("network.0.macaddr") + "\n"; err != nil || string(seen) != want || strings.HasPrefix(want, ":") {
+		want := state.Text("default_ipv4_address") + ":22 " + state.Text("network.0.macaddr") + "\n"
+		if err != nil || string(seen) != want || strings.HasPrefix(want, ":") {
 			t.Errorf("the provisioner saw %q (%v), want %q", seen, err, want)
 		}
 
@@ -80,19 +84,24 @@ func TestValuesUnknownAtPlan(t *testing.T) {
 	t.Parallel()
 	const late = `resource "terraform_data" "late" {
 		input = {
-			node = local.node, template = local.template, storage = local.storage, slot = "scsi0", one = 1, yes = true, ha = "started", vmid = 500,
-			nothing = null, user = "ops", text = "Managed by Terraform.", size = "10G", data = "#cloud-config\n{}\n", list = [2], round = ROUND
+			node = local.node, template = local.template, storage = local.storage, slot = "scsi0",
+			one = 1, yes = true, ha = "started", vmid = 500, nothing = null, user = "ops", text = "Managed by Terraform.",
+			size = "10G", data = "#cloud-config\n{}\n", list = [2], round = ROUND
 		}
 	}
 	locals { late = terraform_data.late.output }`
 	values := harness.BaseVM.Named("values").Without("disk", "cpu").With(
-		`target_node = local.late.node ; memory = local.late.one * 1024 ; ciuser = local.late.user ; desc = local.late.text ; onboot = local.late.yes ; hastate = local.late.ha`,
-		`cores = local.late.one ; automatic_reboot = local.late.yes ; disk { slot = "scsi0" ; storage = local.late.storage ; size = local.late.size } ; cloud_init { user_data = local.late.data }`)
+		`target_node = local.late.node ; memory = local.late.one * 1024 ; ciuser = local.late.user ; `+
+			`desc = local.late.text ; onboot = local.late.yes ; hastate = local.late.ha`,
+		`cores = local.late.one ; automatic_reboot = local.late.yes ; disk { slot = "scsi0" ; `+
+			`storage = local.late.storage ; size = local.late.size } ; cloud_init { user_data = local.late.data }`)
 	shapes := harness.BaseVM.Named("shapes").Without("disk", "cpu", "network", "target_node").With(
-		`target_nodes = [local.late.node] ; disk { slot = local.late.slot ; storage = local.storage ; size = "10G" } ; serial { id = local.late.one }`,
+		`target_nodes = [local.late.node] ; disk { slot = local.late.slot ; storage = local.storage ; size = "10G" } ; `+
+			`serial { id = local.late.one }`,
 		`dynamic "cpu" { for_each = local.late.list ; content { cores = cpu.value } }`,
 		`dynamic "network" { for_each = local.late.list ; content { model = "virtio" ; bridge = local.bridge } }`)
-	origin := harness.BaseVM.Named("origin").With(`clone = local.late.template ; vmid = local.late.vmid ; desc = local.late.nothing ; power_state = local.late.nothing ; sockets = local.late.nothing`)
+	origin := harness.BaseVM.Named("origin").With(`clone = local.late.template ; vmid = local.late.vmid ; ` +
+		`desc = local.late.nothing ; power_state = local.late.nothing ; sockets = local.late.nothing`)
 	harness.EachCLI(t, func(t *testing.T, cli harness.CLI) {
 		lab := harness.StartProxmox(t)
 		w := lab.Workspace(cli)

@@ -30,7 +30,8 @@ func posted(t *testing.T, file string) []string {
 // migrated writes a configuration for Telmate's provider, and runs `firstboot migrate --write` on it.
 func migrated(t *testing.T, w *harness.Workspace, config string) *harness.Workspace {
 	t.Helper()
-	w.Config("terraform {\n  required_providers {\n    proxmox = {\n      source  = \"telmate/proxmox\"\n      version = \">= 2.9\"\n    }\n  }\n}\n" + config)
+	w.Config("terraform {\n  required_providers {\n" +
+		"    proxmox = {\n      source  = \"telmate/proxmox\"\n      version = \">= 2.9\"\n    }\n  }\n}\n" + config)
 	plan, err := migrate.Prepare(w.Dir)
 	if err == nil {
 		err = plan.Write()
@@ -70,7 +71,8 @@ func TestSeedDiskOnCeph(t *testing.T) {
 	migrated(t, w, strings.Replace(config, "enabled: true", "enabled: false", 1)).Apply()
 
 	state := w.Resource(`proxmox_vm_qemu.ci_test["node1"]`)
-	if status, vm := state.Text("first_boot_status"), lab.Only("node1"); status != "done" && status != "degraded" || !vm.Running || vm.HAState != "started" {
+	status, vm := state.Text("first_boot_status"), lab.Only("node1")
+	if status != "done" && status != "degraded" || !vm.Running || vm.HAState != "started" {
 		t.Errorf("the status is %s (%s), and the VM is %+v", status, state.Text("first_boot_detail"), vm)
 	}
 	if users := lab.GuestFile("node1", "/etc/passwd"); !strings.Contains(users, "automation:") {
@@ -93,7 +95,9 @@ func TestTemplatesDriveMovesToTheDeclaredSlot(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, withLocalLVM("pve8"), func(c *pvelab.Cluster) {
 		c.Files = []pvelab.File{{Volume: "local:snippets/ci-custom.yml", Content: "runcmd:\n  - apt update\n"}}
-		c.Templates = []pvelab.VM{{ID: 9000, Name: "cloudinit-template", Config: map[string]string{"ide0": "local-lvm:4", "ide1": "local-lvm:cloudinit"}}}
+		c.Templates = []pvelab.VM{
+			{ID: 9000, Name: "cloudinit-template", Config: map[string]string{"ide0": "local-lvm:4", "ide1": "local-lvm:cloudinit"}},
+		}
 	})
 	migrated(t, lab.Workspace(harness.Tofu), posted(t, "001_87903d94d677d363.txt")[0]).
 		ApplyFails("os_type", "do nothing", "ci-custom.yml", "Make `#cloud-config` the first line") // the snippet is as posted
@@ -122,7 +126,9 @@ func TestCloudInitWithoutAClone(t *testing.T) {
 	})
 	migrated(t, w, strings.Replace(config, "local:", "local:iso/", 1)).Apply()
 	vm := lab.Only("terraform-test-vm")
-	assertConfig(t, vm, map[string]string{"scsi0": "local-lvm:*,size=16G", "ide2": installer, "net0": "rtl8139=*,bridge=vmbr1", "cpu": "host"})
+	assertConfig(t, vm, map[string]string{
+		"scsi0": "local-lvm:*,size=16G", "ide2": installer, "net0": "rtl8139=*,bridge=vmbr1", "cpu": "host",
+	})
 	hadDrive := false
 	for _, value := range atFirstBoot {
 		hadDrive = hadDrive || strings.Contains(value, "cloudinit")
@@ -136,13 +142,17 @@ func TestCloneInTheSyntaxOf2020(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, withLocalLVM("pmx23"), func(c *pvelab.Cluster) {
 		c.Files = nil
-		c.Templates = []pvelab.VM{{ID: 9003, Name: "ubuntu-1804-cloudinit", Config: map[string]string{"scsi0": "local-lvm:3", "ide2": "local-lvm:cloudinit", "serial0": "socket", "agent": "1"}}}
+		c.Templates = []pvelab.VM{
+			{ID: 9003, Name: "ubuntu-1804-cloudinit",
+				Config: map[string]string{"scsi0": "local-lvm:3", "ide2": "local-lvm:cloudinit", "serial0": "socket", "agent": "1"}},
+		}
 	})
 	config := "variable \"ssh_key\" { default = \"" + strings.TrimSpace(lab.Key) + "\" }\n" + posted(t, "002_ce56a3e564e712fc.txt")[1]
 	w := migrated(t, lab.Workspace(harness.Tofu), config)
 	w.Apply()
 	assertConfig(t, lab.Only("kubernetes-master-0"), map[string]string{"scsi0": "size=3G", "ide2": "local-lvm:*cloudinit", "cpu": "host"})
-	if state := w.Resource("proxmox_vm_qemu.terraform_test[0]"); state.Text("first_boot_status") != "done" || state.Text("ssh_host") != "192.168.11.211" {
+	state := w.Resource("proxmox_vm_qemu.terraform_test[0]")
+	if state.Text("first_boot_status") != "done" || state.Text("ssh_host") != "192.168.11.211" {
 		t.Errorf("the state is %v", state.Attributes)
 	}
 }

@@ -23,7 +23,11 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 		t.Run(signIn, func(t *testing.T) {
 			t.Parallel()
 			lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
-				c.Users = append(c.Users, pvelab.User{ID: "ops@pve", Password: password, Grants: []pvelab.Grant{{Path: "/", Roles: []string{"Administrator"}}}})
+				c.Users = append(c.Users, pvelab.User{
+					ID:       "ops@pve",
+					Password: password,
+					Grants:   []pvelab.Grant{{Path: "/", Roles: []string{"Administrator"}}},
+				})
 			})
 			inject(t, lab, pvelab.Fault{Kind: pvelab.DropAfter, Path: "/(config|upload|vncwebsocket)$", Times: 3})
 			w := lab.Workspace(harness.Tofu)
@@ -56,7 +60,8 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 			}
 			seen := strings.Join(texts, "\n")
 			expect(t, "the log", strings.Contains(seen, "/clone"), "true")
-			harness.HoldsNoSecret(t, seen, password, guestPassword, inlineData, diskData, lab.Token().Secret, "PVE:ops@pve:", "PVEVNC:", "PVEAPIToken=")
+			harness.HoldsNoSecret(t, seen, password, guestPassword, inlineData, diskData,
+				lab.Token().Secret, "PVE:ops@pve:", "PVEVNC:", "PVEAPIToken=")
 		})
 	}
 }

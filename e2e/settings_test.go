@@ -26,7 +26,8 @@ func withKey(vm harness.Resource, key string) harness.Resource {
 // hasOnlyKey needs the guest's agent.
 func (s site) hasOnlyKey(name, key string) {
 	s.t.Helper()
-	if keys := s.GuestFile(name, authorizedKeys); !strings.Contains(keys, strings.Fields(key)[1]) || strings.Contains(keys, strings.Fields(s.Key)[1]) {
+	keys := s.GuestFile(name, authorizedKeys)
+	if !strings.Contains(keys, strings.Fields(key)[1]) || strings.Contains(keys, strings.Fields(s.Key)[1]) {
 		s.t.Errorf("the guest's keys are %q, want only %q", keys, key)
 	}
 }
@@ -104,7 +105,8 @@ func TestAStoredVMGetsNewSettingsAsTheSameInstance(t *testing.T) {
 func TestWriteOnlyUserDataStaysAtItsVersion(t *testing.T) {
 	s := startSite(t, modelguest.Options{})
 	configure := func(block string, more ...string) {
-		s.w.Resources(`variable "text" { ephemeral = true }`, harness.BaseVM.With(more...).With("cloud_init {\nuser_data_wo = \"#cloud-config\\n${var.text}\"\n"+block+"\n}"))
+		s.w.Resources(`variable "text" { ephemeral = true }`,
+			harness.BaseVM.With(more...).With("cloud_init {\nuser_data_wo = \"#cloud-config\\n${var.text}\"\n"+block+"\n}"))
 	}
 	const first, second = `-var=text=runcmd: ["echo run >> /root/runs"]`, `-var=text=bootcmd: ["echo run run run >> /root/runs"]`
 	configure("user_data_wo_version = 1")
@@ -128,13 +130,15 @@ func TestWriteOnlyUserDataStaysAtItsVersion(t *testing.T) {
 func TestProxmoxsOwnDriveSaysWhatRunsAgain(t *testing.T) {
 	s := startSite(t, modelguest.Options{})
 	s.apply(harness.BaseVM, "done")
-	s.apply(withKey(harness.BaseVM, harness.NewKey(t)), "pending").Says("will run again at the next boot", "Proxmox chooses the instance id", "stay in authorized_keys")
+	s.apply(withKey(harness.BaseVM, harness.NewKey(t)), "pending").
+		Says("will run again at the next boot", "Proxmox chooses the instance id", "stay in authorized_keys")
 }
 
 func TestARerunLeavesAStaticAddressKnown(t *testing.T) {
 	s := startSite(t, modelguest.Options{})
+	const addresses = "${proxmox_vm_qemu.p.default_ipv4_address} ${proxmox_vm_qemu.p.ssh_host}"
 	client := harness.BaseVM.Named("client").With(`cloud_init {
-user_data = "#cloud-config\nwrite_files: [{path: /srv/db, content: ${proxmox_vm_qemu.p.default_ipv4_address} ${proxmox_vm_qemu.p.ssh_host}}]\n"
+user_data = "#cloud-config\nwrite_files: [{path: /srv/db, content: ` + addresses + `}]\n"
 on_change = "replace"
 }`)
 	s.w.Resources(runningCommands(harness.BaseVM, "date"), client).Apply()
@@ -144,7 +148,8 @@ on_change = "replace"
 	}{
 		{runningCommands(harness.BaseVM, "hostname"), "no-op"},
 		{runningCommands(harness.BaseVM, "${timestamp()}"), "no-op"},
-		{runningCommands(harness.BaseVM, "date").With(`cipassword = "s3cret"`, `ipconfig0 = "ip=192.0.2.10/24,gw=192.0.2.2,ip6=dhcp"`), "no-op"},
+		{runningCommands(harness.BaseVM, "date").With(`cipassword = "s3cret"`, `ipconfig0 = "ip=192.0.2.10/24,gw=192.0.2.2,ip6=dhcp"`),
+			"no-op"},
 		{runningCommands(harness.BaseVM, "date").With(`ipconfig0 = "ip=192.0.2.11/24"`), "delete,create"},
 	} {
 		if got := s.w.Resources(test.server, client).Plan().Changes()["proxmox_vm_qemu.client"].Action(); got != test.want {

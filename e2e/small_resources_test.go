@@ -53,7 +53,8 @@ func TestStorageISOResource(t *testing.T) {
 	}))
 	defer mirror.Close()
 	iso := harness.Resource("resource \"proxmox_storage_iso\" \"i\" {\n}").With(fmt.Sprintf(
-		`url = "%s/a.iso" ; filename = "a.iso" ; pve_node = local.node ; storage = local.file_storage ; checksum = "%X" ; checksum_algorithm = "sha512"`, mirror.URL, sha512.Sum512([]byte(content))))
+		`url = "%s/a.iso" ; filename = "a.iso" ; pve_node = local.node ; storage = local.file_storage ; `+
+			`checksum = "%X" ; checksum_algorithm = "sha512"`, mirror.URL, sha512.Sum512([]byte(content))))
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu)
 	lab.WritesNothing(func() {
@@ -62,7 +63,8 @@ func TestStorageISOResource(t *testing.T) {
 		w.Resources(iso.Replacing("/a.iso", "/b.iso")).ApplyFails("404")
 	})
 
-	vm := harness.BaseVM.Without("clone", "disk", "ciuser", "sshkeys", "ipconfig0", "agent").With(`disk { slot = "ide2" ; type = "cdrom" ; iso = proxmox_storage_iso.i.id }`)
+	vm := harness.BaseVM.Without("clone", "disk", "ciuser", "sshkeys", "ipconfig0", "agent").
+		With(`disk { slot = "ide2" ; type = "cdrom" ; iso = proxmox_storage_iso.i.id }`)
 	w.Resources(iso, vm).Apply()
 	const volume = "local:iso/a.iso"
 	assertConfig(t, lab.Only("web1"), map[string]string{"ide2": volume})
@@ -84,7 +86,9 @@ func TestHAGroupDataSource(t *testing.T) {
 		"8.4": {"/cluster/ha/groups", "group", "fast", "nodes", "n2,n1", "restricted", "1"},
 		"9.2": {"/cluster/ha/rules", "rule", "fast", "type", "node-affinity", "resources", "vm:100", "nodes", "n2,n1", "strict", "1"},
 	} {
-		lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Version, c.VMs = version, []pvelab.VM{{ID: 100, Name: "db", Blank: true}} })
+		lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+			c.Version, c.VMs = version, []pvelab.VM{{ID: 100, Name: "db", Blank: true}}
+		})
 		for _, call := range [][]string{{"/cluster/ha/resources", "sid", "vm:100", "state", "stopped"}, create} {
 			if _, err := lab.Do(http.MethodPost, call[0], call[1:]...); err != nil {
 				t.Fatal(err)
@@ -106,8 +110,9 @@ func TestProviderArguments(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	provider := harness.Resource("provider \"proxmox\" {\n}").With(fmt.Sprintf(`pm_api_url = %q ; pm_api_token_id = %q ; pm_api_token_secret = %q`, lab.URL(), token.TokenID, token.Secret),
-		`pm_tls_insecure = true ; pm_otp = "" ; pm_parallel = 2 ; pm_timeout = 60 ; pm_http_headers = "X-Team,ops"`)
+	provider := harness.Resource("provider \"proxmox\" {\n}").
+		With(fmt.Sprintf(`pm_api_url = %q ; pm_api_token_id = %q ; pm_api_token_secret = %q`, lab.URL(), token.TokenID, token.Secret),
+			`pm_tls_insecure = true ; pm_otp = "" ; pm_parallel = 2 ; pm_timeout = 60 ; pm_http_headers = "X-Team,ops"`)
 	const pool = `resource "proxmox_pool" "p" { poolid = "p" }`
 	w := harness.New(t, harness.Tofu)
 	w.Resources(provider.Without("pm_api_url"), pool).PlanFails("pm_api_url", "PM_API_URL")
@@ -115,9 +120,11 @@ func TestProviderArguments(t *testing.T) {
 	strict := provider.With(`pm_minimum_permission_list = ["Pool.Audit", "VM.Clone"]`)
 	w.Resources(strict, pool).PlanFails("lacks VM.Clone", "pveum").Omits("lacks Pool.Audit")
 
-	w.Resources(strict.With(`pm_minimum_permission_check = false ; pm_debug = true ; pm_log_enable = true ; pm_log_file = "api.log" ; pm_log_levels = {_default = "debug", _capturelog = ""}`,
+	w.Resources(strict.With(`pm_minimum_permission_check = false ; pm_debug = true ; pm_log_enable = true ; `+
+		`pm_log_file = "api.log" ; pm_log_levels = {_default = "debug", _capturelog = ""}`,
 		`pm_dangerously_ignore_unknown_attributes = true`), pool).Apply().Says("does nothing")
-	if log, err := os.ReadFile(filepath.Join(w.Dir, "api.log")); err != nil || !strings.Contains(string(log), "/pools") || strings.Contains(string(log), token.Secret) {
+	log, err := os.ReadFile(filepath.Join(w.Dir, "api.log"))
+	if err != nil || !strings.Contains(string(log), "/pools") || strings.Contains(string(log), token.Secret) {
 		t.Errorf("the log is %q (%v)", log, err)
 	}
 }

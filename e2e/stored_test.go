@@ -40,10 +40,14 @@ func restoreStored(t *testing.T) (*harness.Proxmox, *harness.Workspace) {
 	}
 	state := storedFile(t, "state.json")
 	instances := map[string]string{
-		"off": "firstboot-6584212b03c64f724179", "failed": "firstboot-b18dc91204fbcc2b960e", "block": "firstboot-6ec9ccbd37d3dda6f562", "disk": "iid-disk",
+		"off": "firstboot-6584212b03c64f724179", "failed": "firstboot-b18dc91204fbcc2b960e",
+		"block": "firstboot-6ec9ccbd37d3dda6f562", "disk": "iid-disk",
 	}
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
-		c.Files = append(c.Files, pvelab.File{Volume: regexp.MustCompile(`local:import/tf-ci-[\w-]+\.raw`).FindString(state), Content: formerSeed("iid-disk", "date")})
+		c.Files = append(c.Files, pvelab.File{
+			Volume:  regexp.MustCompile(`local:import/tf-ci-[\w-]+\.raw`).FindString(state),
+			Content: formerSeed("iid-disk", "date"),
+		})
 		for id, config := range vms {
 			name := config["name"]
 			command := map[bool]string{true: "exit 3", false: "date"}[name == "failed"]
@@ -89,7 +93,8 @@ func TestStoredStateOpensWhole(t *testing.T) {
 
 	// Without an agent, only the console has the report of format 1.
 	lab.ByHand("off", http.MethodPut, "/config", "delete", "agent")
-	w.Config(strings.NewReplacer(`each.key == "off" ? "stopped" : "running"`, `"running"`, "agent       = 1", `agent = each.key == "off" ? 0 : 1`).Replace(storedFile(t, "main.tf")))
+	w.Config(strings.NewReplacer(`each.key == "off" ? "stopped" : "running"`, `"running"`,
+		"agent       = 1", `agent = each.key == "off" ? 0 : 1`).Replace(storedFile(t, "main.tf")))
 	w.Apply("-var=command=hostname")
 	for _, name := range []string{"failed", "off"} {
 		expect(t, "the status of "+name, w.Resource(address(name)).Text("first_boot_status"), "done")

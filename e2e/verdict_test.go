@@ -86,7 +86,8 @@ func TestAHangFailsUntilItEnds(t *testing.T) {
 	eachChannel(t, func(s site, base harness.Resource) {
 		s.apply(runningCommands(base, "date"), "done")
 		hanging := runningCommands(base, `date, "until test -e /run/go; do sleep 0.1; done"`)
-		s.applyFails(hanging.With(`first_boot { timeout = "1s" }`), "After 1s", "still running in its module scripts-user", "runcmd entry 2 (user-data, line 2)")
+		s.applyFails(hanging.With(`first_boot { timeout = "1s" }`), "After 1s",
+			"still running in its module scripts-user", "runcmd entry 2 (user-data, line 2)")
 		s.doctor(1, "First boot failed", "still running in its module scripts-user", "line 2 of runcmd")
 		s.w.ApplyFails("still running")
 		if s.Only("web1").Config["agent"] == "1" {
@@ -163,7 +164,8 @@ func awaitText(t *testing.T, terminal io.Reader, text string) {
 	var seen []byte
 	for buffer := make([]byte, 4096); !strings.Contains(string(seen), text); {
 		n, err := terminal.Read(buffer)
-		if seen = append(seen, buffer[:n]...); err != nil {
+		seen = append(seen, buffer[:n]...)
+		if err != nil {
 			t.Fatalf("%v before %q, in:\n%s", err, text, seen)
 		}
 	}
@@ -195,7 +197,8 @@ func TestARollbackBringsBackAnotherSeed(t *testing.T) {
 func TestAnIgnoredEditIsNotDone(t *testing.T) {
 	s := startSite(t, modelguest.Options{})
 	proving := func(word, onChange string) harness.Resource {
-		return withUserData(harness.BaseVM, "#cloud-config\nruncmd: [echo "+word+" >"+proofFile+"]\n", fmt.Sprintf("on_change = %q", onChange))
+		return withUserData(harness.BaseVM, "#cloud-config\nruncmd: [echo "+word+" >"+proofFile+"]\n",
+			fmt.Sprintf("on_change = %q", onChange))
 	}
 	s.apply(proving("A", "ignore"), "done")
 	s.apply(proving("B", "ignore"), "pending")
@@ -207,7 +210,9 @@ func TestAnIgnoredEditIsNotDone(t *testing.T) {
 
 func TestARerunThatWasCutShortIsJudgedNextTime(t *testing.T) {
 	t.Parallel()
-	for name, cut := range map[string]func(*harness.Process){"interrupted": (*harness.Process).Interrupt, "killed": (*harness.Process).Kill} {
+	for name, cut := range map[string]func(*harness.Process){
+		"interrupted": (*harness.Process).Interrupt, "killed": (*harness.Process).Kill,
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := startSite(t, modelguest.Options{})
 			s.apply(runningCommands(harness.BaseVM, "date"), "done")
@@ -231,7 +236,9 @@ func TestARerunThatWasCutShortIsJudgedNextTime(t *testing.T) {
 
 func TestASlowGuestIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	for name, vm := range map[string]harness.Resource{"a seed": runningCommands(harness.BaseVM, "date"), "Proxmox's drive": harness.BaseVM} {
+	for name, vm := range map[string]harness.Resource{
+		"a seed": runningCommands(harness.BaseVM, "date"), "Proxmox's drive": harness.BaseVM,
+	} {
 		t.Run(name, func(t *testing.T) {
 			startSite(t, modelguest.Options{BootDelay: 5 * time.Second}).apply(vm.With("agent_timeout = 1"), "done")
 		})
@@ -331,11 +338,13 @@ runcmd:
 			s := startSite(t, modelguest.Options{})
 			s.w.Env = append(s.w.Env, "TF_VAR_document="+document, "TF_LOG_PROVIDER=INFO")
 			s.w.Write("document.tf", "variable \"document\" { sensitive = true }\n")
-			result := s.applyFails(harness.BaseVM.With("cloud_init { "+test.block+" }"), test.says, "Failed to restart nginx.service: Unit nginx.service not found.")
+			result := s.applyFails(harness.BaseVM.With("cloud_init { "+test.block+" }"),
+				test.says, "Failed to restart nginx.service: Unit nginx.service not found.")
 			if !regexp.MustCompile(`\[INFO\] .*the guest runs .systemctl. at runcmd entry 1`).MatchString(result.Text) {
 				t.Errorf("the log lacks the command:\n%s", result.Text)
 			}
-			harness.HoldsNoSecret(t, result.Text+s.doctor(1, "Unit nginx.service not found", "sudo less")+s.Only("web1").Config["description"], "canary")
+			harness.HoldsNoSecret(t,
+				result.Text+s.doctor(1, "Unit nginx.service not found", "sudo less")+s.Only("web1").Config["description"], "canary")
 		})
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"firstboot/e2e/harness"
 )
 
-const benchmarkTask = `{"node": "n1", "clone": "tpl", "name": "web1", "cores": 2, "scsi": {"scsi0": "rbd:12"}, "ciuser": "ops", "cipassword": "correct-horse",
- "ipconfig": {"ipconfig0": "ip=dhcp"}, "user_data": "#cloud-config\nruncmd: [[touch, /srv/ok]]\n", "update": true, "state": "started"}`
+const benchmarkTask = `{"node": "n1", "clone": "tpl", "name": "web1", "cores": 2, "scsi": {"scsi0": "rbd:12"},
+ "ciuser": "ops", "cipassword": "correct-horse", "ipconfig": {"ipconfig0": "ip=dhcp"},
+ "user_data": "#cloud-config\nruncmd: [[touch, /srv/ok]]\n", "update": true, "state": "started"}`
 
 // BenchmarkUnchangedTask measures a task with nothing to do: the binary alone, and in a
 // playbook. Ansible's own overhead is that of as many tasks of a module that only prints {}.
@@ -28,7 +29,8 @@ func BenchmarkUnchangedTask(b *testing.B) {
 	}
 	playbookOf("firstboot.vm.proxmox_kvm", 1)
 	c.play().changes(1)
-	binary := filepath.Join(collectionsDir(b), "ansible_collections/firstboot/vm/plugins/modules/__proxmox_kvm_"+runtime.GOOS+"_"+runtime.GOARCH)
+	binary := filepath.Join(collectionsDir(b),
+		"ansible_collections/firstboot/vm/plugins/modules/__proxmox_kvm_"+runtime.GOOS+"_"+runtime.GOARCH)
 	arguments := c.write("arguments.json", benchmarkTask)
 
 	var alone, ours, baseline []time.Duration

@@ -58,7 +58,8 @@ func program(t testing.TB, name string) string {
 	playbook := os.Getenv("FIRSTBOOT_ANSIBLE_PLAYBOOK")
 	if playbook == "" {
 		var err error
-		if playbook, err = exec.LookPath("ansible-playbook"); err != nil {
+		playbook, err = exec.LookPath("ansible-playbook")
+		if err != nil {
 			t.Skip("ansible-playbook is not on PATH: run `make test`, or set FIRSTBOOT_ANSIBLE_PLAYBOOK")
 		}
 	}

@@ -71,10 +71,12 @@ func TestSettingAVLAN(t *testing.T) {
 	p := harness.StartProxmox(t, withWeb1)
 	c := newController(t, p.Env()...)
 	c.writeTasks(`
-    - firstboot.vm.proxmox_kvm: {node: n1, name: web1, vmid: 120, update: true, net: {net0: "virtio,bridge=vmbr0,tag=30"}, memory: "{{ memory | default(omit) }}"}`)
+    - firstboot.vm.proxmox_kvm: {node: n1, name: web1, vmid: 120, update: true, net: {net0: "virtio,bridge=vmbr0,tag=30"},
+        memory: "{{ memory | default(omit) }}"}`)
 	p.WritesNothing(func() {
 		c.play("--check", "--diff", "-e", "memory=1024").changes(1).
-			says("-net0: virtio=02:00:00:00:01:20,bridge=vmbr0 ", "+net0: virtio=02:00:00:00:01:20,bridge=vmbr0,tag=30", "a restart is pending")
+			says("-net0: virtio=02:00:00:00:01:20,bridge=vmbr0 ", "+net0: virtio=02:00:00:00:01:20,bridge=vmbr0,tag=30",
+				"a restart is pending")
 	})
 	c.play().changes(1)
 	hasConfig(t, p, "web1", "net0", "virtio=02:00:00:00:01:20,bridge=vmbr0,tag=30")

@@ -39,7 +39,8 @@ func TestARetryStaysRedAndTellsNoSecret(t *testing.T) {
 	c := newController(t, p.Env()...)
 	c.writeTasks(`
     - firstboot.vm.proxmox_kvm: {node: n1, clone: tpl, name: web1, user_data: {runcmd: [echo one]}}
-    - firstboot.vm.proxmox_kvm: {name: web1, state: started, update: true, allow_restart: true, user_data: "{{ lookup('file', 'web.yaml') }}"}
+    - firstboot.vm.proxmox_kvm: {name: web1, state: started, update: true, allow_restart: true,
+        user_data: "{{ lookup('file', 'web.yaml') }}"}
       no_log: "{{ quiet is defined }}"
       register: vm
       ignore_errors: true

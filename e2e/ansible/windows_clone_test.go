@@ -15,10 +15,13 @@ import (
 func windowsCluster(localContent ...string) func(*pvelab.Cluster) {
 	return func(c *pvelab.Cluster) {
 		c.Nodes, c.Files = []pvelab.Node{{Name: "proxmox"}}, nil
-		c.Storages = []pvelab.Storage{{Name: "zfs-ssd", Type: "zfspool", Content: []string{"images"}}, {Name: "local", Type: "dir", Content: localContent}}
+		c.Storages = []pvelab.Storage{
+			{Name: "zfs-ssd", Type: "zfspool", Content: []string{"images"}}, {Name: "local", Type: "dir", Content: localContent},
+		}
 		c.Templates = []pvelab.VM{{ID: 9003, Name: "vmname", Config: map[string]string{
 			"agent": "1", "boot": "order=virtio0;net0", "cores": "2", "cpu": "x86-64-v2-AES", "memory": "2048", "ostype": "win10",
-			"net0": "virtio,bridge=vmbr0,firewall=1", "scsihw": "virtio-scsi-pci", "tags": "cloudinit;windows", "virtio0": "zfs-ssd:20,backup=0,iothread=1",
+			"net0": "virtio,bridge=vmbr0,firewall=1", "scsihw": "virtio-scsi-pci",
+			"tags": "cloudinit;windows", "virtio0": "zfs-ssd:20,backup=0,iothread=1",
 		}}}
 	}
 }
@@ -61,7 +64,8 @@ func TestReportedClone(t *testing.T) {
 			hasConfig(t, p, "ansible-test-vm",
 				spelling.slot, spelling.volume+",media=cdrom.*", "description", `a cloned vm\s*`, "nameserver", "192.0.2.251", "agent", "1",
 				"cores", "1", "sockets", "1|", "cpu", "x86-64-v2-AES", "ipconfig0", "gw=192.0.2.254,ip=192.0.2.211/24", "onboot", "0|",
-				"ostype", "win10", "memory", "512", "scsi0", `zfs-ssd:vm-110-disk-\d,size=40G`, "ciuser", "username", "cipassword", "supersecret",
+				"ostype", "win10", "memory", "512", "scsi0", `zfs-ssd:vm-110-disk-\d,size=40G`,
+				"ciuser", "username", "cipassword", "supersecret",
 				"citype", "configdrive2", "searchdomain", "example.com", "virtio0", "zfs-ssd:base-9003-disk-0/vm-110-disk-0,.*",
 			)
 			p.WritesNothing(func() { c.play().changes(0).omits("WARNING") })

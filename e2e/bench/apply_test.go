@@ -56,14 +56,16 @@ func bareCalls(b *testing.B, count int) time.Duration {
 		b.Fatal(err)
 	}
 	settings := pveapi.Params{
-		"memory": "2048", "cores": "2", "ciuser": "ops", "ipconfig0": "ip=dhcp", "sshkeys": strings.ReplaceAll(url.QueryEscape(lab.Key), "+", "%20"),
+		"memory": "2048", "cores": "2", "ciuser": "ops", "ipconfig0": "ip=dhcp",
+		"sshkeys": strings.ReplaceAll(url.QueryEscape(lab.Key), "+", "%20"),
 	}
 	group, ctx := errgroup.WithContext(b.Context())
 	group.SetLimit(parallelism)
 	began := time.Now()
 	for i := range count {
 		group.Go(func() error {
-			task, err := api.Start(ctx, http.MethodPost, "/nodes/n1/qemu/9000/clone", pveapi.Params{"newid": strconv.Itoa(100 + i), "name": fmt.Sprint("web", i), "full": "0"})
+			task, err := api.Start(ctx, http.MethodPost, "/nodes/n1/qemu/9000/clone",
+				pveapi.Params{"newid": strconv.Itoa(100 + i), "name": fmt.Sprint("web", i), "full": "0"})
 			if err == nil {
 				err = awaitTask(ctx, api, task)
 			}
@@ -83,7 +85,8 @@ func bareCalls(b *testing.B, count int) time.Duration {
 func awaitTask(ctx context.Context, api *pveapi.Client, task pveapi.UPID) error {
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		var state struct{ Status, ExitStatus string }
-		if err := api.Get(ctx, pveapi.Path("nodes", task.Node(), "tasks", task, "status"), nil, &state); err != nil || state.ExitStatus == "OK" {
+		err := api.Get(ctx, pveapi.Path("nodes", task.Node(), "tasks", task, "status"), nil, &state)
+		if err != nil || state.ExitStatus == "OK" {
 			return err
 		}
 		if state.Status == "stopped" {

@@ -82,7 +82,8 @@ func (c contender) workspace(lab *harness.Proxmox) *harness.Workspace {
 		w.Env = append(w.Env, "SSL_CERT_FILE="+lab.CAFile(),
 			"PROXMOX_VE_ENDPOINT="+strings.TrimSuffix(lab.URL(), "api2/json"), "PROXMOX_VE_API_TOKEN="+token.TokenID+"="+token.Secret)
 	}
-	return w.Resources(harness.Resource(fmt.Sprintf("variable \"vms\" {}\nprovider \"proxmox\" {\n%s\n}\n", c.provider)), c.vm.With("count = var.vms"))
+	return w.Resources(harness.Resource(fmt.Sprintf("variable \"vms\" {}\nprovider \"proxmox\" {\n%s\n}\n", c.provider)),
+		c.vm.With("count = var.vms"))
 }
 
 func vms(count int) string { return fmt.Sprint("-var=vms=", count) }

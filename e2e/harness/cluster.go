@@ -170,7 +170,8 @@ func (c *Cluster) Workspace(cli CLI) *Workspace {
 
 // VM is BaseVM with the test's id, name, node and address, and time for an emulated guest to boot.
 func (c *Cluster) VM() Resource {
-	return BaseVM.Without("cpu").With(fmt.Sprintf("name = %q", c.Name), fmt.Sprint("vmid = ", c.VMID), fmt.Sprintf("target_node = %q", c.Node)).
+	return BaseVM.Without("cpu").
+		With(fmt.Sprintf("name = %q", c.Name), fmt.Sprint("vmid = ", c.VMID), fmt.Sprintf("target_node = %q", c.Node)).
 		With("memory = 1024", "agent_timeout = 900").With(c.vm...).Replacing("192.0.2.10", c.Address).
 		Replacing(`"10G"`, strconv.Quote(cmp.Or(os.Getenv("FIRSTBOOT_DISK_SIZE"), "10G")))
 }

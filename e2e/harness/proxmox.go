@@ -83,7 +83,10 @@ func StartProxmoxOn(t testing.TB, guests guest.Runtime, edits ...func(*pvelab.Cl
 			t.Errorf("a request broke the API's schema: %s", request)
 		}
 	})
-	names := Names{Node: "n1", OtherNode: "n2", Storage: "rbd", OtherStorage: "lvm", FileStorage: "local", Bridge: "vmbr0", Template: "tpl", Key: NewKey(t)}
+	names := Names{
+		Node: "n1", OtherNode: "n2", Storage: "rbd", OtherStorage: "lvm",
+		FileStorage: "local", Bridge: "vmbr0", Template: "tpl", Key: NewKey(t),
+	}
 	return &Proxmox{server, names, t}
 }
 

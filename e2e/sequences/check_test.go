@@ -59,7 +59,8 @@ type expectations struct {
 	settled          bool
 	rolledBack       bool
 	failingRevisions map[string]bool
-	// fairReruns are revisions that may run again: in a creation that starts over, or as a plan said, with neither a seed nor a record left.
+	// fairReruns are revisions that may run again: in a creation that starts over, or as a plan said,
+	// with neither a seed nor a record left.
 	fairReruns map[string]bool
 }
 
@@ -89,8 +90,8 @@ func (w *world) check(o outcome, before []pvelab.VMState) {
 	}
 }
 
-// settle waits for the lab's tasks, and for each guest that runs to have booted.
-func (w *world) settle() {
+// awaitBoots waits for the lab's tasks, and for each guest that runs to have booted.
+func (w *world) awaitBoots() {
 	ctx, cancel := context.WithTimeout(w.t.Context(), 20*time.Second)
 	defer cancel()
 	w.must(w.lab.Settle(ctx))
@@ -130,7 +131,8 @@ func (w *world) disk(node, volume string) *markedDisk {
 func (w *world) attached(vm pvelab.VMState) map[string]*markedDisk {
 	disks := map[string]*markedDisk{}
 	for key, value := range effective(vm) {
-		if volume, _, _ := strings.Cut(value, ","); key != "scsihw" && (strings.HasPrefix(key, "scsi") || strings.HasPrefix(key, "virtio")) {
+		volume, _, _ := strings.Cut(value, ",")
+		if key != "scsihw" && (strings.HasPrefix(key, "scsi") || strings.HasPrefix(key, "virtio")) {
 			if d := w.disk(vm.Node, volume); d != nil {
 				disks[key] = d
 			}
@@ -323,7 +325,8 @@ func (w *world) checkSettings(vm pvelab.VMState, before []pvelab.VMState) {
 		return
 	}
 	for _, key := range []string{"protection", handSlot} {
-		if was := effective(before[0])[key]; was != "" && was != "0" && config[key] == "" || key == "protection" && was == "1" && config[key] != was {
+		was := effective(before[0])[key]
+		if was != "" && was != "0" && config[key] == "" || key == "protection" && was == "1" && config[key] != was {
 			w.fail("%s, which an administrator set, is gone", key)
 		}
 	}
@@ -358,7 +361,9 @@ func (w *world) checkGuest(vm pvelab.VMState) {
 	if c.document.fails || !slices.ContainsFunc(want, func(r int) bool { return fmt.Sprint(r) == revision }) {
 		w.fail("done with %+v, but the guest has revision %q, and not one of %v", c.document, revision, want)
 	}
-	runs := slices.DeleteFunc(strings.Fields(w.guestFile(vm, runsFile)), func(run string) bool { return w.failingRevisions[run] || w.fairReruns[run] })
+	runs := slices.DeleteFunc(strings.Fields(w.guestFile(vm, runsFile)), func(run string) bool {
+		return w.failingRevisions[run] || w.fairReruns[run]
+	})
 	if len(slices.Compact(slices.Clone(runs))) != len(runs) {
 		w.fail("user-data has run again without an edit: %v", runs)
 	}

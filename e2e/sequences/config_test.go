@@ -50,12 +50,14 @@ type disk struct {
 func (c config) address() string { return fmt.Sprint("192.0.2.", c.host) }
 
 func (d document) text() string {
-	text := fmt.Sprintf("#cloud-config\nwrite_files:\n  - {path: %s, content: '%d'}\nruncmd:\n  - echo %[2]d >> %s\n", revisionFile, d.revision, runsFile)
+	text := fmt.Sprintf("#cloud-config\nwrite_files:\n  - {path: %s, content: '%d'}\nruncmd:\n  - echo %[2]d >> %s\n",
+		revisionFile, d.revision, runsFile)
 	if d.fails {
 		text += "  - exit 1\n"
 	}
 	if d.formats {
-		text += "fs_setup:\n  - {device: /dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1, partition: none, filesystem: ext4, overwrite: true}\n"
+		text += "fs_setup:\n  - {device: /dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1, " +
+			"partition: none, filesystem: ext4, overwrite: true}\n"
 	}
 	return text
 }

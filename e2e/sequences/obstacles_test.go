@@ -30,7 +30,8 @@ var obstacles = []obstacle{
 		return strings.Contains(vm.Config["description"], `"protection":true`)
 	},
 		func(w *world, vm pvelab.VMState) string {
-			w.must(w.call(vm, http.MethodPut, "/config", "description", regexp.MustCompile(`(?m)^.*firstboot chores.*$`).ReplaceAllString(vm.Config["description"], "-")))
+			w.must(w.call(vm, http.MethodPut, "/config", "description",
+				regexp.MustCompile(`(?m)^.*firstboot chores.*$`).ReplaceAllString(vm.Config["description"], "-")))
 			return "delete the line of chores"
 		}},
 	{"protect", func(_ *world, vm pvelab.VMState) bool { return vm.Config["protection"] == "1" },
@@ -41,7 +42,8 @@ var obstacles = []obstacle{
 	{"Stop the VM", func(w *world, vm pvelab.VMState) bool { return w.config.noRestart && vm.Running },
 		func(w *world, _ pvelab.VMState) string { return set("NoRestart", &w.config.noRestart, false) }},
 	{"snapshot", func(_ *world, vm pvelab.VMState) bool { return vm.Config["parent"] != "" }, (*world).deleteSnapshots},
-	{"cost a disk that is not declared", func(w *world, vm pvelab.VMState) bool { return len(w.undeclared(vm)) > 0 }, (*world).deleteUndeclared},
+	{"cost a disk that is not declared",
+		func(w *world, vm pvelab.VMState) bool { return len(w.undeclared(vm)) > 0 }, (*world).deleteUndeclared},
 	{"unclear which disk goes where", (*world).slotsDiffer, (*world).declareDisksAsTheyAre},
 	{"disk is in another slot", (*world).slotsDiffer, (*world).declareDisksAsTheyAre},
 	{"detached disk may be the one", (*world).slotsDiffer, (*world).fillSlots},
@@ -85,7 +87,8 @@ func (w *world) deleteSnapshots(vm pvelab.VMState) string {
 func (w *world) undeclared(vm pvelab.VMState) (keys []string) {
 	attached := w.attached(vm)
 	for _, key := range slices.Sorted(maps.Keys(vm.Config)) {
-		if _, declared := w.applied[key]; strings.HasPrefix(key, "unused") || attached[key] != nil && !declared && !strings.Contains(vm.Config["boot"], key) {
+		_, declared := w.applied[key]
+		if strings.HasPrefix(key, "unused") || attached[key] != nil && !declared && !strings.Contains(vm.Config["boot"], key) {
 			keys = append(keys, key)
 		}
 	}
@@ -169,7 +172,8 @@ func (w *world) react(o outcome) {
 		w.acceptDisks()
 	}
 	switch {
-	case len(w.ours()) == 0, o.converged, w.state != nil && w.state.ref.Record.UUID != "" && strings.Contains(w.uuid, w.state.ref.Record.UUID):
+	case len(w.ours()) == 0, o.converged,
+		w.state != nil && w.state.ref.Record.UUID != "" && strings.Contains(w.uuid, w.state.ref.Record.UUID):
 		w.creationInDoubt = false
 	case o.action == "create" || o.action == "replace":
 		w.creationInDoubt = true

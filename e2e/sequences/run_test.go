@@ -102,7 +102,8 @@ func (w *world) run(f fault) outcome {
 	var copyErr error
 	line := &wire{listener: listener, lab: lab, transport: w.transport, fault: f, onKill: func() {
 		journalAtKill = w.t.TempDir()
-		if copyErr = os.CopyFS(journalAtKill, os.DirFS(w.journal)); errors.Is(copyErr, fs.ErrNotExist) {
+		copyErr = os.CopyFS(journalAtKill, os.DirFS(w.journal))
+		if errors.Is(copyErr, fs.ErrNotExist) {
 			copyErr = nil
 		}
 		cancel()
@@ -152,8 +153,8 @@ func (p *process) engine() *pve.Engine {
 	return pve.New(api, p.options)
 }
 
-// heed shows a plan to the user.
-func (p *process) heed(plan pve.Plan, err error) error {
+// showPlan shows a plan to the user.
+func (p *process) showPlan(plan pve.Plan, err error) error {
 	if err != nil {
 		return err
 	}
@@ -164,7 +165,7 @@ func (p *process) heed(plan pve.Plan, err error) error {
 	return err
 }
 
-func (p *process) absorb(result pve.Result, err error) error {
+func (p *process) noteResult(result pve.Result, err error) error {
 	p.steps, p.converged = append(p.steps, result.Steps...), result.Converged
 	if result.VM != nil {
 		p.status = result.VM.Verdict().Status
@@ -184,7 +185,8 @@ func (p *process) store(vm *pve.VM, s state) {
 	if p.ctx.Err() != nil {
 		return
 	}
-	if p.state = nil; vm != nil {
+	p.state = nil
+	if vm != nil {
 		record, err := pve.ParseRecord(vm.Record.Bytes())
 		p.must(err)
 		s.ref = pve.Ref{VMID: vm.VMID, Node: vm.Node, Record: record}
@@ -196,9 +198,11 @@ func (p *process) store(vm *pve.VM, s state) {
 func (p *process) planAndApply() error {
 	spec, planner := p.spec(), p.engine()
 	var prior *pve.VM
-	if p.action = "refresh"; p.state != nil {
+	p.action = "refresh"
+	if p.state != nil {
 		var err error
-		if prior, err = planner.Observe(p.ctx, p.state.ref); errors.Is(err, pve.ErrGone) {
+		prior, err = planner.Observe(p.ctx, p.state.ref)
+		if errors.Is(err, pve.ErrGone) {
 			prior = nil
 		} else if err != nil {
 			return err
@@ -216,12 +220,12 @@ func (p *process) planAndApply() error {
 		return p.destroy(planner, prior)
 	case prior == nil:
 		p.action = "create"
-		if err := p.heed(planner.Preview(p.ctx, spec, nil)); err != nil {
+		if err := p.showPlan(planner.Preview(p.ctx, spec, nil)); err != nil {
 			return err
 		}
 	case p.state.tainted || p.state.template != p.config.template || spec.VMID != 0 && spec.VMID != prior.VMID:
 		p.action = "replace"
-		if err := p.heed(planner.PreviewReplacement(p.ctx, spec, pve.Replaced{Ref: prior.Ref, Tainted: p.state.tainted})); err != nil {
+		if err := p.showPlan(planner.PreviewReplacement(p.ctx, spec, pve.Replaced{Ref: prior.Ref, Tainted: p.state.tainted})); err != nil {
 			return err
 		}
 		if _, err := p.engine().Destroy(p.ctx, prior.Ref); err != nil {
@@ -229,24 +233,24 @@ func (p *process) planAndApply() error {
 		}
 	default:
 		p.action, spec.Source = "update", pve.Source{}
-		if err := p.heed(planner.Preview(p.ctx, spec, &prior.Ref)); err != nil {
+		if err := p.showPlan(planner.Preview(p.ctx, spec, &prior.Ref)); err != nil {
 			return err
 		}
 		result, err := p.engine().Update(p.ctx, spec, prior.Ref)
 		if result.VM != nil {
 			p.store(result.VM, *p.state)
 		}
-		return p.absorb(result, err)
+		return p.noteResult(result, err)
 	}
 	p.store(nil, state{})
 	result, err := p.engine().Create(p.ctx, spec)
 	p.store(result.VM, state{template: p.config.template, tainted: err != nil})
-	return p.absorb(result, err)
+	return p.noteResult(result, err)
 }
 
 func (p *process) destroy(engine *pve.Engine, vm *pve.VM) error {
 	p.action = "destroy"
-	if err := p.heed(engine.PreviewDestroy(p.ctx, vm.Ref)); err != nil {
+	if err := p.showPlan(engine.PreviewDestroy(p.ctx, vm.Ref)); err != nil {
 		return err
 	}
 	if _, err := p.engine().Destroy(p.ctx, vm.Ref); err != nil {
@@ -265,7 +269,8 @@ func (p *process) find(engine *pve.Engine, spec pve.Spec) (*pve.VM, error) {
 	ref := pve.Ref{VMID: spec.VMID, Node: p.config.node}
 	if ref.VMID == 0 {
 		seen, err := engine.Search(p.ctx, p.config.name, "", 0)
-		if err = errors.Join(err, errors.Join(slices.Collect(maps.Values(seen.Unseen))...)); err != nil || len(seen.Found) == 0 {
+		err = errors.Join(err, errors.Join(slices.Collect(maps.Values(seen.Unseen))...))
+		if err != nil || len(seen.Found) == 0 {
 			return nil, err
 		}
 		ref = seen.Found[0]
@@ -292,33 +297,35 @@ func (p *process) runTask() error {
 		return p.destroy(engine, vm)
 	case vm == nil:
 		p.action = "create"
-		return p.absorb(engine.Create(p.ctx, spec))
+		return p.noteResult(engine.Create(p.ctx, spec))
 	case vm.Unfinished:
 		p.action = "complete"
-		return p.absorb(engine.Complete(p.ctx, spec, vm))
+		return p.noteResult(engine.Complete(p.ctx, spec, vm))
 	}
 	p.action = "update"
 	engine.Track(vm)
 	plan, err := engine.PlanFor(p.ctx, spec, vm)
-	if err := p.heed(plan, err); err != nil {
+	if err := p.showPlan(plan, err); err != nil {
 		return err
 	}
 	result := pve.Result{VM: vm, Converged: true}
 	if len(plan.Steps) > 0 {
 		result, err = engine.Update(p.ctx, spec, vm.Ref)
 	}
-	if err = p.absorb(result, err); err != nil {
+	err = p.noteResult(result, err)
+	if err != nil {
 		return err
 	}
 	if seen := *result.VM; !spec.NoRestart && seen.OwesRestart() {
-		if engine.Glance(p.ctx, spec.FirstBoot.Policy, &seen); seen.OwesRestart() && !seen.Verdict().AtWork {
+		engine.Glance(p.ctx, spec.FirstBoot.Policy, &seen)
+		if seen.OwesRestart() && !seen.Verdict().AtWork {
 			result, err = engine.Perform(p.ctx, spec, seen.Ref, seen.Reboot(time.Minute))
 			result.Converged = result.Converged || result.Judged
-			return p.absorb(result, err)
+			return p.noteResult(result, err)
 		}
 	}
 	if !result.Judged && (p.status == verdict.Failed || p.status == verdict.Pending && result.VM.Power == pve.Running) {
-		return p.absorb(engine.Verify(p.ctx, spec, result.VM))
+		return p.noteResult(engine.Verify(p.ctx, spec, result.VM))
 	}
 	return nil
 }

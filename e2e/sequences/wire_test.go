@@ -87,7 +87,8 @@ func (w *wire) admit(request *http.Request) (passes bool, m mishap) {
 	default:
 		when := map[bool]string{false: "before", true: "after"}[f.arrives]
 		w.struck = fmt.Sprintf("%s %s %s %s", f.mishap, when, request.Method, strings.TrimPrefix(request.URL.Path, w.lab.Path))
-		if m = f.mishap; m == killed {
+		m = f.mishap
+		if m == killed {
 			w.dead = true
 			w.onKill()
 		}

@@ -59,7 +59,8 @@ type world struct {
 func newWorld(t *testing.T, seed uint64, outcomes *tally) *world {
 	w := &world{
 		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), outcomes: outcomes, stateless: seed%2 == 0, journal: t.TempDir(),
-		guests: &markedGuests{Runtime: modelguest.New(modelguest.Options{})}, keys: []string{harness.NewKey(t), harness.NewKey(t), harness.NewKey(t)},
+		guests: &markedGuests{Runtime: modelguest.New(modelguest.Options{})},
+		keys:   []string{harness.NewKey(t), harness.NewKey(t), harness.NewKey(t)},
 	}
 	w.lab = harness.StartProxmoxOn(t, w.guests, func(c *pvelab.Cluster) {
 		second := c.Templates[0]
@@ -71,7 +72,10 @@ func newWorld(t *testing.T, seed uint64, outcomes *tally) *world {
 	w.must(err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	w.transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ClientSessionCache: tls.NewLRUClientSessionCache(0)}, MaxIdleConnsPerHost: 8}
+	w.transport = &http.Transport{
+		TLSClientConfig:     &tls.Config{RootCAs: roots, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		MaxIdleConnsPerHost: 8,
+	}
 	t.Cleanup(w.transport.CloseIdleConnections)
 	w.expectNothingYet()
 
@@ -117,7 +121,7 @@ func (w *world) changeByHand() {
 	for range pick(w, 1, 1, 2) {
 		if len(w.ours()) == 1 && len(w.attached(w.ours()[0])) > 0 {
 			w.note("by hand: %s", w.draw(outsideChanges))
-			w.settle()
+			w.awaitBoots()
 			w.acceptDisks()
 		}
 	}
@@ -140,7 +144,7 @@ func (w *world) runAndCheck(f fault) outcome {
 	before := w.ours()
 	o := w.run(f)
 	w.note("run: %s", o)
-	w.settle()
+	w.awaitBoots()
 	w.outcomes.add(o.kind())
 	w.check(o, before)
 	w.react(o)
@@ -186,7 +190,8 @@ func (w *world) fail(format string, args ...any) {
 	for _, vm := range w.ours() {
 		w.note("in the end, VM %d on %s, running: %t, has %q, and pending %q", vm.ID, vm.Node, vm.Running, vm.Config, vm.Pending)
 	}
-	w.t.Fatalf("%s\nTo repeat: go test ./e2e/sequences -seed %d -steps %d\n%s", fmt.Sprintf(format, args...), w.seed, stepsPerHistory, strings.Join(w.history, "\n"))
+	w.t.Fatalf("%s\nTo repeat: go test ./e2e/sequences -seed %d -steps %d\n%s",
+		fmt.Sprintf(format, args...), w.seed, stepsPerHistory, strings.Join(w.history, "\n"))
 }
 
 // ours are the VMs that runs have made.

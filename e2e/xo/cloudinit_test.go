@@ -166,7 +166,8 @@ func TestARerunKeepsTheVMAndItsHostKey(t *testing.T) {
 	onBothKindsOfGuest(t, func(t *testing.T, kind guest.Kind) {
 		s := newSite(t, options{guests: kind})
 		writing := func(text string) string {
-			return x("cloud_config = "+document, `cloud_init { user_data = "#cloud-config\nwrite_files: [{path: /srv/ok, content: `+text+`}]\n" }`)
+			return x("cloud_config = "+document,
+				`cloud_init { user_data = "#cloud-config\nwrite_files: [{path: /srv/ok, content: `+text+`}]\n" }`)
 		}
 		s.config(writing("one")).Apply()
 		id, key := s.one("VM", nil).ID(), s.guestFile("/etc/ssh/ssh_host_ed25519_key.pub")
@@ -190,7 +191,9 @@ func (s *site) giveResourceSet(user string) {
 
 func TestASelfServiceUserGetsAVerifiedGuest(t *testing.T) {
 	onBothKindsOfGuest(t, func(t *testing.T, kind guest.Kind) {
-		s := newSite(t, options{guests: kind, cluster: func(c *xolab.Cluster) { c.Users = []xolab.User{{Name: "dev", Password: "s3cret"}} }})
+		s := newSite(t, options{guests: kind, cluster: func(c *xolab.Cluster) {
+			c.Users = []xolab.User{{Name: "dev", Password: "s3cret"}}
+		}})
 		s.giveResourceSet("dev")
 		asDev := func(edits ...string) *site {
 			return s.config(`
@@ -199,7 +202,8 @@ provider "xenorchestra" {
   password = "s3cret"
 }
 data "xenorchestra_resource_set" "team" { name = "team" }
-` + x(append([]string{"", "resource_set = data.xenorchestra_resource_set.team.id\ndestroy_cloud_config_vdi_after_boot = true"}, edits...)...))
+` + x(append([]string{"", "resource_set = data.xenorchestra_resource_set.team.id\ndestroy_cloud_config_vdi_after_boot = true"},
+				edits...)...))
 		}
 		asDev("hostname: web1", "hostname: {name}-{index}").Apply()
 		s.state("first_boot_status", "done")

@@ -123,7 +123,8 @@ func TestAFailedUpdateRestartsTheVMAndPlansTheRest(t *testing.T) {
 	s := newSite(t, options{})
 	s.config(x()).Apply()
 	s.lab.FailNext("vdi.set", "SR_FULL")
-	s.config(x("10737418240", "21474836480", "", `tags = ["web"]`+"\n"+disk("data", gib))).ApplyFails(`Could not grow disk "root"`, "SR_FULL")
+	s.config(x("10737418240", "21474836480", "", `tags = ["web"]`+"\n"+disk("data", gib))).
+		ApplyFails(`Could not grow disk "root"`, "SR_FULL")
 	s.one("VM", filter{"power_state": "Running"})
 	s.state("disk.0.size", "10737418240", "disk.1.name_label", "data", "tags.0", "web")
 	s.Apply()

@@ -75,7 +75,8 @@ func TestSmallResourcesAreCreatedEditedInPlaceImportedAndDestroyed(t *testing.T)
 	s.config(strings.NewReplacer("first", "second", "= true", "= false", "= 20", "= 40").Replace(smallResources)).Apply()
 	s.one("network", filter{"name_label": "second VLAN", "nbd": false})
 	s.one("VDI", filter{"name_label": "second image"})
-	if sets := string(must(s.lab.Call("resourceSet.getAll", nil))); !strings.Contains(sets, `"cpus":{"total":40`) || !strings.Contains(sets, `"vms":{"total":3`) {
+	sets := string(must(s.lab.Call("resourceSet.getAll", nil)))
+	if !strings.Contains(sets, `"cpus":{"total":40`) || !strings.Contains(sets, `"vms":{"total":3`) {
 		t.Errorf("the resource sets are %s", sets)
 	}
 
@@ -87,7 +88,8 @@ func TestSmallResourcesAreCreatedEditedInPlaceImportedAndDestroyed(t *testing.T)
 			fmt.Fprintf(&imports, "import {\nto = %s\nid = %q\n}\n", address, id)
 		}
 	}
-	s.Run("state", "rm", "xenorchestra_cloud_config.r", "xenorchestra_acl.r", "xenorchestra_resource_set.r", "xenorchestra_network.r", "xenorchestra_bonded_network.r").Succeeds()
+	s.Run("state", "rm", "xenorchestra_cloud_config.r", "xenorchestra_acl.r",
+		"xenorchestra_resource_set.r", "xenorchestra_network.r", "xenorchestra_bonded_network.r").Succeeds()
 	s.Write("imports.tf", imports.String())
 	s.Apply().Says("5 imported, 0 added").Says("0 destroyed")
 
@@ -147,7 +149,8 @@ output "o" {
   }
 }`).Apply()
 	equal(t, s.Outputs(),
-		"o.pool.master", s.id("host", "xcp1"), "o.pool.default_sr", s.id("SR", "shared"), "o.pool.cpus.cores", "48", "o.pools.0.name_label", "lab",
+		"o.pool.master", s.id("host", "xcp1"), "o.pool.default_sr", s.id("SR", "shared"),
+		"o.pool.cpus.cores", "48", "o.pools.0.name_label", "lab",
 		"o.host.cpus.sockets", "1", "o.host.tags.0", "gpu", "o.host.memory", "68719476736",
 		"o.hosts.hosts.0.name_label", "xcp3", "o.hosts.master", s.id("host", "xcp1"), "o.tagged.0.name_label", "xcp2", "o.tagged.1", "",
 		"o.template.boot_firmware", "bios", "o.network.bridge", "xenbr0", "o.network.pool_id", s.id("pool", "lab"),
@@ -156,5 +159,6 @@ output "o" {
 	)
 	s.config(`
 data "xenorchestra_sr" "many" { name_label = "local" }
-data "xenorchestra_template" "none" { name_label = "Tpl" }`).PlanFails("3 of type SR", "pool_id or tags", `No VM-template has name_label "Tpl"`)
+data "xenorchestra_template" "none" { name_label = "Tpl" }`).
+		PlanFails("3 of type SR", "pool_id or tags", `No VM-template has name_label "Tpl"`)
 }

@@ -110,7 +110,8 @@ func TestADiskComesBackWithItsBlock(t *testing.T) {
 
 	s.attachByHand("logs")
 	s.config(x("", disk("data", 2*gib)+disk("logs", gib))).Apply().Says("is there already")
-	s.state("disk.1.vdi_id", s.one("VDI", filter{"name_label": "data", "size": 2 * gib}).ID(), "disk.2.vdi_id", s.one("VDI", filter{"name_label": "logs"}).ID())
+	s.state("disk.1.vdi_id", s.one("VDI", filter{"name_label": "data", "size": 2 * gib}).ID(),
+		"disk.2.vdi_id", s.one("VDI", filter{"name_label": "logs"}).ID())
 }
 
 func TestDriftDoesNoHarm(t *testing.T) {
@@ -134,11 +135,13 @@ func TestDriftDoesNoHarm(t *testing.T) {
 func TestARerunLeavesAStaticAddressKnown(t *testing.T) {
 	s := newSite(t, options{})
 	static := func(commands string) *site {
-		return s.config(running(commands, "wait_for_ip = true", `cloud_network_config = "version: 2\nethernets: {eth0: {addresses: [192.0.2.7/24]}}\n"`))
+		return s.config(running(commands, "wait_for_ip = true",
+			`cloud_network_config = "version: 2\nethernets: {eth0: {addresses: [192.0.2.7/24]}}\n"`))
 	}
 	static("echo one").Apply()
 	plan := static("echo two").Plan()
-	if after := plan.Changes()[vmX].After; after.Text("ipv4_addresses.0") != "192.0.2.7" || after.Text("network.0.ipv4_addresses.0") != "192.0.2.7" {
+	after := plan.Changes()[vmX].After
+	if after.Text("ipv4_addresses.0") != "192.0.2.7" || after.Text("network.0.ipv4_addresses.0") != "192.0.2.7" {
 		t.Errorf("the plan forgets the address: %v", after)
 	}
 	plan.Apply()

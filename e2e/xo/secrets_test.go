@@ -22,7 +22,8 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 				"TF_VAR_user_data=#cloud-config\npassword: "+userData+"\nruncmd: ['echo "+userData+"', foo]\n",
 				"TF_VAR_network=# "+networkConfig+"\nversion: 2\nethernets: {eth0: {dhcp4: true}}\n")
 			// The CLI prints what a plan changes, unless the user marks it as sensitive.
-			config, arguments := "variable \"user_data\" { sensitive = true }\nvariable \"network\" { sensitive = true }\n", "cloud_network_config = var.network\n"
+			config := "variable \"user_data\" { sensitive = true }\nvariable \"network\" { sensitive = true }\n"
+			arguments := "cloud_network_config = var.network\n"
 			if user == "self-service" {
 				s.Env = append(s.Env, "XOA_TOKEN=", "XOA_USER=dev", "XOA_PASSWORD="+password)
 				s.giveResourceSet("dev")

@@ -69,7 +69,8 @@ func TestTheOldProvidersStatePlansNothing(t *testing.T) {
 		lacks      string
 	}{
 		// The attributes of release 0.15.0.
-		{"wait_for_ip = true", filter{"wait_for_ip": true}, "blocked_operations cdrom exp_nested_hvm host hvm_boot_firmware installation_method start_delay vga videoram"},
+		{"wait_for_ip = true", filter{"wait_for_ip": true},
+			"blocked_operations cdrom exp_nested_hvm host hvm_boot_firmware installation_method start_delay vga videoram"},
 		{"", filter{"destroy_cloud_config_vdi_after_boot": false, "power_state": "Running", "clone_type": "fast"}, ""},
 		{`power_state = "Halted"`, filter{
 			"destroy_cloud_config_vdi_after_boot": false, "power_state": "Halted", "clone_type": "fast", "memory_min": 2 * gib,
@@ -88,7 +89,8 @@ func TestTheOldProvidersStatePlansNothing(t *testing.T) {
 				for name := range strings.FieldsSeq(old.lacks) {
 					delete(attributes, name)
 				}
-				s.config(fmt.Sprintf("terraform {\nrequired_providers {\nxenorchestra = { source = %q }\n}\n}\n", source) + x("", old.config))
+				required := fmt.Sprintf("terraform {\nrequired_providers {\nxenorchestra = { source = %q }\n}\n}\n", source)
+				s.config(required + x("", old.config))
 				s.Write("terraform.tfstate", stateFile(registry+source, version, attributes))
 				s.migrate().PlanIsEmpty()
 				s.wrote()

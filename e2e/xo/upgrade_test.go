@@ -20,7 +20,9 @@ func (s *site) fromRelease(name, config string) {
 	state := string(must(os.ReadFile("testdata/13871df-" + name + ".tfstate.json")))
 	s.Write("terraform.tfstate", state)
 	released := s.Resource(vmX)
-	for _, path := range []string{"id", "template", "disk.0.sr_id", "disk.0.vdi_id", "disk.0.vbd_id", "network.0.network_id", "network.0.mac_address"} {
+	for _, path := range []string{
+		"id", "template", "disk.0.sr_id", "disk.0.vdi_id", "disk.0.vbd_id", "network.0.network_id", "network.0.mac_address",
+	} {
 		state = strings.ReplaceAll(state, released.Text(path), present.Text(path))
 	}
 	s.Write("terraform.tfstate", state)
@@ -77,7 +79,8 @@ func TestPrivateStateOfANewerReleaseIsRefused(t *testing.T) {
 	s.fromRelease("halted", running("echo one", halted))
 	private := must(json.Marshal(map[string][]byte{"firstboot": []byte(`{"version":3}`)}))
 	state := must(os.ReadFile(s.Dir + "/terraform.tfstate"))
-	s.Write("terraform.tfstate", regexp.MustCompile(`"private":"[^"]*"`).ReplaceAllString(string(state), `"private":"`+base64.StdEncoding.EncodeToString(private)+`"`))
+	s.Write("terraform.tfstate", regexp.MustCompile(`"private":"[^"]*"`).
+		ReplaceAllString(string(state), `"private":"`+base64.StdEncoding.EncodeToString(private)+`"`))
 	s.PlanFails("A newer release", "version 3")
 	s.Run("destroy", "-refresh=false", "-auto-approve").Fails("A newer release")
 	s.wrote()

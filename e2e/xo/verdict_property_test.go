@@ -11,7 +11,10 @@ func TestAnApplyChangesOnlyAStatusThatThePlanLeftUnknown(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s, random := newSite(t, options{}), rand.New(rand.NewPCG(seed, 12))
-			choices := [][]string{{"echo one", "echo two", "exit 3"}, {"rerun", "ignore"}, {"Running", "Halted"}, {"auto", "warn", "off"}, {"2147483648", "1073741824"}}
+			choices := [][]string{
+				{"echo one", "echo two", "exit 3"}, {"rerun", "ignore"}, {"Running", "Halted"},
+				{"auto", "warn", "off"}, {"2147483648", "1073741824"},
+			}
 			chosen := make([]int, len(choices))
 			for step := range 7 {
 				pick := func(i int) string { return choices[i][chosen[i]] }

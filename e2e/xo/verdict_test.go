@@ -18,7 +18,8 @@ const (
 
 // running is x with a runcmd, whose edits are run again, and more arguments.
 func running(commands string, more ...string) string {
-	return x("cloud_config = "+document, `cloud_init { user_data = "#cloud-config\nruncmd: [`+commands+`]\n" }`, "", strings.Join(more, "\n"))
+	return x("cloud_config = "+document,
+		`cloud_init { user_data = "#cloud-config\nruncmd: [`+commands+`]\n" }`, "", strings.Join(more, "\n"))
 }
 
 func (s *site) vm() string { return s.one("VM", nil).ID() }
@@ -118,7 +119,10 @@ func TestASlowGuestIsWaitedFor(t *testing.T) {
 }
 
 func TestTimeInWhichTheGuestCannotBeAskedDoesNotCount(t *testing.T) {
-	for name, faults := range map[string]xolab.Faults{"the server is down": {BadGateway: true}, "the pool is disconnected": {Disconnected: true}} {
+	for name, faults := range map[string]xolab.Faults{
+		"the server is down":       {BadGateway: true},
+		"the pool is disconnected": {Disconnected: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, options{})
 			apply := s.config(running("sleep 5, exit 3", `first_boot { timeout = "4s" }`)).startWaiting("the guest runs `sleep`")
@@ -139,7 +143,9 @@ func TestAGuestWithToolsAndNoCloudInit(t *testing.T) {
 		soon     = "agent_timeout = 1\n"
 	)
 	without := func(t *testing.T, viridian bool) *site {
-		return newSite(t, options{cluster: func(c *xolab.Cluster) { c.Templates[0].Traits.NoCloudInit, c.Templates[0].Viridian = true, viridian }})
+		return newSite(t, options{cluster: func(c *xolab.Cluster) {
+			c.Templates[0].Traits.NoCloudInit, c.Templates[0].Viridian = true, viridian
+		}})
 	}
 	t.Parallel()
 	t.Run("fails early", func(t *testing.T) {
@@ -148,7 +154,8 @@ func TestAGuestWithToolsAndNoCloudInit(t *testing.T) {
 	})
 	t.Run("keeps its drive", func(t *testing.T) {
 		s := without(t, false)
-		s.config(x("", soon+"destroy_cloud_config_vdi_after_boot = true\n"+`first_boot { verify = "warn" }`)).Apply().Says("First boot failed", "is kept")
+		s.config(x("", soon+"destroy_cloud_config_vdi_after_boot = true\n"+`first_boot { verify = "warn" }`)).
+			Apply().Says("First boot failed", "is kept")
 		s.count("VDI", filter{"name_label": "XO CloudConfigDrive"}, 1)
 	})
 	for name, userData := range map[string]string{"Talos": talos, "Ignition": ignition} {

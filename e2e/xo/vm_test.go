@@ -159,7 +159,8 @@ func TestATemporaryAddressIsWaitedOut(t *testing.T) {
 func TestValuesThatAreUnknownAtPlan(t *testing.T) {
 	s := newSite(t, options{})
 	withLate := func(generation string, edits ...string) *site {
-		return s.config(`resource "terraform_data" "late" { input = { sizes = [1073741824], name = "` + generation + `", cpus = 2 } }` + "\n" + x(append(edits,
+		return s.config(`resource "terraform_data" "late" { input = { sizes = [1073741824], name = "` +
+			generation + `", cpus = 2 } }` + "\n" + x(append(edits,
 			"cpus         = 2", "cpus = terraform_data.late.output.cpus",
 			document, `"#cloud-config\nhostname: ${terraform_data.late.output.name}\n"`, "", `
   tags = [terraform_data.late.output.name]
@@ -191,9 +192,11 @@ func TestIgnoreChanges(t *testing.T) {
 
 func TestMistakesAreNamedAtPlan(t *testing.T) {
 	s := newSite(t, options{})
-	s.config(x("cpus         = 2", "cpus = 3\ncores_per_socket = 2\nmemory_min = 4294967296\nxenstore = { firstboot = 1, blank = \"\" }", lanNIC,
+	s.config(x("cpus         = 2",
+		"cpus = 3\ncores_per_socket = 2\nmemory_min = 4294967296\nxenstore = { firstboot = 1, blank = \"\" }", lanNIC,
 		"network {\nnetwork_id = @network:lan\nmac_address = \"zz\"\nexpected_ip_cidr = \"10.0.0.1\"\n}")).
-		PlanFails("does not divide", "more than memory_max", "a MAC address", "192.0.2.0/24", "first-boot report", "length must be at least 1")
+		PlanFails("does not divide", "more than memory_max", "a MAC address", "192.0.2.0/24",
+			"first-boot report", "length must be at least 1")
 	s.config(x(rootDisk, "")).PlanFails("disk")
 	s.config(x("@SR:shared", `"gone"`)).ApplyFails("refers to something that is missing", "There is no SR gone", "Nothing was changed")
 	s.wrote()
