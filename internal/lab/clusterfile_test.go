@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -130,6 +131,24 @@ func TestTheManualsClustersStart(t *testing.T) {
 		if err := running.Close(); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestAFileWhoseStoragesTakeNoContainersStarts(t *testing.T) {
+	cluster, err := read(t, `version: 1
+proxmox:
+  storages: [{name: rbd, type: rbd, content: [images]}, {name: local, type: dir, content: [iso, import]}]
+`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running, err := Start(t.Context(), Options{Cluster: cluster, Guests: guest.Model})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer running.Close()
+	if volumes := fmt.Sprint(running.Proxmox.Volumes()); strings.Contains(volumes, "vztmpl") {
+		t.Errorf("got %s, want no system archive", volumes)
 	}
 }
 

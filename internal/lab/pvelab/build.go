@@ -98,17 +98,32 @@ func (s *Server) buildContent(cluster Cluster) error {
 		}
 		return nil
 	}
+	for i, volid := range cluster.osTemplateVolumes() {
+		if err := s.addFile(File{Volume: volid, Content: "a system for containers"}); err != nil {
+			return fieldError(err.Error(), "os_templates", i)
+		}
+	}
 	if err := addFiles(false); err != nil {
 		return err
 	}
 	for i, spec := range cluster.Templates {
-		if err := s.addGuest(spec, true); err != nil {
+		if err := s.addVM(spec, true); err != nil {
 			return fieldError(err.Error(), "templates", i)
 		}
 	}
 	for i, spec := range cluster.VMs {
-		if err := s.addGuest(spec, false); err != nil {
+		if err := s.addVM(spec, false); err != nil {
 			return fieldError(err.Error(), "vms", i)
+		}
+	}
+	for i, spec := range cluster.ContainerTemplates {
+		if err := s.addContainer(cluster.withOSTemplate(spec), true); err != nil {
+			return fieldError(err.Error(), "container_templates", i)
+		}
+	}
+	for i, spec := range cluster.Containers {
+		if err := s.addContainer(cluster.withOSTemplate(spec), false); err != nil {
+			return fieldError(err.Error(), "containers", i)
 		}
 	}
 	return addFiles(true)
@@ -165,8 +180,8 @@ func (s *Server) storeCloudImage(n *node, name volumeName, traits guest.Traits) 
 	return nil
 }
 
-// addGuest creates a VM by the rules of the create call.
-func (s *Server) addGuest(spec VM, template bool) error {
+// addVM creates a VM by the rules of the create call.
+func (s *Server) addVM(spec VM, template bool) error {
 	c := s.asRoot(cmp.Or(s.findNode(spec.Node), s.nodes[0]))
 	for key, value := range spec.options() {
 		c.params.Set(key, value)
@@ -217,6 +232,56 @@ func (c *call) installSystem(v *instance, traits guest.Traits) error {
 			}
 			break
 		}
+	}
+	return nil
+}
+
+func (c Cluster) osTemplateVolumes() []string {
+	i := slices.IndexFunc(c.Storages, func(st Storage) bool { return slices.Contains(st.Content, "vztmpl") })
+	if i < 0 {
+		return nil
+	}
+	var volids []string
+	for _, name := range c.OSTemplates {
+		volids = append(volids, c.Storages[i].Name+":vztmpl/"+name)
+	}
+	return volids
+}
+
+func (c Cluster) withOSTemplate(spec Container) Container {
+	spec.OSTemplate = cmp.Or(spec.OSTemplate, cmp.Or(c.osTemplateVolumes()...))
+	return spec
+}
+
+// addContainer creates a container by the rules of the create call.
+func (s *Server) addContainer(spec Container, template bool) error {
+	c := s.asRoot(cmp.Or(s.findNode(spec.Node), s.nodes[0]))
+	c.kind = lxc
+	for key, value := range spec.Config {
+		c.params.Set(key, value)
+	}
+	for key, value := range map[string]string{
+		"vmid": strconv.Itoa(spec.ID), "hostname": spec.Name, "pool": spec.Pool,
+		"ostemplate": spec.OSTemplate, "password": spec.Password, "ssh-public-keys": strings.Join(spec.SSHKeys, "\n"),
+	} {
+		if value != "" {
+			c.params.Set(key, value)
+		}
+	}
+	options, err := c.planContainer()
+	if err != nil {
+		return err
+	}
+	v := s.addInstance(lxc, spec.ID, c.node, config{})
+	if err := c.unpack(v, options); err != nil {
+		return err
+	}
+	c.joinPool(v.id)
+	switch {
+	case template:
+		return c.convertToTemplate(v)
+	case spec.Running && !c.node.Down:
+		return c.checkAndBoot(v)
 	}
 	return nil
 }

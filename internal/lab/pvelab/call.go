@@ -16,16 +16,17 @@ import (
 // methods run with the cluster's mutex held.
 type call struct {
 	*Server
-	ctx    context.Context
-	entry  *node  // the node that the client connected to
-	node   *node  // the node that does the work
-	kind   *kind  // of the guests that it is about
-	user   string // a user or a token
-	params url.Values
-	nulls  []string // parameters that were JSON's null
-	upload *spooled
-	fault  Fault // what is to go wrong, if anything
-	task   *task // nil while the call is synchronous
+	ctx     context.Context
+	entry   *node  // the node that the client connected to
+	node    *node  // the node that does the work
+	kind    *kind  // of the guests that it is about
+	user    string // a user or a token
+	params  url.Values
+	nulls   []string // parameters that were JSON's null
+	upload  *spooled
+	fault   Fault // what is to go wrong, if anything
+	instant bool  // its slow steps take no time
+	task    *task // nil while the call is synchronous
 }
 
 // object is a JSON object of an answer.
@@ -129,6 +130,9 @@ func (c *call) sleep(d time.Duration) error {
 
 // work lets the slow step of a task take its time. A held task stays here.
 func (c *call) work(d time.Duration) error {
+	if c.instant {
+		return nil
+	}
 	if c.task == nil {
 		return c.sleep(d)
 	}
@@ -212,4 +216,10 @@ func (c *call) strikes(kind FaultKind) bool {
 	}
 	c.fault.Kind = ""
 	return true
+}
+
+func (c *call) checkDigest(current string) error { return checkUnchanged(c.text("digest"), current) }
+
+func checkUnchanged(given, current string) error {
+	return refuseIf(given != "" && given != current, "detected modified configuration - file changed by other user? Try again.")
 }

@@ -25,16 +25,20 @@ import (
 // Cluster describes a Proxmox VE cluster as it is when the lab starts.
 type Cluster struct {
 	// Name is the cluster's identity from run to run. Default: lab.
-	Name      string              `yaml:"name"`
-	Version   string              `yaml:"version"` // "7.4", "8.0", "8.2", "8.4" or "9.2"
-	Nodes     []Node              `yaml:"nodes"`
-	Storages  []Storage           `yaml:"storages"`
-	Files     []File              `yaml:"files"`
-	Pools     []string            `yaml:"pools"`
-	Templates []VM                `yaml:"templates"`
-	VMs       []VM                `yaml:"vms"`
-	Roles     map[string][]string `yaml:"roles"` // custom roles, and their privileges
-	Users     []User              `yaml:"users"`
+	Name      string    `yaml:"name"`
+	Version   string    `yaml:"version"` // "7.4", "8.0", "8.2", "8.4" or "9.2"
+	Nodes     []Node    `yaml:"nodes"`
+	Storages  []Storage `yaml:"storages"`
+	Files     []File    `yaml:"files"`
+	Pools     []string  `yaml:"pools"`
+	Templates []VM      `yaml:"templates"`
+	VMs       []VM      `yaml:"vms"`
+	// OSTemplates are the file names of system archives for containers, on the first storage that takes vztmpl, if any does.
+	OSTemplates        []string            `yaml:"os_templates"`
+	ContainerTemplates []Container         `yaml:"container_templates"`
+	Containers         []Container         `yaml:"containers"`
+	Roles              map[string][]string `yaml:"roles"` // custom roles, and their privileges
+	Users              []User              `yaml:"users"`
 	// ServedImage is the file name under which the cloud image is served on
 	// loopback, for download-url. Empty serves none.
 	ServedImage string  `yaml:"served_image"`
@@ -58,7 +62,7 @@ type Node struct {
 // Storage is an entry of Proxmox's storage.cfg.
 type Storage struct {
 	Name    string   `yaml:"name"`
-	Type    string   `yaml:"type"`    // dir, nfs, cephfs, lvm, lvmthin, zfspool or rbd
+	Type    string   `yaml:"type"`    // dir, btrfs, nfs, cephfs, lvm, lvmthin, zfspool or rbd
 	Content []string `yaml:"content"` // images, rootdir, iso, import, snippets, vztmpl, backup
 	Shared  bool     `yaml:"shared"`  // for dir and lvm; nfs, cephfs and rbd always are
 	Nodes   []string `yaml:"nodes"`   // default: every node
@@ -88,6 +92,20 @@ type VM struct {
 	Running bool              `yaml:"running"`
 	Blank   bool              `yaml:"blank"` // otherwise the first disk holds the cloud image
 	Guest   guest.Traits      `yaml:"guest"` // how that image differs from a good one
+}
+
+// Container is a container template, or a container that somebody else made.
+type Container struct {
+	ID   int    `yaml:"id"`
+	Name string `yaml:"name"` // its hostname
+	Node string `yaml:"node"` // default: the first node
+	Pool string `yaml:"pool"`
+	// Config holds options as Proxmox's create call takes them, such as rootfs: "rbd:8".
+	Config     map[string]string `yaml:"config"`
+	Running    bool              `yaml:"running"`
+	OSTemplate string            `yaml:"os_template"` // a volume id; default: the first of the cluster's OSTemplates
+	Password   string            `yaml:"password"`
+	SSHKeys    []string          `yaml:"ssh_keys"`
 }
 
 // User is an account. root@pam always exists, and may be listed to give it a password.
@@ -134,6 +152,7 @@ type Timing struct {
 
 	Statistics time.Duration `yaml:"statistics"` // the period by which /cluster/resources trails
 	HALoop     time.Duration `yaml:"ha_loop"`    // how long the HA manager takes to act on a request
+	Addresses  time.Duration `yaml:"addresses"`  // how long a container that has started is without them
 	Refusal    time.Duration `yaml:"refusal"`    // the delay of every 401
 
 	LockLimit   time.Duration `yaml:"lock_limit"`   // the wait for a VM's or a storage's lock; 0: 10s
@@ -143,16 +162,16 @@ type Timing struct {
 }
 
 // Default returns three nodes of Proxmox VE 9.2 with Ceph, a cloud-init
-// template and a cloud image, which take about as long as a real node did.
+// template, a cloud image and a container's system archive, which take about as long as a real node did.
 func Default() Cluster {
 	return Cluster{
 		Name:    defaultName,
 		Version: "9.2",
 		Nodes:   []Node{{Name: "n1"}, {Name: "n2"}, {Name: "n3"}},
 		Storages: []Storage{
-			{Name: "rbd", Type: "rbd", Content: []string{"images"}},
-			{Name: "lvm", Type: "lvmthin", Content: []string{"images"}},
-			{Name: "local", Type: "dir", Content: []string{"iso", "import"}},
+			{Name: "rbd", Type: "rbd", Content: []string{"images", "rootdir"}},
+			{Name: "lvm", Type: "lvmthin", Content: []string{"images", "rootdir"}},
+			{Name: "local", Type: "dir", Content: []string{"iso", "import", "vztmpl"}},
 		},
 		Files: []File{{Volume: "local:import/debian-13.qcow2", CloudImage: true}},
 		Templates: []VM{{ID: 9000, Name: "tpl", Config: map[string]string{
@@ -166,6 +185,7 @@ func Default() Cluster {
 			"scsihw":  "virtio-scsi-single",
 			"serial0": "socket",
 		}}},
+		OSTemplates: []string{"debian-13.tar.zst"},
 		ServedImage: "debian-13.qcow2",
 		Timing: Timing{
 			Create:      250 * time.Millisecond,
@@ -180,6 +200,7 @@ func Default() Cluster {
 			Allocate:    50 * time.Millisecond,
 			Statistics:  10 * time.Second,
 			HALoop:      10 * time.Second,
+			Addresses:   time.Second,
 			Refusal:     3 * time.Second,
 		},
 	}

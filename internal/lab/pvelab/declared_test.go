@@ -20,6 +20,13 @@ import (
 func declaredAPI(t *testing.T) map[string]map[string]object {
 	var api map[string]map[string]object
 	check(t, json.Unmarshal(must(os.ReadFile(testenv.Shared(t, "proxmox/api-schema.json")))(t), &api))
+	var second map[string]map[string]object
+	check(t, json.Unmarshal(must(os.ReadFile(testenv.Shared(t, "proxmox/two-nodes/api-schema.json")))(t), &second))
+	for path, methods := range second {
+		if strings.HasPrefix(path, "/nodes/{node}/lxc") {
+			api[path] = methods
+		}
+	}
 	return api
 }
 
@@ -194,7 +201,7 @@ func TestEveryFormatIsChecked(t *testing.T) {
 		for name, f := range o {
 			probe(f.Keys)
 			if f.Format != "" {
-				problems := schema.Object{name: f}.Check(schema.V92, map[string]any{name: "=\x01 ="})
+				problems := schema.Object{name: f}.Check(schema.V92, map[string]any{name: "=\x01 =/.."})
 				equal(t, name+" refuses nonsense", len(problems) > 0, true)
 				refused++
 			}

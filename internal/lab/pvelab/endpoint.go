@@ -55,6 +55,9 @@ func api(line string, r rule, handle handler, params ...schema.Object) *endpoint
 	e.method, e.path, _ = strings.Cut(line, " ")
 	e.privileged = e.method != http.MethodGet
 	e.segments = splitPath(e.path)
+	if slices.Contains(e.segments, lxc.path) {
+		e.kind = lxc
+	}
 	for _, segment := range e.segments {
 		if name, isParam := placeholder(segment); isParam {
 			e.params[name] = pathFields[name].Required()
@@ -104,7 +107,7 @@ var (
 
 func allEndpoints() []*endpoint {
 	declareRoutes.Do(func() {
-		endpoints = slices.Concat(vmEndpoints(), powerEndpoints(), agentEndpoints(), storageEndpoints(),
+		endpoints = slices.Concat(vmEndpoints(), powerEndpoints(), agentEndpoints(), containerEndpoints(), storageEndpoints(),
 			clusterEndpoints(), accessEndpoints(), haEndpoints())
 		for _, e := range endpoints {
 			e.hideIntroduced()

@@ -35,7 +35,7 @@ var guestDependent = map[string][]int{
 }
 
 // strangers are the VMs of other scenarios that a transcript's lists show.
-var strangers = map[string][]int{"discovery": {101, 102, 110}, "resources-lag": {102}}
+var strangers = map[string][]int{"discovery": {101, 102, 110}, "resources-lag": {102}, "lxc-create": {100, 233, 234, 235}}
 
 // followedByStart are the calls whose task leads to a start, which still ran at the next call.
 var followedByStart = map[line]bool{{"power", 35}: true, {"running-vm", 24}: true}

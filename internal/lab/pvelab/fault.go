@@ -34,11 +34,11 @@ const (
 	ExpiredTicket FaultKind = "expired-ticket" // every ticket ends now; tokens go on working
 	NoQuorum      FaultKind = "no-quorum"      // a write is refused
 	FailCall      FaultKind = "fail-call"      // 500 with Message, and nothing was done
-	VMLock        FaultKind = "vm-lock"        // the wait for the VM's lock times out
+	VMLock        FaultKind = "vm-lock"        // the wait for a guest's lock times out
 	StorageLock   FaultKind = "storage-lock"   // the wait for a storage's lock times out
 	NoWorker      FaultKind = "no-worker"      // "got no worker upid"
 	FailTask      FaultKind = "fail-task"      // 200, then the task fails with Message, having done nothing
-	FailHotplug   FaultKind = "fail-hotplug"   // the guest does not give a device up
+	FailHotplug   FaultKind = "fail-hotplug"   // the guest does not give a device up, or a container does not take one
 )
 
 var faultKinds = []FaultKind{

@@ -5,7 +5,10 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"firstboot/internal/lab/pvelab/schema"
 )
 
 // kind is a kind of guest: what Proxmox calls its parts, and the driver that does what only this kind does.
@@ -14,6 +17,7 @@ type kind struct {
 	path        string // in the API's paths and in /cluster/resources
 	service     string // in the ids of HA resources
 	directory   string // of its configuration files
+	content     string // of the storages that hold its volumes
 	lockFile    string // with %d for the id
 	taskPrefix  string
 	migrateTask string
@@ -46,6 +50,7 @@ type instance struct {
 	deletions map[string]bool // pending ones; the value says whether a disk is to be destroyed
 	snapshots map[string]*snapshot
 	process   *process // nil while it is off
+	starts    int      // of a container
 	vmMemory
 }
 
@@ -53,17 +58,21 @@ type instance struct {
 type process struct {
 	pid     int
 	started time.Time
-	state   string // running, paused or prelaunch
+	state   string           // running, paused or prelaunch
+	cards   map[string]*card // of a container, by option
 	qemuProcess
 }
 
-func (s *Server) addInstance(k *kind, id int, n *node, options config) *instance {
-	v := &instance{
+func newInstance(k *kind, id int, n *node, options config) *instance {
+	return &instance{
 		kind: k, id: id, node: n, config: options, pending: config{}, deletions: map[string]bool{},
 		snapshots: map[string]*snapshot{}, vmMemory: vmMemory{inDrive: config{}},
 	}
-	s.instances[id] = v
-	return v
+}
+
+func (s *Server) addInstance(k *kind, id int, n *node, options config) *instance {
+	s.instances[id] = newInstance(k, id, n, options)
+	return s.instances[id]
 }
 
 // find returns the guest with an id if it is of this kind, and otherwise nil.
@@ -218,6 +227,15 @@ func (c *call) overruleShutdowns() {
 		if t.kind == c.kind.taskPrefix+"shutdown" && t.id == c.text("vmid") && !t.done() && (c.owns(t) || operator) {
 			c.logf("overruled %s tasks: %s", t.kind, t.upid)
 			t.stop()
+		}
+	}
+}
+
+// addPressure completes the status of a running guest.
+func (s *Server) addPressure(status object, value any) {
+	if s.since(schema.V92) {
+		for name := range strings.FieldsSeq("cpufull cpusome iofull iosome memoryfull memorysome") {
+			status["pressure"+name] = value
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/crypto/ssh"
+
 	"firstboot/internal/lab/pvelab/schema"
 )
 
@@ -62,7 +64,9 @@ func (c *call) getConfig(v *instance) (any, error) {
 	}
 	answer := object{"digest": v.digest()}
 	for key, value := range options {
-		answer[key] = v.kind.typed(key, value)
+		if c.mayRead(key) {
+			answer[key] = v.kind.typed(key, value)
+		}
 	}
 	return answer, nil
 }
@@ -70,6 +74,9 @@ func (c *call) getConfig(v *instance) (any, error) {
 func (c *call) getPending(v *instance) (any, error) {
 	list := []object{{"key": "digest", "value": v.digest()}}
 	for _, key := range sortedSet(append(sortedKeys(v.config), sortedKeys(v.pending)...)) {
+		if !c.mayRead(key) {
+			continue
+		}
 		item := object{"key": key}
 		if v.config.has(key) {
 			item["value"] = v.kind.typed(key, v.config[key])
@@ -144,4 +151,35 @@ func (c *call) checkBridgeAccess(nic schema.Props) error {
 		}
 	}
 	return err
+}
+
+const maxCPUUnits = 10000
+
+func keyLines(text string) []string {
+	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+}
+
+func checkSSHKeys(keys []string) error {
+	for _, key := range keys {
+		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key)); err != nil {
+			return refuse("SSH public key validation error")
+		}
+	}
+	return nil
+}
+
+func (c *call) checkScript(script string) error {
+	name, err := c.parseVolume(script)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(
+		refuseIf(name.content != "snippets", "'%s' is not in the snippets directory", script),
+		refuseIf(name.on(c.node) == nil, "script '%s' does not exist", script),
+	)
+}
+
+// mayRead is false of a container's environment, for a caller who could not set it.
+func (c *call) mayRead(key string) bool {
+	return key != "env" || c.may(vmPath(c.vmid()), "VM.Config.Options")
 }

@@ -9,7 +9,7 @@ import (
 	"firstboot/internal/lab/pvelab/schema"
 )
 
-// drive is a parsed disk or CD-ROM option, or an unused disk.
+// drive is a parsed disk or CD-ROM option, a container's mount point, or an unused volume.
 type drive struct {
 	key   string
 	props schema.Props
@@ -24,6 +24,14 @@ func (o config) drives() []drive {
 		if o[key] != "" {
 			drives = append(drives, o.drive(key))
 		}
+	}
+	if o.has("rootfs") {
+		drives = append(drives, o.drive("rootfs"))
+	}
+	mounts := o.family("mp")
+	slices.SortFunc(mounts, func(a, b string) int { return schema.Index(a) - schema.Index(b) })
+	for _, key := range mounts {
+		drives = append(drives, o.drive(key))
 	}
 	return drives
 }
@@ -41,9 +49,16 @@ var (
 	newDiskForm     = regexp.MustCompile(`^(?:([^/:\s]+):)?(\d+(?:\.\d+)?)$`)
 )
 
+func (d drive) fileKey() string {
+	if schema.IsMount(d.key) {
+		return "volume"
+	}
+	return "file"
+}
+
 func (d drive) String() string { return schema.Print(d.key, d.props) }
 
-func (d drive) file() string      { return d.props["file"] }
+func (d drive) file() string      { return d.props[d.fileKey()] }
 func (d drive) isCDROM() bool     { return d.props["media"] == "cdrom" }
 func (d drive) isCloudInit() bool { return cloudInitVolume.MatchString(d.file()) }
 
@@ -73,7 +88,7 @@ func (d drive) pointedAt(v *volume, size int64) drive {
 	props := maps.Clone(d.props)
 	delete(props, "format")
 	delete(props, "import-from")
-	props["file"] = v.volid()
+	props[d.fileKey()] = v.volid()
 	if schema.Family(d.key) != "unused" && size > 0 {
 		props["size"] = schema.FormatSize(size)
 	}
@@ -114,7 +129,7 @@ func (c *call) volumesToDestroy(v *instance) []string {
 		}
 	}
 	for _, st := range c.storages {
-		if c.flag("destroy-unreferenced-disks") && st.holds("images") && st.usableOn(c.node) == nil {
+		if c.flag("destroy-unreferenced-disks") && st.holds(v.kind.content) && st.usableOn(c.node) == nil {
 			for at, vol := range st.volumes {
 				if vol.owner == v.id && at == st.place(c.node, vol.name) {
 					volids = append(volids, vol.volid())
@@ -130,7 +145,7 @@ func (c *call) makeBases(v *instance, only string) {
 	for _, d := range v.config.drives() {
 		if vol, err := c.existing(d.file()); err == nil && !d.isCDROM() && slices.Contains([]string{"", d.key}, only) {
 			vol.makeBase(c.node)
-			d.props["file"] = vol.volid()
+			d.props[d.fileKey()] = vol.volid()
 			v.config[d.key] = d.String()
 		}
 	}
@@ -139,4 +154,40 @@ func (c *call) makeBases(v *instance, only string) {
 // uses tells whether a volume is attached.
 func (o config) uses(volid string) bool {
 	return slices.ContainsFunc(o.drives(), func(d drive) bool { return d.file() == volid })
+}
+
+func (v *instance) snapshotsUse(volid string) bool {
+	for _, s := range v.snapshots {
+		if s.config.uses(volid) {
+			return true
+		}
+	}
+	return false
+}
+
+var errNoDestination = badParameters(schema.Problems{"storage": noDestination, "target-vmid": noDestination})
+
+const noDestination = "both 'storage' and 'target-vmid' missing, either needs to be set"
+
+// askedSize reads the size of a resize call, which may be an increase.
+func (c *call) askedSize(vol *volume) int64 {
+	if amount, relative := strings.CutPrefix(c.text("size"), "+"); relative {
+		return vol.size + schema.ParseSize(amount)
+	}
+	return schema.ParseSize(c.text("size"))
+}
+
+// grow is the slow step of a resize.
+func (c *call) grow(vol *volume, size int64) error {
+	if err := c.work(c.timing.OtherTasks); err != nil {
+		return err
+	}
+	grown := roundUp(size, vol.storage.granule)
+	if data := vol.data; data != nil && data.Size() < grown {
+		if err := c.unlocked(func() error { return data.Grow(grown) }); err != nil {
+			return err
+		}
+	}
+	vol.size = grown
+	return nil
 }

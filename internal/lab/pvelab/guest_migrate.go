@@ -8,7 +8,7 @@ import (
 	"firstboot/internal/lab/pvelab/schema"
 )
 
-// localVolume is a volume of a VM that other nodes do not see.
+// localVolume is a volume of a guest that other nodes do not see.
 type localVolume struct {
 	drive
 	storage *storage
@@ -27,10 +27,10 @@ func (s *Server) localVolumes(v *instance) []localVolume {
 	return local
 }
 
-// targetStorage applies the targetstorage map to a local storage's name.
+// targetStorage applies the call's storage map to a local storage's name.
 func (c *call) targetStorage(source string) string {
 	target := source
-	for _, entry := range c.list("targetstorage") {
+	for _, entry := range append(c.list("targetstorage"), c.list("target-storage")...) {
 		if from, to, isPair := strings.Cut(entry, ":"); isPair && from == source {
 			return to
 		} else if !isPair && entry != "1" {
@@ -62,11 +62,7 @@ func (c *call) carryVolumes(v *instance, target *node) error {
 			vol.volumeName = st.nameFor(target, vol, l.isCloudInit())
 		}
 		vol.putOn(target)
-		for _, options := range []config{v.config, v.pending} {
-			if d := options.drive(l.key); d.file() == l.file() {
-				options[l.key] = d.pointedAt(vol, d.size()).String()
-			}
-		}
+		v.followVolume(l.file(), vol)
 	}
 	return nil
 }
@@ -81,7 +77,8 @@ func (c *call) checkCarry(v *instance, l localVolume, target *node) error {
 	if v.running() && schema.Family(l.key) != "unused" && !l.isCloudInit() && l.key != "tpmstate0" {
 		return checkMirror(l.drive, vol.size, roundUp(vol.size, to.granule))
 	}
-	noStream := (from.Type == "zfspool") != (to.Type == "zfspool") || vol.format != "raw" && (!from.files || !to.files)
+	zfs := from.Type == "zfspool"
+	noStream := zfs != (to.Type == "zfspool") || !zfs && vol.format != "raw" && (!from.files || !to.files)
 	return within("storage migration for '"+l.file()+"' to storage '"+to.Name+"' failed - ", cmp.Or(
 		refuseIf(!slices.Contains(to.formats(), vol.format), "unsupported format '%s' for storage type %s", vol.format, to.Type),
 		refuseIf(noStream, "cannot migrate from storage type '%s' to '%s'", from.Type, to.Type),
@@ -97,4 +94,47 @@ func (st *storage) nameFor(n *node, vol *volume, isCloudInit bool) volumeName {
 	}
 	parsed, _ := st.parse(st.inDirectory(vol.owner, name)) // the name is our own, and well formed
 	return parsed
+}
+
+func (c *call) migrationTarget() (*node, error) {
+	target := c.findNode(c.text("target"))
+	if target == c.node {
+		return nil, badParameter("target", "target is local node.")
+	}
+	return target, refuseIf(target == nil, "no such cluster node '%s'", c.text("target"))
+}
+
+// cloneDestination finds a clone's node, and its storage if the call names one.
+func (c *call) cloneDestination() (*node, *storage, error) {
+	target := c.node
+	if name := c.text("target"); name != "" && name != "localhost" {
+		target = c.findNode(name)
+	}
+	if target == nil || !c.has("storage") {
+		return target, nil, refuseIf(target == nil, "no such cluster node '%s'", c.text("target"))
+	}
+	st, err := c.storageOn(c.node, c.text("storage"))
+	if err == nil && c.kind == qemu {
+		err = st.requireImages()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	unshared := refuseIf(target != c.node && !st.Shared, "can't clone to non-shared storage '%s'", st.Name)
+	return target, st, cmp.Or(st.usableOn(target), unshared)
+}
+
+// followVolume points every mention of a volume at its new name.
+func (v *instance) followVolume(old string, vol *volume) {
+	sections := []config{v.config, v.pending}
+	for _, s := range v.snapshots {
+		sections = append(sections, s.config)
+	}
+	for _, options := range sections {
+		for _, d := range options.drivesAndUnused() {
+			if d.file() == old {
+				options[d.key] = d.pointedAt(vol, d.size()).String()
+			}
+		}
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"firstboot/internal/lab/guest"
@@ -16,13 +15,13 @@ import (
 // description, parent and snaptime. Each disk keeps its content under the name.
 type snapshot struct{ config config }
 
-func snapshotEndpoints() []*endpoint {
-	const snapshots = vmRoot + "/snapshot"
+func snapshotEndpoints(root string, create handler, ownParams schema.Object) []*endpoint {
+	snapshots := root + "/snapshot"
 	take := onVM("VM.Snapshot")
 	return []*endpoint{
 		api("GET"+snapshots, onVM("VM.Audit"), ofInstance((*call).listSnapshots)).inWorker(),
-		api("POST"+snapshots, take, ofInstance((*call).createSnapshot),
-			schema.Object{"description": schema.String, "snapname": snapName.Required(), "vmstate": schema.Boolean}),
+		api("POST"+snapshots, take, create, ownParams,
+			schema.Object{"description": schema.String, "snapname": snapName.Required()}),
 		api("DELETE"+snapshots+"/{snapname}", take, (*call).deleteSnapshot, schema.Object{"force": schema.Boolean}),
 		api("GET"+snapshots+"/{snapname}/config",
 			onVM("VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"), ofInstance((*call).getSnapshotConfig)),
@@ -36,7 +35,10 @@ func (c *call) listSnapshots(v *instance) (any, error) {
 	var list []object
 	for _, name := range sortedKeys(v.snapshots) {
 		options := v.snapshots[name].config
-		o := object{"name": name, "description": options["description"], "snaptime": atoi(options["snaptime"]), "vmstate": 0}
+		o := object{"name": name, "description": options["description"], "snaptime": atoi(options["snaptime"])}
+		if v.kind == qemu {
+			o["vmstate"] = 0
+		}
 		setIf(o, "parent", options["parent"])
 		list = append(list, o)
 	}
@@ -69,9 +71,27 @@ func (c *call) describeSnapshot(v *instance) (any, error) {
 	s, err := c.snapshotInPath(v)
 	err = cmp.Or(c.checkLock(v), err)
 	if err == nil {
-		s.config["description"] = c.text("description")
+		s.config["description"] = c.snapshotDescription()
 	}
 	return nil, err
+}
+
+func (c *call) snapshotDescription() string {
+	if c.kind == lxc {
+		return asComment(c.text("description"))
+	}
+	return c.text("description")
+}
+
+// configAt is the configuration in a snapshot, or with "" the current one.
+func (v *instance) configAt(snapshot string) (config, error) {
+	if snapshot == "" {
+		return v.config, nil
+	}
+	if s := v.snapshots[snapshot]; s != nil {
+		return s.config, nil
+	}
+	return nil, refuse("snapshot '%s' does not exist", snapshot)
 }
 
 // disks are the volumes that a snapshot covers.
@@ -87,40 +107,35 @@ func (c *call) disks(options config) ([]*volume, error) {
 	return volumes, nil
 }
 
-func (c *call) createSnapshot(v *instance) (any, error) {
+func (c *call) takeSnapshot(v *instance) error {
 	name := c.text("snapname")
-	if name == "current" || strings.EqualFold(name, "pending") {
-		return nil, refuse("unable to use snapshot name '%s' (reserved name)", strings.ToLower(name))
+	volumes, err := c.disks(v.config)
+	if v.kind == lxc && slices.ContainsFunc(v.config.drives(), func(d drive) bool { return d.mountType() != volumeMount }) {
+		err = refuse("snapshot feature is not available")
 	}
-	if c.flag("vmstate") && v.running() {
-		return nil, notModelled("snapshots of memory")
+	if err := cmp.Or(
+		refuseIf(v.isTemplate(), "you can't take a snapshot if it's a template"),
+		c.checkLock(v),
+		refuseIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name),
+		err,
+		refuseIf(slices.ContainsFunc(volumes, func(vol *volume) bool { return !vol.canSnapshot() }),
+			"snapshot feature is not available"),
+	); err != nil {
+		return err
 	}
-	return c.forkOnInstance(c.kind.taskPrefix+"snapshot", func(c *call, v *instance) error {
-		volumes, err := c.disks(v.config)
-		if err := cmp.Or(
-			refuseIf(v.isTemplate(), "you can't take a snapshot if it's a template"),
-			c.checkLock(v),
-			refuseIf(v.snapshots[name] != nil, "snapshot name '%s' already used", name),
-			err,
-			refuseIf(slices.ContainsFunc(volumes, func(vol *volume) bool { return !vol.canSnapshot() }),
-				"snapshot feature is not available"),
-		); err != nil {
+	if err := c.workLocked(v, "snapshot", c.timing.OtherTasks); err != nil {
+		return err
+	}
+	for _, vol := range volumes {
+		if err := vol.takeSnapshot(name); err != nil {
 			return err
 		}
-		if err := c.workLocked(v, "snapshot", c.timing.OtherTasks); err != nil {
-			return err
-		}
-		for _, vol := range volumes {
-			if err := vol.takeSnapshot(name); err != nil {
-				return err
-			}
-		}
-		options := maps.Clone(v.config)
-		maps.DeleteFunc(options, func(key, _ string) bool { return schema.Family(key) == "unused" })
-		options["description"], options["snaptime"] = c.text("description"), strconv.FormatInt(time.Now().Unix(), 10)
-		v.snapshots[name], v.config["parent"] = &snapshot{options}, name
-		return nil
-	})
+	}
+	options := maps.Clone(v.config)
+	maps.DeleteFunc(options, func(key, _ string) bool { return schema.Family(key) == "unused" })
+	options["description"], options["snaptime"] = c.snapshotDescription(), strconv.FormatInt(time.Now().Unix(), 10)
+	v.snapshots[name], v.config["parent"] = &snapshot{options}, name
+	return nil
 }
 
 func (v *volume) takeSnapshot(name string) (err error) {
@@ -177,7 +192,7 @@ func (c *call) deleteSnapshot() (any, error) {
 
 func (c *call) rollBack() (any, error) {
 	name := c.text("snapname")
-	if c.flag("start") {
+	if c.flag("start") && c.kind == qemu {
 		if err := c.requireOnVM("VM.PowerMgmt"); err != nil {
 			return nil, err
 		}

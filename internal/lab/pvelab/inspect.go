@@ -77,7 +77,7 @@ func (s *Server) stateOf(v *instance) VMState {
 type Volume struct {
 	ID      string // such as rbd:vm-100-disk-0
 	Node    string // empty on shared storage
-	Content string // images, iso, import, snippets...
+	Content string // images, rootdir, iso, import, snippets...
 	Owner   int    // the VMID in a disk's name
 	Size    int64
 }
@@ -89,7 +89,8 @@ func (s *Server) Volumes() []Volume {
 	var list []Volume
 	for _, st := range s.storages {
 		for at, v := range st.volumes {
-			list = append(list, Volume{ID: v.volid(), Node: at.node, Content: v.content, Owner: v.owner, Size: cmp.Or(v.fileSize, v.size)})
+			size := cmp.Or(v.fileSize, v.size)
+			list = append(list, Volume{ID: v.volid(), Node: at.node, Content: s.contentOf(v), Owner: v.owner, Size: size})
 		}
 	}
 	slices.SortFunc(list, func(a, b Volume) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })

@@ -57,12 +57,13 @@ func mask(value any) any {
 
 func maskObject(o object) object {
 	isHardware := o["type"] == "node" || o["shared"] != nil
+	mounted := o["type"] == "lxc" && o["status"] == "running" // its size is what the file system leaves
 	masked := object{}
 	for key, value := range o {
 		_, isNumber := value.(float64)
 		text, isText := value.(string)
 		switch {
-		case isNumber && (figures.MatchString(key) || isHardware && hardware.MatchString(key)):
+		case isNumber && (figures.MatchString(key) || isHardware && hardware.MatchString(key) || mounted && key == "maxdisk"):
 			masked[key] = 0.0
 		case isNumber && key == "total" && strings.Contains(fmt.Sprint(o["data"]), " t:"): // a log's length follows its progress lines
 			masked[key] = 0.0

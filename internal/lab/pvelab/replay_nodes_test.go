@@ -16,7 +16,6 @@ var recordedTemplate = object{
 var twoNodeDifferences = map[string]map[int]string{
 	"two-nodes": {
 		3:  "the nodes' addresses and the version of corosync's configuration are the recorded cluster's",
-		4:  "the lab has no btrfs",
 		5:  "the build id is the recorded node's",
 		6:  "the resolver is the recorded node's",
 		26: "the lab gives a size of 0 for a drive without one, and no empty entry for an allowed node",

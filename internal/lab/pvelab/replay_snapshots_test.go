@@ -13,7 +13,7 @@ func TestReplayOfSnapshots(t *testing.T) {
 	})
 	counts := &tally{}
 	for _, r := range lines {
-		p.adoptSnapshotTimes(r.Body)
+		p.adoptSnapshotTimes(510, r.Body)
 		p.play(r, counts)
 	}
 	t.Logf("%d calls agree", counts.agreed)
@@ -23,15 +23,15 @@ func TestReplayOfSnapshots(t *testing.T) {
 }
 
 // adoptSnapshotTimes dates the lab's snapshots as a recorded list does.
-func (p *replay) adoptSnapshotTimes(body any) {
+func (p *replay) adoptSnapshotTimes(id int, body any) {
 	envelope, _ := body.(object)
 	list, _ := envelope["data"].([]any)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, item := range list {
 		name, _ := item.(object)["name"].(string)
-		if at, dated := item.(object)["snaptime"].(float64); dated && p.instances[510].snapshots[name] != nil {
-			p.instances[510].snapshots[name].config["snaptime"] = strconv.Itoa(int(at))
+		if at, dated := item.(object)["snaptime"].(float64); dated && p.instances[id].snapshots[name] != nil {
+			p.instances[id].snapshots[name].config["snaptime"] = strconv.Itoa(int(at))
 		}
 	}
 }

@@ -94,7 +94,8 @@ func (p *replay) play(r *recorded, counts *tally) {
 	}
 	got, difference := p.attempt(r)
 	// The recordings omit the polls that came too early.
-	for deadline := time.Now().Add(10 * time.Second); difference != "" && reason == "" && isPoll(r) && time.Now().Before(deadline); {
+	mayCatchUp := reason == "" && isPoll(r) && got.status != http.StatusNotImplemented
+	for deadline := time.Now().Add(10 * time.Second); difference != "" && mayCatchUp && time.Now().Before(deadline); {
 		p.letTimePass()
 		got, difference = p.attempt(r)
 	}

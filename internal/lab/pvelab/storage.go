@@ -18,6 +18,7 @@ type plugin struct {
 	granule     int64  // volumes are a multiple of this
 	templates   bool   // it makes base volumes, linked clones and (in some format) snapshots
 	namesBase   bool   // a linked clone's id names its base, which cannot go before it
+	copyOnWrite bool   // its files have snapshots and linked clones without qcow2
 	defaultPath string // with %s for the storage's name
 	noun        string // in the error for a bad volume name
 }
@@ -28,6 +29,10 @@ var (
 	plugins = map[string]plugin{
 		"dir": {
 			content: schema.ContentTypes, files: true, granule: 1 << 10, templates: true, namesBase: true,
+			defaultPath: "/srv/%s", noun: "directory",
+		},
+		"btrfs": {
+			content: schema.ContentTypes, files: true, granule: 1 << 10, templates: true, copyOnWrite: true,
 			defaultPath: "/srv/%s", noun: "directory",
 		},
 		"nfs": {
@@ -105,9 +110,17 @@ func (st *storage) requireImages() error {
 	return badParameter("storage", "storage '%s' does not support vm images", st.Name)
 }
 
+// subvol is the format of a container's volume that is a directory, and no image.
+const subvol = "subvol"
+
+func (st *storage) linksAsQcow2() bool { return st.files && !st.copyOnWrite }
+
 func (st *storage) formats() []string {
+	if st.copyOnWrite || st.Type == "zfspool" {
+		return []string{"raw", subvol}
+	}
 	if st.files {
-		return []string{"qcow2", "raw", "subvol", "vmdk"}
+		return []string{"qcow2", "raw", subvol, "vmdk"}
 	}
 	if st.volumeChain {
 		return []string{"qcow2", "raw"}
@@ -168,8 +181,9 @@ type volumeName struct {
 
 var (
 	blockVolume = regexp.MustCompile(`^(?:base-\d+-[^\s/]+/)?((?:vm|base)-(\d+)-\S+)$`)
+	zfsSubvol   = regexp.MustCompile(`^(?:basevol-\d+-[^\s/]+/)?((?:subvol|basevol)-(\d+)-\S+)$`)
 	lvmName     = regexp.MustCompile(`(?i)^[a-z0-9][a-z0-9_.-]*[a-z0-9]$`)
-	imageFile   = regexp.MustCompile(`^(?:\d+/[^\s/]+/)?((\d+)/[^\s/]+\.(raw|qcow2|vmdk))$`)
+	imageFile   = regexp.MustCompile(`^(?:\d+/[^\s/]+/)?((\d+)/[^\s/]+\.(raw|qcow2|vmdk|subvol))$`)
 
 	// fileNames are the names that each kind of content may have.
 	fileNames = map[string]*regexp.Regexp{
@@ -207,6 +221,9 @@ func (st *storage) parse(name string) (volumeName, error) {
 		}
 		return volumeName{st, m[1], "images", "raw", atoi(m[2])}, nil
 	}
+	if m := zfsSubvol.FindStringSubmatch(name); m != nil && st.Type == "zfspool" {
+		return volumeName{st, m[1], "images", subvol, atoi(m[2])}, nil
+	}
 	if m := imageFile.FindStringSubmatch(name); m != nil && st.files {
 		return volumeName{st, m[1], "images", m[3], atoi(m[2])}, nil
 	}
@@ -229,6 +246,8 @@ func (v volumeName) path() string {
 	switch {
 	case st.Type == "rbd":
 		return fmt.Sprintf("rbd:%s/%s:conf=/etc/pve/ceph.conf:id=admin:keyring=/etc/pve/priv/ceph/%s.keyring", st.Path, v.name, st.Name)
+	case st.Type == "zfspool" && v.format == subvol:
+		return "/" + st.Path + "/" + v.name
 	case st.Type == "zfspool":
 		return "/dev/zvol/" + st.Path + "/" + v.name
 	case !st.files:
@@ -244,7 +263,7 @@ func (v volumeName) path() string {
 // checkVolumeAccess is the test for using a volume, perhaps on behalf of a VM.
 func (c *call) checkVolumeAccess(volid string, vmid int) error {
 	if strings.HasPrefix(volid, "/") {
-		return refuseIf(!c.isRoot(), "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651.")
+		return c.checkPathAccess()
 	}
 	v, err := c.parseVolume(volid)
 	if err != nil {
@@ -260,4 +279,16 @@ func (c *call) checkVolumeAccess(volid string, vmid int) error {
 		return c.require(at, "Datastore.AllocateSpace", "Datastore.Audit")
 	}
 	return refuse("missing privileges to access %s", volid)
+}
+
+func (c *call) checkPathAccess() error {
+	return refuseIf(!c.isRoot(), "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651.")
+}
+
+// contentOf is what a listing calls a volume. An image is a container's when a container has the id in its name.
+func (s *Server) contentOf(v *volume) string {
+	if s.find(lxc, v.owner) != nil {
+		return lxc.content
+	}
+	return v.content
 }

@@ -111,11 +111,6 @@ func (c *call) getStorageConfig() (any, error) {
 	return c.storageConfig(st), nil
 }
 
-func (c *call) checkDigest(current string) error {
-	return refuseIf(c.text("digest") != "" && c.text("digest") != current,
-		"detected modified configuration - file changed by other user? Try again.")
-}
-
 func (c *call) updateStorage() (any, error) {
 	st, err := c.storage(c.text("storage"))
 	if err := cmp.Or(err, c.checkDigest(c.storageDigest())); err != nil {
@@ -208,16 +203,17 @@ func (c *call) listContent() (any, error) {
 	for _, v := range st.volumesOn(c.node) {
 		// A VM's id filters neither snippets nor import files.
 		ofVM := !c.has("vmid") || c.vmid() == v.owner || v.content == "snippets" || v.content == "import"
-		if ofVM && st.holds(v.content) && (!c.has("content") || c.text("content") == v.content) &&
-			c.checkVolumeAccess(v.volid(), 0) == nil {
-			list = append(list, v.describe())
+		content := c.contentOf(v)
+		wanted := ofVM && st.holds(content) && cmp.Or(c.text("content"), content) == content
+		if wanted && c.checkVolumeAccess(v.volid(), 0) == nil {
+			list = append(list, v.describe(content))
 		}
 	}
 	return list, nil
 }
 
-func (v *volume) describe() object {
-	o := object{"volid": v.volid(), "content": v.content, "format": v.format, "size": v.size}
+func (v *volume) describe(content string) object {
+	o := object{"volid": v.volid(), "content": content, "format": v.format, "size": v.size}
 	st := v.storage
 	if st.files {
 		o["ctime"] = v.created.Unix()
@@ -226,10 +222,7 @@ func (v *volume) describe() object {
 	}
 	if v.content != "images" {
 		o["size"] = v.fileSize
-		o["format"] = cmp.Or(
-			map[string]string{"backup": "vma.zst", "iso": "iso", "snippets": "snippet", "vztmpl": "tgz"}[v.content],
-			v.format,
-		)
+		o["format"] = v.listedFormat()
 		return o
 	}
 	o["vmid"] = v.owner
@@ -249,6 +242,13 @@ func (v *volume) describe() object {
 		}
 	}
 	return o
+}
+
+func (v *volume) listedFormat() string {
+	if packing := path.Ext(v.name); v.content == "vztmpl" && packing != ".tar" {
+		return "t" + packing[1:]
+	}
+	return cmp.Or(map[string]string{"backup": "vma.zst", "iso": "iso", "snippets": "snippet", "vztmpl": "tar"}[v.content], v.format)
 }
 
 func (c *call) createVolume() (any, error) {

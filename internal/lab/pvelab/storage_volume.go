@@ -36,7 +36,7 @@ func (v *volume) volid() string {
 	return v.storage.Name + ":" + v.name
 }
 
-func (v *volume) isBase() bool { return strings.HasPrefix(path.Base(v.name), "base-") }
+func (v *volume) isBase() bool { return strings.HasPrefix(path.Base(v.name), "base") }
 
 func (v *volume) hasClones() bool {
 	if v.isBase() {
@@ -50,7 +50,7 @@ func (v *volume) hasClones() bool {
 }
 
 func (v *volume) canSnapshot() bool {
-	return v.format == "qcow2" || v.storage.templates && !v.storage.files
+	return v.format == "qcow2" || v.storage.templates && !v.storage.linksAsQcow2()
 }
 
 func (v *volume) putOn(n *node) {
@@ -91,9 +91,22 @@ func (v *volume) dropSnapshot(name string) {
 func (v *volume) makeBase(n *node) {
 	if v.storage.templates && !v.isBase() {
 		delete(v.storage.volumes, v.at)
-		v.name, v.base = strings.Replace(v.name, "vm-", "base-", 1), nil
+		names := strings.NewReplacer("vm-", "base-", "subvol-", "base-")
+		if v.storage.Type == "zfspool" {
+			names = strings.NewReplacer("vm-", "base-", "subvol-", "basevol-")
+		}
+		v.name, v.base = names.Replace(v.name), nil
 		v.putOn(n)
 	}
+}
+
+// giveTo renames a volume for a new owner, whoever owned it before.
+func (v *volume) giveTo(n *node, owner int) {
+	st := v.storage
+	name, _ := st.parse(st.inDirectory(owner, st.freeDiskName(n, owner, v.format))) // the name is our own, and well formed
+	delete(st.volumes, v.at)
+	v.volumeName = name
+	v.putOn(n)
 }
 
 func roundUp(size, granule int64) int64 { return (size + granule - 1) / granule * granule }
@@ -129,10 +142,10 @@ type allocation struct {
 func (c *call) allocate(a allocation) (*volume, error) {
 	st := a.storage
 	format := cmp.Or(a.format, st.defaultFormat())
+	prefix := fmt.Sprintf("%s-%d-", namePrefix(format), a.owner)
 	if err := cmp.Or(st.usableOn(c.node),
 		refuseIf(!slices.Contains(st.formats(), format) && st.Type != "rbd", "unsupported format '%s'", format),
-		refuseIf(a.name != "" && !st.files && !strings.HasPrefix(a.name, fmt.Sprintf("vm-%d-", a.owner)),
-			"illegal name '%s' - should be 'vm-%d-*'", a.name, a.owner),
+		refuseIf(a.name != "" && !st.files && !strings.HasPrefix(a.name, prefix), "illegal name '%s' - should be '%s*'", a.name, prefix),
 	); err != nil {
 		return nil, err
 	}
@@ -156,7 +169,7 @@ func (c *call) allocate(a allocation) (*volume, error) {
 			return refuse("lvcreate '%s/%s' error:   Run `lvcreate --help' for more information.", st.Path, name)
 		}
 		v.putOn(c.node)
-		if st.files {
+		if st.linksAsQcow2() && v.format != subvol {
 			c.logf("Formatting '%s', fmt=%s "+formatting[v.format], v.path(), v.format, v.size)
 		}
 		return nil
@@ -172,6 +185,10 @@ var formatting = map[string]string{
 
 func (c *call) allocateBlank(a allocation) (*volume, error) {
 	v, err := c.allocate(a)
+	if err == nil && v.format == subvol {
+		v.replaceData(newFileSystem(v.size))
+		return v, nil
+	}
 	if err != nil || v.size == 0 {
 		return v, err
 	}
@@ -190,19 +207,30 @@ func (st *storage) inDirectory(owner int, name string) string {
 	return name
 }
 
+func namePrefix(format string) string {
+	if format == subvol {
+		return subvol
+	}
+	return "vm"
+}
+
 func (st *storage) freeDiskName(n *node, owner int, format string) string {
 	suffixes, suffix := []string{""}, ""
 	if st.files {
-		suffixes, suffix = []string{".raw", ".qcow2", ".vmdk"}, "."+format
+		suffixes, suffix = []string{".raw", ".qcow2", ".vmdk", ".subvol"}, "."+format
 	} else if st.volumeChain {
 		suffixes = append(suffixes, ".qcow2")
 		suffix = map[string]string{"qcow2": ".qcow2"}[format]
 	}
-	taken := func(name string) bool { return st.volumes[st.place(n, st.inDirectory(owner, name))] != nil }
+	taken := func(ending string) bool {
+		return slices.ContainsFunc([]string{"vm", "base", "subvol", "basevol"}, func(prefix string) bool {
+			return st.volumes[st.place(n, st.inDirectory(owner, prefix+ending))] != nil
+		})
+	}
 	for i := 0; ; i++ {
 		stem := fmt.Sprintf("-%d-disk-%d", owner, i)
-		if !slices.ContainsFunc(suffixes, func(suffix string) bool { return taken("vm"+stem+suffix) || taken("base"+stem+suffix) }) {
-			return "vm" + stem + suffix
+		if !slices.ContainsFunc(suffixes, func(suffix string) bool { return taken(stem + suffix) }) {
+			return namePrefix(format) + stem + suffix
 		}
 	}
 }
@@ -276,15 +304,15 @@ func (c *call) free(volid string) error {
 // canLink tells whether a linked clone can be made of the volume, or of one of its snapshots.
 func (v *volume) canLink(snapshot string) bool {
 	if snapshot != "" {
-		return v.storage.Type == "rbd" || v.storage.Type == "lvmthin"
+		return v.storage.Type == "rbd" || v.storage.Type == "lvmthin" || v.storage.copyOnWrite
 	}
 	return v.isBase()
 }
 
 // linkedClone makes a disk that shares a template's, or a snapshot.
 func (c *call) linkedClone(base *volume, snapshot string, owner int) (*volume, error) {
-	a := allocation{storage: base.storage, owner: owner, size: base.size}
-	if base.storage.files {
+	a := allocation{storage: base.storage, owner: owner, size: base.size, format: base.format}
+	if base.storage.linksAsQcow2() {
 		a.format = "qcow2"
 	}
 	v, err := c.allocate(a)

@@ -104,10 +104,6 @@ func (s *setup) cluster() Cluster {
 			Name: st.Storage, Type: st.Type, Content: strings.Split(st.Content, ","), Path: cmp.Or(st.Path, st.Pool, st.Vgname),
 			Nodes: strings.Fields(strings.ReplaceAll(st.Nodes, ",", " ")),
 		})
-		// The lab has no btrfs, and no recorded call writes to one.
-		if st.Type == "btrfs" {
-			c.Storages[len(c.Storages)-1].Type = "dir"
-		}
 	}
 	for role, privileges := range s.Roles {
 		if !strings.HasPrefix(role, "PVE") && role != "Administrator" {
@@ -204,6 +200,10 @@ func uploadedBytes(t *testing.T, runtime guest.Runtime, name string, size int) [
 	case name == "q.qcow2": // an image of a small disk
 		content = uploadedBytes(t, runtime, "debian-13.qcow2", 0)
 		copy(content[24:], []byte{0, 0, 0, 0, 0, 5, 0xc0, 0})
+	case name == "tiny-13_amd64.tar.gz":
+		content = systemArchive(t, "etc/os-release", "ID=debian\n")
+	case name == "no-os.tar.gz":
+		content = systemArchive(t, "etc/motd", "")
 	case name == "seed-101b.raw":
 		content = recordedSeed("second-01", 101)
 	case m != nil && size == 131072:

@@ -41,7 +41,7 @@ type validator struct {
 }
 
 // Validate returns the first mistake as a *FieldError. Start also returns one for
-// a VM that Proxmox would refuse to create or start.
+// a guest that Proxmox would refuse to create or start.
 func (c Cluster) Validate() error {
 	v := validator{Cluster: c, release: releases[c.Version].Release, seen: map[string]bool{}}
 	v.oneOf("version", c.Version, "version", sortedKeys(releases))
@@ -57,6 +57,14 @@ func (c Cluster) Validate() error {
 		v.check(!t.Running, "running", "a template cannot run")
 	})
 	each(&v, "vms", c.VMs, v.vm)
+	each(&v, "os_templates", c.OSTemplates, func(name string) {
+		v.check(fileNames["vztmpl"].MatchString(name), "", "%q: give a file name such as debian-13.tar.zst", name)
+	})
+	each(&v, "container_templates", c.ContainerTemplates, func(t Container) {
+		v.container(t)
+		v.check(!t.Running, "running", "a template cannot run")
+	})
+	each(&v, "containers", c.Containers, v.container)
 	v.customRoles()
 	each(&v, "users", c.Users, v.user)
 	each(&v, "faults", c.Faults, v.fault)
@@ -139,7 +147,8 @@ func (v *validator) storage(st Storage) {
 	v.matches("name", st.Name, storageField)
 	v.unique("name", "storage", st.Name)
 	v.oneOf("type", st.Type, "storage type", sortedKeys(plugins))
-	v.check(!st.Shared || st.Type != "lvmthin" && st.Type != "zfspool", "shared", "%s storage cannot be shared", st.Type)
+	v.check(!st.Shared || st.Type != "lvmthin" && st.Type != "zfspool" &&
+		st.Type != "btrfs", "shared", "%s storage cannot be shared", st.Type)
 	v.check(len(st.Content) > 0, "content", "name what the storage holds: %s", listOrNone(plugins[st.Type].content))
 	each(v, "content", st.Content, func(content string) { v.oneOf("", content, "content for "+st.Type, plugins[st.Type].content) })
 	each(v, "nodes", st.Nodes, func(name string) { v.nodeName("", name) })
@@ -174,10 +183,22 @@ func (v *validator) pool(name string) {
 }
 
 func (v *validator) vm(spec VM) {
+	v.guest(spec, "VM", schema.VMOptions, "name")
+}
+
+func (v *validator) container(spec Container) {
+	common := VM{ID: spec.ID, Name: spec.Name, Node: spec.Node, Pool: spec.Pool, Config: spec.Config}
+	v.guest(common, "container", schema.ContainerOptions, "hostname")
+	v.check(spec.Config["rootfs"] != "", "config", `give rootfs, such as "rbd:8"`)
+	v.check(v.withOSTemplate(spec).OSTemplate != "", "os_template", "name one, or list os_templates and let a storage take vztmpl")
+}
+
+// guest checks the keys that a VM and a container share.
+func (v *validator) guest(spec VM, noun string, options schema.Object, nameOption string) {
 	v.matches("id", fmt.Sprint(spec.ID), vmidField)
 	v.unique("id", "VM", spec.ID)
 	if spec.Name != "" {
-		v.matches("name", spec.Name, schema.VMOptions["name"])
+		v.matches("name", spec.Name, options[nameOption])
 	}
 	if spec.Node != "" {
 		v.nodeName("node", spec.Node)
@@ -187,10 +208,10 @@ func (v *validator) vm(spec VM) {
 	}
 	v.within("config", func() {
 		for _, key := range sortedKeys(spec.Config) {
-			option, known := schema.VMOptions[key]
-			v.check(known, key, "Proxmox has no VM option %q", key)
+			option, known := options[key]
+			v.check(known, key, "Proxmox has no %s option %q", noun, key)
 			v.matches(key, spec.Config[key], option)
-			if d := config(spec.Config).drive(key); schema.IsDrive(key) && d.hasVolume() {
+			if d := config(spec.Config).drive(key); (schema.IsDrive(key) || schema.IsMount(key)) && d.hasVolume() {
 				v.check(slices.ContainsFunc(v.Storages, func(st Storage) bool { return st.Name == d.storageName() }),
 					key, "the cluster has no storage %q", d.storageName())
 			}

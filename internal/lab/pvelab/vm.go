@@ -12,8 +12,8 @@ import (
 )
 
 var qemu = &kind{
-	noun: "VM", path: "qemu", service: "vm", directory: "qemu-server", lockFile: "/var/lock/qemu-server/lock-%d.conf",
-	taskPrefix: "qm", migrateTask: "qmigrate", driver: qemuDriver{},
+	noun: "VM", path: "qemu", service: "vm", directory: "qemu-server", content: "images",
+	lockFile: "/var/lock/qemu-server/lock-%d.conf", taskPrefix: "qm", migrateTask: "qmigrate", driver: qemuDriver{},
 }
 
 // vmMemory is what the cluster remembers of a VM beyond its options.
@@ -86,10 +86,6 @@ func (qemuDriver) moveForHA(c *call, target *node) error {
 func (c *call) presentVM() (*instance, error) {
 	v, err := c.instance()
 	return v, refuseIf(err != nil, "unable to find configuration file for VM %d on node '%s'", c.vmid(), c.node.Name)
-}
-
-func (c *call) checkVMDigest(v *instance) error {
-	return refuseIf(c.text("digest") != "" && c.text("digest") != v.digest(), "checksum mismatch (file change by other user?)")
 }
 
 func (o config) cpus() int {

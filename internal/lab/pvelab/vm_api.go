@@ -10,11 +10,8 @@ import (
 const vmRoot = " /nodes/{node}/qemu/{vmid}"
 
 var (
-	skipLock    = schema.Object{"skiplock": schema.Boolean}
-	vmDigest    = schema.Object{"digest": schema.String.Length(40)}
 	bandwidth   = schema.Object{"bwlimit": schema.Integer.Min(0)}
 	imageFormat = schema.Enum("raw qcow2 vmdk")
-	snapName    = idField.Length(40)
 )
 
 func vmEndpoints() []*endpoint {
@@ -31,7 +28,7 @@ func vmEndpoints() []*endpoint {
 		driveKey  = schema.Enum(strings.Join(schema.DriveKeys, " "))
 		volumeKey = schema.Enum(strings.Join(slices.Concat(schema.DriveKeys, schema.UnusedKeys), " "))
 	)
-	return append(snapshotEndpoints(),
+	return append(snapshotEndpoints(vmRoot, ofInstance((*call).snapshotVM), schema.Object{"vmstate": schema.Boolean}),
 		api("GET /nodes/{node}/qemu", anyone, (*call).listVMs, schema.Object{"full": schema.Boolean}).inWorker(),
 		api("POST /nodes/{node}/qemu", anyone, (*call).createVM, schema.VMOptions, importing, bandwidth, schema.Object{
 			"archive": schema.String.Length(255), "force": schema.Boolean.Needs("archive"), "unique": schema.Boolean.Needs("archive"),
@@ -40,28 +37,22 @@ func vmEndpoints() []*endpoint {
 		}).lacking("live-restore"),
 		api("DELETE"+vmRoot, onVM("VM.Allocate"), ofInstance((*call).destroyVM), skipLock,
 			schema.Each(schema.Boolean, "destroy-unreferenced-disks purge")),
-		api("POST"+vmRoot+"/clone",
-			allOf(onVM("VM.Clone"), oneOf(on("/vms/{newid}", "VM.Allocate"), on("/pool/{pool}", "VM.Allocate"))),
-			(*call).cloneVM, bandwidth, schema.Object{
-				"description": schema.String, "format": imageFormat, "full": schema.Boolean, "name": schema.VMOptions["name"],
-				"newid": vmidField.Required(), "pool": poolField, "snapname": snapName, "storage": storageField, "target": nodeField,
-			}),
-		api("GET"+vmRoot+"/config", audit, ofInstance((*call).getConfig), schema.Object{"current": schema.Boolean, "snapshot": snapName}),
+		api("POST"+vmRoot+"/clone", mayClone, (*call).cloneVM, bandwidth, cloneParams,
+			schema.Object{"format": imageFormat, "name": schema.VMOptions["name"]}),
+		api("GET"+vmRoot+"/config", audit, ofInstance((*call).getConfig), configView),
 		api("PUT"+vmRoot+"/config", configure, (*call).updateConfig, update),
 		api("POST"+vmRoot+"/config", configure, (*call).updateConfigInTask, update, importing,
 			schema.Object{"background_delay": schema.Integer.Between(1, 30)}),
 		api("PUT"+vmRoot+"/unlink", disks, (*call).unlinkDisks, schema.Object{"force": schema.Boolean, "idlist": keyList.Required()}),
 		api("GET"+vmRoot+"/pending", audit, ofInstance((*call).getPending)),
-		api("GET"+vmRoot+"/feature", audit, ofInstance((*call).getFeature), schema.Object{
-			"feature": schema.Enum("snapshot clone copy").Required(), "snapname": snapName,
-		}).inWorker(),
+		api("GET"+vmRoot+"/feature", audit, ofInstance((*call).getFeature), featureParams).inWorker(),
 		api("GET"+vmRoot+"/cloudinit", audit, ofInstance((*call).getCloudInit)),
 		api("PUT"+vmRoot+"/cloudinit", onVM("VM.Config.Cloudinit"), (*call).regenerateCloudInit),
 		api("GET"+vmRoot+"/cloudinit/dump", audit, ofInstance((*call).dumpCloudInit), schema.Object{
 			"type": schema.Enum("user network meta").Required(),
 		}),
 		api("PUT"+vmRoot+"/resize", disks, (*call).resizeDisk, skipLock, vmDigest, schema.Object{
-			"disk": driveKey.Required(), "size": schema.Matching(`\+?\d+(\.\d+)?[KMGT]?`).Required(),
+			"disk": driveKey.Required(), "size": newSize.Required(),
 		}),
 		api("POST"+vmRoot+"/move_disk", disks, ofInstance((*call).moveOrReassign), bandwidth, vmDigest, schema.Object{
 			"delete": schema.Boolean, "disk": volumeKey.Required(), "format": imageFormat, "storage": storageField,

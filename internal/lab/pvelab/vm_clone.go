@@ -50,18 +50,17 @@ func (c *call) planClone() (*cloning, error) {
 	if err := cmp.Or(err, c.checkPoolExists()); err != nil {
 		return nil, err
 	}
-	k := &cloning{call: c, source: v.config, newID: c.number("newid"), target: c.node}
+	k := &cloning{call: c, newID: c.number("newid")}
 	k.full = c.flag("full") || !c.has("full") && !v.isTemplate()
-	if err := cmp.Or(k.findDestination(), c.checkLock(v)); err != nil {
+	k.target, k.destination, err = c.cloneDestination()
+	if err := cmp.Or(err, c.checkLock(v)); err != nil {
 		return nil, err
 	}
-	if name := c.text("snapname"); name != "" {
-		if v.snapshots[name] == nil {
-			return nil, refuse("snapshot '%s' does not exist", name)
-		}
-		k.source = v.snapshots[name].config
+	source, err := v.configAt(c.text("snapname"))
+	if err != nil {
+		return nil, err
 	}
-	k.source = maps.Clone(k.source)
+	k.source = maps.Clone(source)
 	taken := c.find(qemu, k.newID)
 	return k, cmp.Or(
 		refuseIf(c.has("storage") && !k.full, "parameter 'storage' not allowed for linked clones"),
@@ -71,27 +70,6 @@ func (c *call) planClone() (*cloning, error) {
 		refuseIf(taken != nil && taken.node == c.node, "unable to create VM %d: config file already exists", k.newID),
 		refuseIf(k.full && v.running() && !c.has("snapname") && k.source.has("tpmstate0"), "cannot clone TPM state while VM is running"),
 		k.checkFeatures(),
-	)
-}
-
-func (k *cloning) findDestination() (err error) {
-	if name := k.text("target"); name != "" && name != "localhost" {
-		k.target = k.findNode(name)
-		if k.target == nil {
-			return refuse("no such cluster node '%s'", name)
-		}
-	}
-	if !k.has("storage") {
-		return nil
-	}
-	k.destination, err = k.storageOn(k.node, k.text("storage"))
-	if err != nil {
-		return err
-	}
-	return cmp.Or(
-		k.destination.requireImages(),
-		k.destination.usableOn(k.target),
-		refuseIf(k.target != k.node && !k.destination.Shared, "can't clone to non-shared storage '%s'", k.destination.Name),
 	)
 }
 
@@ -242,7 +220,7 @@ func (k *cloning) copyDrive(d drive, slow bool, takes time.Duration) (*volume, e
 // emptyCloudInit is what a copy of the built-in drive comes to: its content is not copied.
 func (c *call) emptyCloudInit(source *volume, a allocation) (*volume, error) {
 	a.format = cmp.Or(a.format, source.format)
-	if !a.storage.files {
+	if !a.storage.files || !slices.Contains(a.storage.formats(), a.format) {
 		a.format = "raw"
 	}
 	return c.allocateBlank(cloudInitAllocation(a))

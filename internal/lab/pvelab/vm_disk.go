@@ -2,7 +2,6 @@ package pvelab
 
 import (
 	"cmp"
-	"strings"
 
 	"firstboot/internal/lab/pvelab/schema"
 )
@@ -27,24 +26,16 @@ func (c *call) resize(v *instance) error {
 	); err != nil {
 		return err
 	}
-	amount, relative := strings.CutPrefix(c.text("size"), "+")
-	size := schema.ParseSize(amount)
-	if relative {
-		size += vol.size
-	}
+	size := c.askedSize(vol)
 	if size <= vol.size {
 		return refuseIf(size < vol.size, "shrinking disks is not supported")
 	}
-	if err := cmp.Or(refuseIf(vol.format == "vmdk", "can't resize this image format"), c.work(c.timing.OtherTasks)); err != nil {
+	if vol.format == "vmdk" {
+		return refuse("can't resize this image format")
+	}
+	if err := c.grow(vol, size); err != nil {
 		return err
 	}
-	grown := roundUp(size, vol.storage.granule)
-	if data := vol.data; data != nil && data.Size() < grown {
-		if err := c.unlocked(func() error { return data.Grow(grown) }); err != nil {
-			return err
-		}
-	}
-	vol.size = grown
 	d.props["size"] = schema.FormatSize(size)
 	v.config[d.key] = d.String()
 	return nil
@@ -52,8 +43,7 @@ func (c *call) resize(v *instance) error {
 
 func (c *call) moveDisk(v *instance) (any, error) {
 	if !c.has("storage") {
-		const problem = "both 'storage' and 'target-vmid' missing, either needs to be set"
-		return nil, badParameters(schema.Problems{"storage": problem, "target-vmid": problem})
+		return nil, errNoDestination
 	}
 	if _, _, err := c.checkMove(v); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package pvelab
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"firstboot/internal/lab/pvelab/schema"
@@ -191,4 +192,15 @@ func (c *call) makeTemplate(v *instance) (any, error) {
 		c.makeBases(v, c.text("disk"))
 		return nil
 	})
+}
+
+func (c *call) snapshotVM(v *instance) (any, error) {
+	name := c.text("snapname")
+	if name == "current" || strings.EqualFold(name, "pending") {
+		return nil, refuse("unable to use snapshot name '%s' (reserved name)", strings.ToLower(name))
+	}
+	if c.flag("vmstate") && v.running() {
+		return nil, notModelled("snapshots of memory")
+	}
+	return c.forkOnInstance("qmsnapshot", (*call).takeSnapshot)
 }

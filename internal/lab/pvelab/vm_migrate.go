@@ -67,16 +67,9 @@ func (c *call) migrationPreconditions(v *instance) (any, error) {
 }
 
 func (c *call) migrateVM() (any, error) {
-	target := c.findNode(c.text("target"))
-	if target == c.node {
-		return nil, badParameter("target", "target is local node.")
-	}
-	v, err := c.instance()
-	if err := cmp.Or(
-		refuseIf(target == nil, "no such cluster node '%s'", c.text("target")),
-		c.rootOnly("force", "migration_type", "migration_network"),
-		err,
-	); err != nil {
+	target, err := c.migrationTarget()
+	v, missing := c.instance()
+	if err := cmp.Or(err, c.rootOnly("force", "migration_type", "migration_network"), missing); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(

@@ -200,7 +200,10 @@ func (c *call) realise(v *instance, d drive) (drive, *volume, error) {
 func cloudInitAllocation(a allocation) allocation {
 	a.name, a.size = fmt.Sprintf("vm-%d-cloudinit", a.owner), cloudInitSize
 	if a.storage.files {
-		a.format = cmp.Or(a.format, "qcow2")
+		if a.format == "" && a.storage.linksAsQcow2() {
+			a.format = "qcow2"
+		}
+		a.format = cmp.Or(a.format, "raw")
 		a.name += "." + a.format
 	}
 	return a

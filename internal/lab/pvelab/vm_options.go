@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"golang.org/x/crypto/ssh"
 
 	"firstboot/internal/lab/pvelab/schema"
 )
@@ -49,15 +48,10 @@ func (o config) normalise() error {
 	if o["vmgenid"] == "1" {
 		o["vmgenid"] = newUUID()
 	}
-	if atoi(o["cpuunits"]) > 10000 {
-		o["cpuunits"] = "10000"
+	if atoi(o["cpuunits"]) > maxCPUUnits {
+		o["cpuunits"] = strconv.Itoa(maxCPUUnits)
 	}
-	for _, key := range o.sshKeys() {
-		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key)); err != nil {
-			return refuse("SSH public key validation error")
-		}
-	}
-	return nil
+	return checkSSHKeys(o.sshKeys())
 }
 
 var (
@@ -81,9 +75,7 @@ func asStored(option schema.Field, value string) (string, error) {
 	return cmp.Or(strings.TrimSpace(value), " "), nil
 }
 
-func (o config) sshKeys() []string {
-	return slices.DeleteFunc(strings.Split(unescape(o["sshkeys"]), "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
-}
+func (o config) sshKeys() []string { return keyLines(unescape(o["sshkeys"])) }
 
 // pinnedMachine is the machine option that a Windows guest gets for an unversioned one.
 func (s *Server) pinnedMachine(o config) string {
@@ -220,14 +212,8 @@ func (c *call) checkHookScript(options config) error {
 	if !options.has("hookscript") {
 		return nil
 	}
-	script := options["hookscript"]
-	switch name, err := c.parseVolume(script); {
-	case err != nil:
+	if err := c.checkScript(options["hookscript"]); err != nil {
 		return badParameter("hookscript", "%v\n", err)
-	case name.content != "snippets":
-		return badParameter("hookscript", "'%s' is not in the snippets directory\n", script)
-	case name.on(c.node) == nil:
-		return badParameter("hookscript", "script '%s' does not exist\n", script)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 
 	"firstboot/internal/lab/guest"
@@ -219,11 +218,7 @@ func (s *Server) status(v *instance, full bool) object {
 		return o
 	}
 	o["pid"] = v.process.pid
-	if s.since(schema.V92) {
-		for name := range strings.FieldsSeq("cpufull cpusome iofull iosome memoryfull memorysome") {
-			o["pressure"+name] = 0
-		}
-	}
+	s.addPressure(o, 0)
 	if full {
 		o["qmpstatus"] = v.process.state
 		nics := object{}

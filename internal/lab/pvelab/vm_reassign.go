@@ -69,15 +69,9 @@ func (c *call) reassign(v *instance) error {
 	if err != nil {
 		return err
 	}
-	d, key, st := v.config.drive(c.text("disk")), c.targetDisk(), vol.storage
+	d, key := v.config.drive(c.text("disk")), c.targetDisk()
 	c.logf("reassign disk '%s' from VM '%d' as '%s' to VM '%d'", d.key, v.id, key, target.id)
-	name, err := st.parse(st.inDirectory(target.id, st.freeDiskName(c.node, target.id, vol.format)))
-	if err != nil {
-		return err
-	}
-	delete(st.volumes, vol.at)
-	vol.volumeName = name
-	vol.putOn(c.node)
+	vol.giveTo(c.node, target.id)
 
 	if order := v.config.bootOrder(); slices.Contains(order, d.key) {
 		c.logf("removing disk '%s' from boot order config", d.key)

@@ -294,3 +294,7 @@ func (u *update) stageDrive(v *instance, d drive) error {
 	}
 	return nil
 }
+
+func (c *call) checkVMDigest(v *instance) error {
+	return refuseIf(c.text("digest") != "" && c.text("digest") != v.digest(), "checksum mismatch (file change by other user?)")
+}

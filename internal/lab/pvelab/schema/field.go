@@ -1,5 +1,5 @@
 // Package schema checks API parameters and property strings by Proxmox's rules,
-// and declares the options of a VM.
+// and declares the options of VMs and containers.
 package schema
 
 import (

@@ -19,15 +19,29 @@ func (c complaint) Error() string { return string(c) }
 
 func complain(format string, args ...any) error { return complaint(fmt.Sprintf(format, args...)) }
 
-// Parse reads the value of a VM option that was validated when it was stored.
-func Parse(option, text string) Props {
-	props, _ := VMOptions[option].keys().split(text)
+// declaration finds an option. Where VMs and containers both have one of the name, it is the VM's.
+func declaration(option string) Field {
+	if f, known := VMOptions[option]; known {
+		return f
+	}
+	return ContainerOptions[option]
+}
+
+// Parse reads the value of an option that was validated when it was stored.
+func Parse(option, text string) Props { return declaration(option).Parse(text) }
+
+// Print writes an option as Proxmox does.
+func Print(option string, props Props) string { return declaration(option).Print(props) }
+
+// Parse reads a property string that is known to be valid.
+func (f Field) Parse(text string) Props {
+	props, _ := f.keys().split(text)
 	return props
 }
 
-// Print writes a VM option as Proxmox does: the default key bare, then the rest in order.
-func Print(option string, props Props) string {
-	keys := VMOptions[option].keys()
+// Print writes a property string: the default key bare, then the mandatory keys, then the rest in order.
+func (f Field) Print(props Props) string {
+	keys := f.keys()
 	rest := maps.Clone(props)
 	var parts []string
 	if first := keys.defaultKey(); rest[first] != "" {
@@ -39,8 +53,12 @@ func Print(option string, props Props) string {
 		parts = append(parts, part)
 		delete(rest, first)
 	}
-	for _, key := range slices.Sorted(maps.Keys(rest)) {
-		parts = append(parts, key+"="+rest[key])
+	for _, mandatory := range []bool{true, false} {
+		for _, key := range slices.Sorted(maps.Keys(rest)) {
+			if keys[key].Mandatory == mandatory {
+				parts = append(parts, key+"="+rest[key])
+			}
+		}
 	}
 	return strings.Join(parts, ",")
 }
