@@ -1,16 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve"
 	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/pve/pveenv"
 )
 
 func diagnoseProxmox(ctx context.Context, vm string) ([]diag.Section, error) {
@@ -43,19 +42,11 @@ func findVM(ctx context.Context, engine *pve.Engine, vm string) (int, error) {
 }
 
 func connectProxmox() (*pve.Engine, error) {
-	insecure, ok := pveapi.ParseBool(cmp.Or(strings.TrimSpace(os.Getenv("PM_TLS_INSECURE")), "false"))
-	if !ok {
-		return nil, fmt.Errorf("PM_TLS_INSECURE is %q: write true or false", os.Getenv("PM_TLS_INSECURE"))
-	}
-	headers, err := pveapi.ParseHeaders(os.Getenv("PM_HTTP_HEADERS"))
+	settings, err := pveenv.Read(os.Getenv)
 	if err != nil {
-		return nil, fmt.Errorf("PM_HTTP_HEADERS: %w", err)
+		return nil, err
 	}
-	api, err := pveapi.New(pveapi.Config{
-		URL: os.Getenv("PM_API_URL"), TokenID: os.Getenv("PM_API_TOKEN_ID"), TokenSecret: os.Getenv("PM_API_TOKEN_SECRET"),
-		User: os.Getenv("PM_USER"), Password: os.Getenv("PM_PASS"), OTP: os.Getenv("PM_OTP"),
-		Insecure: insecure, CAFile: os.Getenv("PM_CA_FILE"), Proxy: os.Getenv("PM_PROXY"), Headers: headers,
-	})
+	api, err := pveapi.New(settings.API)
 	if err != nil {
 		return nil, fmt.Errorf("%w.\nSet PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET, as for the provider", err)
 	}

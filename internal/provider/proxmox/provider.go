@@ -1,68 +1,45 @@
+// Package proxmox is the Terraform provider for Proxmox VE, a front door on the engine.
+// It owns the provider block, and serves the resources of each dialect below it.
 package proxmox
 
 import (
 	"context"
-	"errors"
 	"os"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-mux/tf6muxserver"
 
-	"firstboot/internal/pve"
+	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/telmate"
+	"firstboot/internal/provider/tfkit"
+	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/version"
 )
 
-// cluster is what the resources share. Terraform configures the provider before it uses them.
-type cluster struct {
-	// engine is nil while the provider's configuration depends on values that are unknown.
-	engine *pve.Engine
+// Address is the provider's source address.
+const Address = "localhost/firstboot/proxmox"
+
+// NewServer returns the whole provider: small resources on the framework, and guests directly on the protocol.
+func NewServer(ctx context.Context) (tfprotov6.ProviderServer, error) {
+	cluster := &connection.Cluster{Spelling: telmate.Spelling}
+	guests := func() tfprotov6.ProviderServer { return tfresource.NewServer(telmate.VM(cluster)) }
+	return tf6muxserver.NewMuxServer(ctx, providerserver.NewProtocol6(&proxmoxProvider{cluster}), guests)
 }
 
-func (c *cluster) check() error {
-	if c.engine == nil {
-		return errors.New("the provider's configuration depends on values that are not known yet: apply what they come from first, with -target")
-	}
-	return nil
-}
-
-// isReady reports the failure of check as a diagnostic.
-func (c *cluster) isReady(diags *diag.Diagnostics) bool {
-	return !failed(diags, "Cannot reach Proxmox", c.check())
-}
-
-// failed reports err, if there is one.
-func failed(diags *diag.Diagnostics, summary string, err error) bool {
-	if err != nil {
-		diags.AddError(summary, describe(err))
-	}
-	return err != nil
-}
-
-type proxmoxProvider struct{ cluster *cluster }
+type proxmoxProvider struct{ cluster *connection.Cluster }
 
 func (*proxmoxProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName, resp.Version = "proxmox", version.Version
 }
 
 func (*proxmoxProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
-	plain := func(description string) schema.Attribute {
-		return schema.StringAttribute{Optional: true, Description: description}
-	}
-	secret := func(description string) schema.Attribute {
-		return schema.StringAttribute{Optional: true, Sensitive: true, Description: description}
-	}
-	boolean := func(description string) schema.Attribute {
-		return schema.BoolAttribute{Optional: true, Description: description}
-	}
-	count := func(description string) schema.Attribute {
-		return schema.Int64Attribute{Optional: true, Description: description, Validators: []validator.Int64{int64validator.AtLeast(1)}}
-	}
+	plain, secret, boolean, count := tfkit.OptionalText, tfkit.SecretText, tfkit.OptionalFlag, tfkit.OptionalCount
 	promptsForOTP := os.Getenv("PM_OTP_PROMPT") == "1"
 	resp.Schema = schema.Schema{
 		Description: "Proxmox VE, with the arguments of Telmate's provider.",
@@ -76,7 +53,8 @@ func (*proxmoxProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp
 				Required: promptsForOTP, Optional: !promptsForOTP, Sensitive: true,
 				Description: "That user's one-time code. Variable: `PM_OTP`; `PM_OTP_PROMPT=1` asks for it.",
 			},
-			"pm_ca_file":      plain("A PEM file of certificates to trust, such as a copy of `/etc/pve/pve-root-ca.pem`. Variable: `PM_CA_FILE`."),
+			"pm_ca_file": plain("A PEM file of certificates to trust, such as a copy of `/etc/pve/pve-root-ca.pem`. Variable: " +
+				"`PM_CA_FILE`."),
 			"pm_tls_insecure": boolean("Do not verify the server's certificate. Variable: `PM_TLS_INSECURE`. Default: `false`."),
 			"pm_proxy_server": plain("An http, https or socks5 proxy's URL. Variable: `PM_PROXY`."),
 			"pm_http_headers": secret("Headers for every request, as `Name,Value,Name,Value`. Variable: `PM_HTTP_HEADERS`."),
@@ -103,25 +81,19 @@ func (p *proxmoxProvider) Configure(ctx context.Context, req provider.ConfigureR
 	if !req.Config.Raw.IsFullyKnown() {
 		return
 	}
-	var settings providerSettings
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &settings)...); resp.Diagnostics.HasError() {
-		return
-	}
+	settings := settings{tfkit.ArgumentsOf(ctx, req.Config, &resp.Diagnostics)}
 	settings.warnOfIdleArguments(&resp.Diagnostics)
 	engine, err := settings.connect(ctx)
-	if !failed(&resp.Diagnostics, "Cannot configure the Proxmox provider", err) {
-		p.cluster.engine = engine
+	if err != nil {
+		resp.Diagnostics.AddError("Cannot configure the Proxmox provider", p.cluster.Spelling.Text(err.Error()))
 	}
+	p.cluster.Engine = engine
 }
 
 func (p *proxmoxProvider) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{
-		func() resource.Resource { return &seedDiskResource{p.cluster} },
-		func() resource.Resource { return &poolResource{p.cluster} },
-		func() resource.Resource { return &isoResource{p.cluster} },
-	}
+	return tfkit.Factories(p.cluster, telmate.SeedDisk, telmate.Pool, telmate.ISO)
 }
 
 func (p *proxmoxProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{func() datasource.DataSource { return &haGroupSource{p.cluster} }}
+	return tfkit.Factories(p.cluster, telmate.HAGroups)
 }

@@ -17,7 +17,8 @@ func commandLine(pid int) []string {
 		line windows.NTUnicodeString
 		text [1 << 15]uint16
 	})
-	if windows.NtQueryInformationProcess(process, windows.ProcessCommandLineInformation, unsafe.Pointer(answer), uint32(unsafe.Sizeof(*answer)), nil) != nil {
+	size := uint32(unsafe.Sizeof(*answer))
+	if windows.NtQueryInformationProcess(process, windows.ProcessCommandLineInformation, unsafe.Pointer(answer), size, nil) != nil {
 		return nil
 	}
 	words, _ := windows.DecomposeCommandLine(answer.line.String()) // nil with an error

@@ -49,7 +49,9 @@ func destroys(command []string, getenv func(string) string) bool {
 type destroying struct{ tfprotov6.ProviderServer }
 
 // PlanResourceChange lets only the plan of a deletion fail.
-func (s destroying) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
+func (s destroying) PlanResourceChange(
+	ctx context.Context, req *tfprotov6.PlanResourceChangeRequest,
+) (*tfprotov6.PlanResourceChangeResponse, error) {
 	resp, err := s.ProviderServer.PlanResourceChange(ctx, req)
 	if err != nil || resp.PlannedState == nil {
 		return resp, err

@@ -30,7 +30,8 @@ func Spelling(own diag.Spelling) diag.Spelling {
 // Report adds messages as diagnostics. They point at no attribute, whose source Terraform would print with any secret in it.
 func Report(diags *framework.Diagnostics, spelling diag.Spelling, messages ...diag.Message) {
 	for _, m := range messages {
-		if m = spelling.Message(m); m.Severity == diag.Error {
+		m = spelling.Message(m)
+		if m.Severity == diag.Error {
 			diags.AddError(m.Summary, m.Detail)
 		} else {
 			diags.AddWarning(m.Summary, m.Detail)

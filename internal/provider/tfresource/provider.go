@@ -3,49 +3,54 @@ package tfresource
 import (
 	"context"
 
-	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	proto "github.com/hashicorp/terraform-plugin-go/tfprotov6"
 )
 
 // unrouted stands for the calls about data sources, functions and the like. It
 // is nil, because the mux sends those only to the server that lists the name.
-type unrouted interface{ tfprotov6.ProviderServer }
+type unrouted interface{ proto.ProviderServer }
 
-var capabilities = &tfprotov6.ServerCapabilities{PlanDestroy: true, MoveResourceState: true, GetProviderSchemaOptional: true}
+var capabilities = &proto.ServerCapabilities{PlanDestroy: true, MoveResourceState: true, GetProviderSchemaOptional: true}
 
-// GetMetadata lists the resource.
-func (s *Server) GetMetadata(context.Context, *tfprotov6.GetMetadataRequest) (*tfprotov6.GetMetadataResponse, error) {
-	return &tfprotov6.GetMetadataResponse{ServerCapabilities: capabilities, Resources: []tfprotov6.ResourceMetadata{{TypeName: s.TypeName}}}, nil
+func (s *server) GetMetadata(context.Context, *proto.GetMetadataRequest) (*proto.GetMetadataResponse, error) {
+	resp := &proto.GetMetadataResponse{ServerCapabilities: capabilities}
+	for name := range s.types {
+		resp.Resources = append(resp.Resources, proto.ResourceMetadata{TypeName: name})
+	}
+	return resp, nil
 }
 
-// GetProviderSchema gives the resource's schema.
-func (s *Server) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchemaRequest) (*tfprotov6.GetProviderSchemaResponse, error) {
-	return &tfprotov6.GetProviderSchemaResponse{
-		ServerCapabilities: capabilities,
-		ResourceSchemas:    map[string]*tfprotov6.Schema{s.TypeName: {Version: s.Version, Block: s.Block.protocol()}},
-	}, nil
+func (s *server) GetProviderSchema(context.Context, *proto.GetProviderSchemaRequest) (*proto.GetProviderSchemaResponse, error) {
+	schemas := map[string]*proto.Schema{}
+	for name, t := range s.types {
+		schemas[name] = &proto.Schema{Version: t.Version, Block: t.Block.protocol()}
+	}
+	return &proto.GetProviderSchemaResponse{ServerCapabilities: capabilities, ResourceSchemas: schemas}, nil
 }
 
-// GetResourceIdentitySchemas has nothing to add.
-func (*Server) GetResourceIdentitySchemas(context.Context, *tfprotov6.GetResourceIdentitySchemasRequest) (*tfprotov6.GetResourceIdentitySchemasResponse, error) {
-	return &tfprotov6.GetResourceIdentitySchemasResponse{}, nil
+// The mux sends the calls below to every server, and this one has nothing to add.
+
+func (*server) GetResourceIdentitySchemas(
+	context.Context, *proto.GetResourceIdentitySchemasRequest,
+) (*proto.GetResourceIdentitySchemasResponse, error) {
+	return &proto.GetResourceIdentitySchemasResponse{}, nil
 }
 
-// GetFunctions has nothing to add.
-func (*Server) GetFunctions(context.Context, *tfprotov6.GetFunctionsRequest) (*tfprotov6.GetFunctionsResponse, error) {
-	return &tfprotov6.GetFunctionsResponse{}, nil
+func (*server) GetFunctions(context.Context, *proto.GetFunctionsRequest) (*proto.GetFunctionsResponse, error) {
+	return &proto.GetFunctionsResponse{}, nil
 }
 
-// ValidateProviderConfig has nothing to add.
-func (*Server) ValidateProviderConfig(context.Context, *tfprotov6.ValidateProviderConfigRequest) (*tfprotov6.ValidateProviderConfigResponse, error) {
-	return &tfprotov6.ValidateProviderConfigResponse{}, nil
+func (*server) ValidateProviderConfig(
+	context.Context, *proto.ValidateProviderConfigRequest,
+) (*proto.ValidateProviderConfigResponse, error) {
+	return &proto.ValidateProviderConfigResponse{}, nil
 }
 
-// ConfigureProvider has nothing to add.
-func (*Server) ConfigureProvider(context.Context, *tfprotov6.ConfigureProviderRequest) (*tfprotov6.ConfigureProviderResponse, error) {
-	return &tfprotov6.ConfigureProviderResponse{}, nil
+func (*server) ConfigureProvider(context.Context, *proto.ConfigureProviderRequest) (*proto.ConfigureProviderResponse, error) {
+	return &proto.ConfigureProviderResponse{}, nil
 }
 
 // StopProvider has nothing to add: the gRPC server cancels the calls in progress.
-func (*Server) StopProvider(context.Context, *tfprotov6.StopProviderRequest) (*tfprotov6.StopProviderResponse, error) {
-	return &tfprotov6.StopProviderResponse{}, nil
+func (*server) StopProvider(context.Context, *proto.StopProviderRequest) (*proto.StopProviderResponse, error) {
+	return &proto.StopProviderResponse{}, nil
 }

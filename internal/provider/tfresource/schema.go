@@ -41,6 +41,7 @@ type Block struct {
 
 	once   sync.Once
 	schema *tfprotov6.SchemaBlock
+	maps   map[string]mapPlaces
 }
 
 // Nesting is how a nested block repeats.
@@ -63,8 +64,11 @@ type Nested struct {
 
 func (b *Block) protocol() *tfprotov6.SchemaBlock {
 	b.once.Do(func() {
-		b.schema = &tfprotov6.SchemaBlock{Description: b.Description}
+		b.schema, b.maps = &tfprotov6.SchemaBlock{Description: b.Description}, map[string]mapPlaces{}
 		for _, a := range b.Attributes {
+			if _, isMap := a.Type.(tftypes.Map); isMap {
+				b.maps[a.Name] = mapPlaces{isMap: true}
+			}
 			b.schema.Attributes = append(b.schema.Attributes, &tfprotov6.SchemaAttribute{
 				Name:        a.Name,
 				Type:        a.Type,
@@ -77,11 +81,11 @@ func (b *Block) protocol() *tfprotov6.SchemaBlock {
 			})
 		}
 		for _, n := range b.Nested {
+			if inner := n.mapPlaces(); len(inner.below) > 0 {
+				b.maps[n.Name] = inner
+			}
 			b.schema.BlockTypes = append(b.schema.BlockTypes, &tfprotov6.SchemaNestedBlock{
-				TypeName: n.Name,
-				Block:    n.protocol(),
-				Nesting:  nestingModes[n.Nesting],
-				MaxItems: int64(n.Max),
+				TypeName: n.Name, Block: n.protocol(), Nesting: nestingModes[n.Nesting], MaxItems: int64(n.Max),
 			})
 		}
 	})
@@ -92,6 +96,18 @@ var nestingModes = map[Nesting]tfprotov6.SchemaNestedBlockNestingMode{
 	AsList:   tfprotov6.SchemaNestedBlockNestingModeList,
 	AsSet:    tfprotov6.SchemaNestedBlockNestingModeSet,
 	AsSingle: tfprotov6.SchemaNestedBlockNestingModeSingle,
+}
+
+// walk visits each attribute of each block that an object has.
+func (b *Block) walk(object Object, path Path, visit func(a Attribute, in Object, path Path)) {
+	for _, a := range b.Attributes {
+		visit(a, object, path)
+	}
+	for _, n := range b.Nested {
+		for i, block := range object.Blocks(n.Name) {
+			n.walk(block, path.To(n.Name, i), visit)
+		}
+	}
 }
 
 // keepSpelling gives planned the text that prior has, wherever both mean the

@@ -1,4 +1,4 @@
-// Package tfresource serves one resource directly over Terraform's protocol 6.
+// Package tfresource serves resources directly over Terraform's protocol 6.
 //
 // It exists for schemas of thousands of attributes, of which a configuration
 // sets a few dozen. Values are sparse maps that are read from the wire and
@@ -10,7 +10,7 @@ import (
 	"strconv"
 )
 
-// Object is a resource, or one nested block. A null attribute is absent. Any
+// Object is a resource, a nested block or a map. A null attribute is absent. Any
 // other value is Unknown, a List, an Object or a string: numbers and booleans
 // are held as their text, and the schema gives them their type on the wire.
 type Object map[string]any
@@ -20,6 +20,9 @@ type List []any
 
 // Unknown is a value that is not known until apply.
 var Unknown any = unknown{}
+
+// NullElement stands for a null in a map, whose key must not be lost.
+var NullElement any = struct{}{}
 
 type unknown struct{}
 
@@ -108,29 +111,32 @@ func elements[T any](value any) (found []T) {
 }
 
 // Clone returns a deep copy.
-func (o Object) Clone() Object {
+func (o Object) Clone() Object { return o.copied(Unknown) }
+
+// copied returns a deep copy, with another value in the place of each unknown.
+func (o Object) copied(forUnknown any) Object {
 	if o == nil {
 		return nil
 	}
-	return transform(o, func(leaf any) any { return leaf }).(Object)
+	copied := make(Object, len(o))
+	for name, attribute := range o {
+		copied.Set(name, copyValue(attribute, forUnknown))
+	}
+	return copied
 }
 
-// transform copies a value, passing each leaf through change.
-func transform(value any, change func(leaf any) any) any {
+func copyValue(value, forUnknown any) any {
 	switch value := value.(type) {
+	case unknown:
+		return forUnknown
 	case Object:
-		copied := make(Object, len(value))
-		for name, attribute := range value {
-			copied.Set(name, transform(attribute, change))
-		}
-		return copied
+		return value.copied(forUnknown)
 	case List:
 		copied := make(List, len(value))
 		for i, element := range value {
-			copied[i] = transform(element, change)
+			copied[i] = copyValue(element, forUnknown)
 		}
 		return copied
-	default:
-		return change(value)
 	}
+	return value
 }

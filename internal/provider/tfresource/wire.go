@@ -2,6 +2,7 @@ package tfresource
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,17 +14,35 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
+// mapPlaces tells a decoder where the maps are. They look like objects, but must keep their null elements.
+type mapPlaces struct {
+	isMap bool
+	below map[string]mapPlaces
+}
+
+func (at mapPlaces) set(object Object, name string, value any) {
+	if value == nil && at.isMap {
+		value = NullElement
+	}
+	object.Set(name, value)
+}
+
+func (b *Block) mapPlaces() mapPlaces {
+	b.protocol()
+	return mapPlaces{below: b.maps}
+}
+
 // decode reads a value of the protocol. A null value gives a nil Object.
-func decode(value *tfprotov6.DynamicValue) (Object, error) {
+func (b *Block) decode(value *tfprotov6.DynamicValue) (Object, error) {
 	if value == nil {
 		return nil, nil
 	}
-	decoded, err := decodeValue(msgpack.NewDecoder(bytes.NewReader(value.MsgPack)))
+	decoded, err := decodeValue(msgpack.NewDecoder(bytes.NewReader(value.MsgPack)), b.mapPlaces())
 	object, _ := decoded.(Object)
 	return object, err
 }
 
-func decodeValue(d *msgpack.Decoder) (any, error) {
+func decodeValue(d *msgpack.Decoder, at mapPlaces) (any, error) {
 	code, err := d.PeekCode()
 	switch {
 	case err != nil:
@@ -33,9 +52,9 @@ func decodeValue(d *msgpack.Decoder) (any, error) {
 	case msgpcode.IsExt(code):
 		return Unknown, d.Skip()
 	case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
-		return decodeObject(d)
+		return decodeObject(d, at)
 	case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
-		return decodeList(d)
+		return decodeList(d, at)
 	}
 	leaf, err := d.DecodeInterfaceLoose()
 	if number, ok := leaf.(float64); ok {
@@ -44,56 +63,54 @@ func decodeValue(d *msgpack.Decoder) (any, error) {
 	return fmt.Sprint(leaf), err
 }
 
-func decodeObject(d *msgpack.Decoder) (any, error) {
+func decodeObject(d *msgpack.Decoder, at mapPlaces) (any, error) {
 	count, err := d.DecodeMapLen()
 	object := Object{}
 	for ; err == nil && count > 0; count-- {
-		var name string
-		var value any
-		if name, err = d.DecodeString(); err == nil {
-			value, err = decodeValue(d)
-			object.Set(name, value)
-		}
+		name, nameErr := d.DecodeString()
+		value, valueErr := decodeValue(d, at.below[name])
+		at.set(object, name, value)
+		err = cmp.Or(nameErr, valueErr)
 	}
 	return object, err
 }
 
-func decodeList(d *msgpack.Decoder) (any, error) {
+func decodeList(d *msgpack.Decoder, at mapPlaces) (any, error) {
 	count, err := d.DecodeArrayLen()
 	list := List{}
 	for ; err == nil && count > 0; count-- {
 		var element any
-		element, err = decodeValue(d)
+		element, err = decodeValue(d, at)
 		list = append(list, element)
 	}
 	return list, err
 }
 
 // decodeJSON reads stored state, whichever schema wrote it.
-func decodeJSON(data []byte) (Object, error) {
+func (b *Block) decodeJSON(data []byte) (Object, error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	var stored map[string]any
 	if err := decoder.Decode(&stored); err != nil {
 		return nil, err
 	}
-	return fromJSON(stored).(Object), nil
+	return fromJSON(stored, b.mapPlaces()).(Object), nil
 }
 
-func fromJSON(value any) any {
+func fromJSON(value any, at mapPlaces) any {
 	switch value := value.(type) {
 	case nil:
 		return nil
 	case map[string]any:
 		object := Object{}
 		for name, attribute := range value {
-			object.Set(name, fromJSON(attribute))
+			at.set(object, name, fromJSON(attribute, at.below[name]))
 		}
 		return object
 	case []any:
 		list := make(List, len(value))
 		for i, element := range value {
-			list[i] = fromJSON(element)
+			list[i] = fromJSON(element, at)
 		}
 		return list
 	default:
@@ -208,14 +225,20 @@ func (e *encoder) list(kind tftypes.Type, list List) {
 }
 
 func (e *encoder) object(kind tftypes.Type, object Object) {
-	shape, ok := kind.(tftypes.Object)
-	if !ok {
+	switch kind := kind.(type) {
+	case tftypes.Object:
+		e.note(e.EncodeMapLen(len(kind.AttributeTypes)))
+		for name, attributeKind := range kind.AttributeTypes {
+			e.note(e.EncodeString(name))
+			e.value(attributeKind, object[name])
+		}
+	case tftypes.Map:
+		e.note(e.EncodeMapLen(len(object)))
+		for key, element := range object {
+			e.note(e.EncodeString(key))
+			e.value(kind.ElementType, element)
+		}
+	default:
 		e.note(e.EncodeNil())
-		return
-	}
-	e.note(e.EncodeMapLen(len(shape.AttributeTypes)))
-	for name, attributeKind := range shape.AttributeTypes {
-		e.note(e.EncodeString(name))
-		e.value(attributeKind, object[name])
 	}
 }

@@ -8,45 +8,44 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/setdefault"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"firstboot/internal/provider/tfkit"
 )
 
 // The old provider stores "" and [] for what is not set. Arguments have those
 // as defaults here, so that its state plans no change.
 
+var optionalText, computedText, replacing = tfkit.OptionalText, tfkit.ComputedText, tfkit.Replacing
+
 func idAttribute() schema.StringAttribute {
-	return schema.StringAttribute{
-		Computed: true, Description: "Xen Orchestra's id.",
-		PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
-	}
+	return tfkit.KeptIfUnset(computedText("Xen Orchestra's id."))
 }
 
 func requiredText(description string, checks ...validator.String) schema.StringAttribute {
-	return schema.StringAttribute{Required: true, Description: description, Validators: append(checks, stringvalidator.LengthAtLeast(1))}
+	return tfkit.RequiredText(description, append(checks, stringvalidator.LengthAtLeast(1))...)
 }
 
-func optionalText(description string, checks ...validator.String) schema.StringAttribute {
-	return schema.StringAttribute{Optional: true, Description: description, Validators: checks}
+// textOrActual takes the object's own value while it is unset.
+func textOrActual(description string, checks ...validator.String) schema.StringAttribute {
+	return schema.StringAttribute{Optional: true, Computed: true, Description: description, Validators: checks}
 }
 
 func textOr(fallback, description string, checks ...validator.String) schema.StringAttribute {
-	attribute := optionalText(description, checks...)
-	attribute.Computed, attribute.Default = true, stringdefault.StaticString(fallback)
+	attribute := textOrActual(description, checks...)
+	attribute.Default = stringdefault.StaticString(fallback)
 	return attribute
 }
 
-func computedText(description string) schema.StringAttribute {
-	return schema.StringAttribute{Computed: true, Description: description}
+func requiredCount(description string, checks ...validator.Int64) schema.Int64Attribute {
+	return schema.Int64Attribute{Required: true, Description: description, Validators: checks}
 }
 
-func replacing(attribute schema.StringAttribute) schema.StringAttribute {
-	attribute.PlanModifiers = append(attribute.PlanModifiers, stringplanmodifier.RequiresReplace())
-	return attribute
+func countOrActual(description string, checks ...validator.Int64) schema.Int64Attribute {
+	return schema.Int64Attribute{Optional: true, Computed: true, Description: description, Validators: checks}
 }
 
 func flagOr(fallback bool, description string) schema.BoolAttribute {
@@ -54,15 +53,16 @@ func flagOr(fallback bool, description string) schema.BoolAttribute {
 }
 
 func numberOr(fallback int64, description string, checks ...validator.Int64) schema.Int64Attribute {
-	return schema.Int64Attribute{
-		Optional: true, Computed: true, Default: int64default.StaticInt64(fallback), Description: description, Validators: checks,
-	}
+	attribute := countOrActual(description, checks...)
+	attribute.Default = int64default.StaticInt64(fallback)
+	return attribute
 }
 
 func setOfTexts(description string) schema.SetAttribute {
 	return schema.SetAttribute{
-		ElementType: types.StringType, Optional: true, Computed: true, Default: setdefault.StaticValue(textSet(nil)), Description: description,
-		Validators: []validator.Set{setvalidator.NoNullValues(), setvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
+		ElementType: types.StringType, Optional: true, Computed: true, Default: setdefault.StaticValue(textSet(nil)),
+		Description: description,
+		Validators:  []validator.Set{setvalidator.NoNullValues(), setvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
 	}
 }
 

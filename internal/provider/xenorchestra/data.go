@@ -1,6 +1,7 @@
 package xenorchestra
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,16 +12,35 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"firstboot/internal/xo"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo/xoapi"
 )
 
-// lookup serves a data source, whose read fills in a model that holds the configuration.
-type lookup[M any] struct {
+// lookup describes a data source.
+type lookup struct {
 	name, description string
+	find              func(context.Context, *xoapi.Client, tfkit.Arguments) (tfkit.Facts, error)
 	attributes        fields
-	read              func(context.Context, *xoapi.Client, *M) error
-	engine            *xo.Engine
+}
+
+func (p xoProvider) DataSources(context.Context) (all []func() datasource.DataSource) {
+	for _, l := range []lookup{
+		poolLookup, poolsLookup, hostLookup, hostsLookup, vmsLookup(),
+		templateLookup, srLookup, vdiLookup, networkLookup, pifLookup, cloudConfigLookup, resourceSetLookup, userLookup,
+	} {
+		source := tfkit.Lookup{TypeName: typePrefix + l.name, Description: l.description, Attributes: l.attributes}
+		source.Explain = func(_ tfkit.Arguments, err error) (string, string) {
+			return "Cannot look up the " + source.TypeName, sentence(err)
+		}
+		source.Find = func(ctx context.Context, given tfkit.Arguments) (tfkit.Facts, error) {
+			if p.engine == nil {
+				return nil, errUnconfigured
+			}
+			return l.find(ctx, p.engine.API, given)
+		}
+		all = append(all, func() datasource.DataSource { return source })
+	}
+	return all
 }
 
 type fields = map[string]schema.Attribute
@@ -29,17 +49,12 @@ type fields = map[string]schema.Attribute
 var (
 	foundID    = foundText("Its id in Xen Orchestra.")
 	givenName  = givenText("Its name, compared exactly.")
-	filterText = schema.StringAttribute{Optional: true, Computed: true, Description: "Narrows the search."}
-	filterTags = schema.SetAttribute{ElementType: types.StringType, Optional: true, Computed: true, Description: "Tags that must all be there."}
+	filterText = textOrActual("Narrows the search.")
+	filterTags = schema.SetAttribute{ElementType: types.StringType, Optional: true, Computed: true,
+		Description: "Tags that must all be there."}
 )
 
-func givenText(description string) schema.Attribute {
-	return schema.StringAttribute{Required: true, Description: description}
-}
-
-func foundText(description string) schema.Attribute {
-	return schema.StringAttribute{Computed: true, Description: description}
-}
+var givenText, foundText = tfkit.RequiredText, tfkit.ComputedText
 
 func foundCount(description string) schema.Attribute {
 	return schema.Int64Attribute{Computed: true, Description: description}
@@ -53,36 +68,30 @@ func foundList(element attr.Type, description string) schema.Attribute {
 	return schema.ListAttribute{ElementType: element, Computed: true, Description: description}
 }
 
-func (l *lookup[M]) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *datasource.MetadataResponse) {
-	resp.TypeName = typePrefix + l.name
+// inPool adds what most objects have.
+func inPool(object xoapi.Common, facts tfkit.Facts) tfkit.Facts {
+	facts["id"], facts["name_label"], facts["pool_id"] = object.ID, object.Name, object.Pool
+	return facts
 }
 
-func (l *lookup[M]) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
-	resp.Schema = schema.Schema{Description: l.description, Attributes: l.attributes}
-}
-
-func (l *lookup[M]) Configure(_ context.Context, req datasource.ConfigureRequest, _ *datasource.ConfigureResponse) {
-	l.engine, _ = req.ProviderData.(*xo.Engine)
-}
-
-func (l *lookup[M]) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
-	var m M
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
-		return
+func tagsUnlessGiven(given tfkit.Arguments, tags []string) attr.Value {
+	if given["tags"] == nil || given["tags"].IsNull() {
+		return textSet(tags)
 	}
-	err := errUnconfigured
-	if l.engine != nil {
-		err = l.read(ctx, l.engine.API, &m)
-	}
-	if err != nil {
-		resp.Diagnostics.AddError("Cannot look up the "+typePrefix+l.name, sentence(err))
-		return
-	}
-	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+	return given["tags"]
 }
 
 // where is a filter on Xen Orchestra's fields. Values that are null or empty are left out.
 type where map[string]attr.Value
+
+// matching filters by the named arguments.
+func matching(given tfkit.Arguments, names ...string) where {
+	w, links := where{}, map[string]string{"pool_id": "$pool", "host_id": "$host", "host": "$container"}
+	for _, name := range names {
+		w[cmp.Or(links[name], name)] = given[name]
+	}
+	return w
+}
 
 func (w where) filter() (filter xoapi.Params, description string) {
 	filter = xoapi.Params{}

@@ -16,10 +16,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/listplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 	"firstboot/internal/xo/xoapi"
 )
@@ -76,7 +76,7 @@ func (m *networkCommon) observe(ctx context.Context, e *xo.Engine, members []str
 	return n, err
 }
 
-func (m *networkCommon) delete(ctx context.Context, e *xo.Engine) error {
+func (m *networkCommon) Delete(ctx context.Context, e *xo.Engine) error {
 	return xo.Delete[xoapi.Network](ctx, e, "network.delete", m.ID.ValueString(), m.Pool.ValueString())
 }
 
@@ -87,15 +87,16 @@ type networkModel struct {
 	NBD    types.Bool   `tfsdk:"nbd"`
 }
 
-func newNetwork() resource.Resource {
-	return &simple[networkModel, *networkModel]{
-		name: "network", importable: mustBeListed[xoapi.Network], checkSuccessor: (*networkModel).checkSuccessor,
-		schema: networkSchema("A private network, or a VLAN on an interface of every host.", map[string]schema.Attribute{
-			"source_pif_device": replacing(textOr("", "The interface, such as eth0.", stringvalidator.AlsoRequires(path.MatchRoot("vlan")))),
-			"vlan":              replacingNumber(numberOr(0, "The VLAN's tag.", int64validator.Between(-1, 4094), int64validator.AlsoRequires(path.MatchRoot("source_pif_device")))),
-			"nbd":               flagOr(false, "Allow NBD connections, for backups."),
-		}),
-	}
+func newNetwork(c *configured) resource.Resource {
+	shape := networkSchema("A private network, or a VLAN on an interface of every host.", map[string]schema.Attribute{
+		"source_pif_device": replacing(textOr("", "The interface, such as eth0.", stringvalidator.AlsoRequires(path.MatchRoot("vlan")))),
+		"vlan": replacingNumber(numberOr(0, "The VLAN's tag.",
+			int64validator.Between(-1, 4094), int64validator.AlsoRequires(path.MatchRoot("source_pif_device")))),
+		"nbd": flagOr(false, "Allow NBD connections, for backups."),
+	})
+	r := simple[networkModel](backend{configured: c}, "network", shape)
+	r.Import, r.Plan = importListed[xoapi.Network], (*networkModel).checkSuccessor
+	return r
 }
 
 func (m *networkModel) network() xo.Network {
@@ -104,7 +105,7 @@ func (m *networkModel) network() xo.Network {
 	return n
 }
 
-func (m *networkModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *networkModel) Create(ctx context.Context, e *xo.Engine) error {
 	if m.Device.ValueString() == "" && m.VLAN.ValueInt64() != 0 {
 		return errors.New("a VLAN needs an interface: set source_pif_device")
 	}
@@ -122,7 +123,7 @@ func (m *networkModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *
 	return allListed[xoapi.Pool](ctx, e, m.Pool.ValueString())
 }
 
-func (m *networkModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *networkModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	n, err := m.observe(ctx, e, nil)
 	if n != nil {
 		m.Device, m.VLAN, m.NBD = types.StringValue(n.Device), types.Int64Value(n.VLAN), types.BoolValue(n.NBD)
@@ -130,7 +131,7 @@ func (m *networkModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
 	return n != nil, err
 }
 
-func (m *networkModel) update(ctx context.Context, e *xo.Engine) error {
+func (m *networkModel) Update(ctx context.Context, e *xo.Engine, _ *networkModel) error {
 	return e.UpdateNetwork(ctx, m.network())
 }
 
@@ -140,26 +141,22 @@ type bondModel struct {
 	Mode types.String `tfsdk:"bond_mode"`
 }
 
-func newBondedNetwork() resource.Resource {
+func newBondedNetwork(c *configured) resource.Resource {
 	otherMembers := func(_ context.Context, req planmodifier.ListRequest, resp *listplanmodifier.RequiresReplaceIfFuncResponse) {
 		resp.RequiresReplace = !textSet(texts(req.PlanValue)).Equal(textSet(texts(req.StateValue)))
 	}
-	const replacedBy = "Other members replace the bond; another order does not."
-	return &simple[bondModel, *bondModel]{
-		name: "bonded_network", importable: mustBeListed[xoapi.Network], checkSuccessor: (*bondModel).checkSuccessor,
-		schema: networkSchema("A network on a bond of interfaces, on every host.", map[string]schema.Attribute{
-			"pif_ids": schema.ListAttribute{
-				ElementType: types.StringType, Optional: true, Computed: true, Description: "The interfaces, as one host has them.",
-				Validators:    []validator.List{listvalidator.SizeAtLeast(2)},
-				PlanModifiers: []planmodifier.List{listplanmodifier.UseStateForUnknown(), listplanmodifier.RequiresReplaceIf(otherMembers, replacedBy, replacedBy)},
-			},
-			"bond_mode": replacing(schema.StringAttribute{
-				Optional: true, Computed: true, Description: "balance-slb by default.",
-				Validators:    []validator.String{oneOf("balance-slb", "active-backup", "lacp")},
-				PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
-			}),
-		}),
-	}
+	const why = "Other members replace the bond; another order does not."
+	modifiers := []planmodifier.List{listplanmodifier.UseStateForUnknown(), listplanmodifier.RequiresReplaceIf(otherMembers, why, why)}
+	shape := networkSchema("A network on a bond of interfaces, on every host.", map[string]schema.Attribute{
+		"pif_ids": schema.ListAttribute{
+			ElementType: types.StringType, Optional: true, Computed: true, Description: "The interfaces, as one host has them.",
+			Validators: []validator.List{listvalidator.SizeAtLeast(2)}, PlanModifiers: modifiers,
+		},
+		"bond_mode": replacing(tfkit.KeptIfUnset(optionalText("balance-slb by default.", oneOf("balance-slb", "active-backup", "lacp")))),
+	})
+	r := simple[bondModel](backend{configured: c}, "bonded_network", shape)
+	r.Import, r.Plan = importListed[xoapi.Network], (*bondModel).checkSuccessor
+	return r
 }
 
 func (m *bondModel) network() xo.Network {
@@ -168,7 +165,7 @@ func (m *bondModel) network() xo.Network {
 	return n
 }
 
-func (m *bondModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *bondModel) Create(ctx context.Context, e *xo.Engine) error {
 	if len(m.PIFs.Elements()) == 0 {
 		return errors.New("a new bond needs pif_ids")
 	}
@@ -183,7 +180,7 @@ func (m *bondModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *bon
 	return errors.Join(allListed[xoapi.Pool](ctx, e, m.Pool.ValueString()), allListed[xoapi.PIF](ctx, e, texts(m.PIFs)...))
 }
 
-func (m *bondModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *bondModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	known := texts(m.PIFs)
 	n, err := m.observe(ctx, e, known)
 	if n == nil {
@@ -199,6 +196,6 @@ func (m *bondModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
 	return true, err
 }
 
-func (m *bondModel) update(ctx context.Context, e *xo.Engine) error {
+func (m *bondModel) Update(ctx context.Context, e *xo.Engine, _ *bondModel) error {
 	return e.UpdateNetwork(ctx, m.network())
 }

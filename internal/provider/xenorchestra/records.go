@@ -25,34 +25,35 @@ type cloudConfigModel struct {
 	Template types.String `tfsdk:"template"`
 }
 
-func newCloudConfig() resource.Resource {
-	return &simple[cloudConfigModel, *cloudConfigModel]{name: "cloud_config", isRecord: true, schema: schema.Schema{
+func newCloudConfig(c *configured) resource.Resource {
+	return simple[cloudConfigModel](backend{configured: c, isRecord: true}, "cloud_config", schema.Schema{
 		Description: "A document stored in Xen Orchestra. It is checked where a VM uses it.",
 		Attributes: map[string]schema.Attribute{
 			"id":       idAttribute(),
 			"name":     requiredText("The name."),
 			"template": requiredText("The text."),
 		},
-	}}
+	})
 }
 
-func (m *cloudConfigModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *cloudConfigModel) Create(ctx context.Context, e *xo.Engine) error {
+	name := m.Name.ValueString()
 	id, err := e.Make(ctx, func() (ids []string, err error) {
-		found, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return c.Name == m.Name.ValueString() })
+		found, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return c.Name == name })
 		for _, config := range found {
 			ids = append(ids, config.ID)
 		}
 		return ids, err
 	}, func() (string, error) {
 		var created xoapi.CloudConfig
-		err := e.API.Call(ctx, "cloudConfig.create", xoapi.Params{"name": m.Name.ValueString(), "template": m.Template.ValueString()}, &created)
+		err := e.API.Call(ctx, "cloudConfig.create", xoapi.Params{"name": name, "template": m.Template.ValueString()}, &created)
 		return created.ID, err
 	})
 	m.ID = types.StringValue(id)
 	return err
 }
 
-func (m *cloudConfigModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *cloudConfigModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	found, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return c.ID == m.ID.ValueString() })
 	for _, config := range found {
 		m.Name, m.Template = types.StringValue(config.Name), types.StringValue(config.Template)
@@ -60,11 +61,12 @@ func (m *cloudConfigModel) read(ctx context.Context, e *xo.Engine) (bool, error)
 	return len(found) > 0, err
 }
 
-func (m *cloudConfigModel) update(ctx context.Context, e *xo.Engine) error {
-	return e.API.Call(ctx, "cloudConfig.update", xoapi.Params{"id": m.ID.ValueString(), "name": m.Name.ValueString(), "template": m.Template.ValueString()}, nil)
+func (m *cloudConfigModel) Update(ctx context.Context, e *xo.Engine, _ *cloudConfigModel) error {
+	return e.API.Call(ctx, "cloudConfig.update",
+		xoapi.Params{"id": m.ID.ValueString(), "name": m.Name.ValueString(), "template": m.Template.ValueString()}, nil)
 }
 
-func (m *cloudConfigModel) delete(ctx context.Context, e *xo.Engine) error {
+func (m *cloudConfigModel) Delete(ctx context.Context, e *xo.Engine) error {
 	return e.API.Call(ctx, "cloudConfig.delete", xoapi.Params{"id": m.ID.ValueString()}, nil)
 }
 
@@ -75,8 +77,8 @@ type aclModel struct {
 	Action  types.String `tfsdk:"action"`
 }
 
-func newACL() resource.Resource {
-	return &simple[aclModel, *aclModel]{name: "acl", isRecord: true, schema: schema.Schema{
+func newACL(c *configured) resource.Resource {
+	return simple[aclModel](backend{configured: c, isRecord: true}, "acl", schema.Schema{
 		Description: "A role on an object.",
 		Attributes: map[string]schema.Attribute{
 			"id":      idAttribute(),
@@ -84,14 +86,14 @@ func newACL() resource.Resource {
 			"object":  replacing(requiredText("The id of a pool, a host, a VM, an SR or a network.")),
 			"action":  replacing(requiredText("The role.", oneOf("admin", "operator", "viewer"))),
 		},
-	}}
+	})
 }
 
 func (m *aclModel) params() xoapi.Params {
 	return xoapi.Params{"subject": m.Subject.ValueString(), "object": m.Object.ValueString(), "action": m.Action.ValueString()}
 }
 
-func (m *aclModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *aclModel) Create(ctx context.Context, e *xo.Engine) error {
 	if err := e.API.Call(ctx, "acl.add", m.params(), nil); err != nil && !errors.Is(err, xoapi.ErrReplyLost) {
 		return err
 	}
@@ -105,7 +107,7 @@ func (m *aclModel) create(ctx context.Context, e *xo.Engine) error {
 	return nil
 }
 
-func (m *aclModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *aclModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	found, err := xoapi.List(ctx, e.API, func(acl xoapi.ACL) bool { return acl.ID == m.ID.ValueString() })
 	for _, acl := range found {
 		m.Subject, m.Object, m.Action = types.StringValue(acl.Subject), types.StringValue(acl.Object), types.StringValue(acl.Action)
@@ -113,10 +115,10 @@ func (m *aclModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
 	return len(found) > 0, err
 }
 
-// update has nothing to do: every argument replaces the ACL.
-func (m *aclModel) update(context.Context, *xo.Engine) error { return nil }
+// Update has nothing to do: every argument replaces the ACL.
+func (m *aclModel) Update(context.Context, *xo.Engine, *aclModel) error { return nil }
 
-func (m *aclModel) delete(ctx context.Context, e *xo.Engine) error {
+func (m *aclModel) Delete(ctx context.Context, e *xo.Engine) error {
 	return e.API.Call(ctx, "acl.remove", m.params(), nil)
 }
 
@@ -135,8 +137,8 @@ type limitModel struct {
 
 var limitTypes = []string{"cpus", "disk", "memory"}
 
-func newResourceSet() resource.Resource {
-	return &simple[resourceSetModel, *resourceSetModel]{name: "resource_set", isRecord: true, schema: schema.Schema{
+func newResourceSet(c *configured) resource.Resource {
+	return simple[resourceSetModel](backend{configured: c, isRecord: true}, "resource_set", schema.Schema{
 		Description: "What a group of self-service users may use.",
 		Attributes: map[string]schema.Attribute{
 			"id":       idAttribute(),
@@ -148,10 +150,10 @@ func newResourceSet() resource.Resource {
 			Validators: []validator.Set{setvalidator.IsRequired(), setvalidator.SizeAtLeast(1), distinctLimits{}},
 			NestedObject: schema.NestedBlockObject{Attributes: map[string]schema.Attribute{
 				"type":     requiredText("What is limited.", oneOf(limitTypes...)),
-				"quantity": schema.Int64Attribute{Required: true, Validators: []validator.Int64{natural}, Description: "A count, or bytes."},
+				"quantity": requiredCount("A count, or bytes.", natural),
 			}},
 		}},
-	}}
+	})
 }
 
 type distinctLimits struct{}
@@ -188,7 +190,7 @@ func (m *resourceSetModel) find(ctx context.Context, e *xo.Engine) ([]xoapi.Reso
 	return xoapi.List(ctx, e.API, func(set xoapi.ResourceSet) bool { return set.ID == m.ID.ValueString() })
 }
 
-func (m *resourceSetModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *resourceSetModel) Create(ctx context.Context, e *xo.Engine) error {
 	id, err := e.Make(ctx, func() (ids []string, err error) {
 		found, err := xoapi.List(ctx, e.API, func(set xoapi.ResourceSet) bool { return set.Name == m.Name.ValueString() })
 		for _, set := range found {
@@ -204,12 +206,13 @@ func (m *resourceSetModel) create(ctx context.Context, e *xo.Engine) error {
 	return err
 }
 
-func (m *resourceSetModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *resourceSetModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	found, err := m.find(ctx, e)
 	if len(found) == 0 && err == nil {
 		// Other users are shown only their own sets, and forbidden is not deleted.
 		var admin bool
-		if admin, err = e.API.IsAdmin(ctx); err == nil && !admin {
+		admin, err = e.API.IsAdmin(ctx)
+		if err == nil && !admin {
 			err = errors.New("it is not listed for this user, and only an administrator can tell whether it exists")
 		}
 	}
@@ -224,7 +227,7 @@ func (m *resourceSetModel) read(ctx context.Context, e *xo.Engine) (bool, error)
 	return len(found) > 0, err
 }
 
-func (m *resourceSetModel) update(ctx context.Context, e *xo.Engine) error {
+func (m *resourceSetModel) Update(ctx context.Context, e *xo.Engine, _ *resourceSetModel) error {
 	found, err := m.find(ctx, e)
 	if err != nil {
 		return err
@@ -234,7 +237,7 @@ func (m *resourceSetModel) update(ctx context.Context, e *xo.Engine) error {
 	return e.API.Call(ctx, "resourceSet.set", params, nil)
 }
 
-func (m *resourceSetModel) delete(ctx context.Context, e *xo.Engine) error {
+func (m *resourceSetModel) Delete(ctx context.Context, e *xo.Engine) error {
 	if err := e.API.Call(ctx, "resourceSet.delete", xoapi.Params{"id": m.ID.ValueString()}, nil); !xoapi.HasCode(err, xoapi.NoSuchObject) {
 		return err
 	}

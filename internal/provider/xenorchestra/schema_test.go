@@ -8,10 +8,19 @@ import (
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"firstboot/internal/testenv"
+)
+
+// The framework passes over an optional method whose signature is wrong.
+var (
+	_ resource.ResourceWithValidateConfig = (*vmResource)(nil)
+	_ resource.ResourceWithModifyPlan     = (*vmResource)(nil)
+	_ resource.ResourceWithImportState    = (*vmResource)(nil)
+	_ resource.ResourceWithUpgradeState   = (*vmResource)(nil)
 )
 
 // The form of `providers schema -json`.
@@ -84,12 +93,15 @@ func compareBlocks(t *testing.T, path string, old dumpedBlock, ours *tfprotov6.S
 		wantType, _ := tftypes.ParseJSONType(want.Type) //nolint:staticcheck // the one reader of this notation
 		// The old library marks every id optional, and then refuses to take one.
 		settable := want.Required || want.Optional && got.Name != "id"
-		if !got.Type.Equal(wantType) || got.Required && !want.Required || settable && !got.Required && !got.Optional || want.Computed && !got.Computed {
+		if !got.Type.Equal(wantType) || got.Required && !want.Required || settable && !got.Required && !got.Optional ||
+			want.Computed && !got.Computed {
 			t.Errorf("%s.%s is %+v, which does not cover %+v", path, got.Name, got, want)
 		}
 	}
 	nestings := map[string]tfprotov6.SchemaNestedBlockNestingMode{
-		"single": tfprotov6.SchemaNestedBlockNestingModeSingle, "list": tfprotov6.SchemaNestedBlockNestingModeList, "set": tfprotov6.SchemaNestedBlockNestingModeSet,
+		"single": tfprotov6.SchemaNestedBlockNestingModeSingle,
+		"list":   tfprotov6.SchemaNestedBlockNestingModeList,
+		"set":    tfprotov6.SchemaNestedBlockNestingModeSet,
 	}
 	for _, got := range ours.BlockTypes {
 		want, existed := old.Blocks[got.TypeName]

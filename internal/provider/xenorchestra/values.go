@@ -31,16 +31,7 @@ func sentence(err error) string {
 	return strings.Join(lines, "\n")
 }
 
-// texts returns the elements of a set or a list that are known and not empty.
-func texts(collection interface{ Elements() []attr.Value }) []string {
-	known := []string{}
-	for _, element := range collection.Elements() {
-		if text := element.(types.String).ValueString(); text != "" {
-			known = append(known, text)
-		}
-	}
-	return known
-}
+var texts = tfkit.Texts
 
 func textValues(items []string) []attr.Value {
 	values := make([]attr.Value, len(items))
@@ -63,21 +54,6 @@ func orDefault[T attr.Value](value *T, fallback T) {
 	if (*value).IsNull() {
 		*value = fallback
 	}
-}
-
-// fillUnknown replaces each unknown in value by what source has at the same place, or else by null.
-func fillUnknown(value, source tftypes.Value) tftypes.Value {
-	filled, _ := tftypes.Transform(value, func(path *tftypes.AttributePath, part tftypes.Value) (tftypes.Value, error) {
-		if part.IsKnown() {
-			return part, nil
-		}
-		found, _, err := tftypes.WalkAttributePath(source, path)
-		if replacement, ok := found.(tftypes.Value); ok && err == nil && replacement.IsFullyKnown() {
-			return replacement, nil
-		}
-		return tftypes.NewValue(part.Type(), nil), nil
-	})
-	return filled // the callback never fails, and keeps every type
 }
 
 // isKnown reports whether the named attributes and blocks of an object hold no unknown.

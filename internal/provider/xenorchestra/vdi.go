@@ -22,23 +22,21 @@ type vdiModel struct {
 	Type types.String `tfsdk:"type"`
 }
 
-func newVDI() resource.Resource {
-	return &simple[vdiModel, *vdiModel]{
-		name: "vdi", checkSuccessor: (*vdiModel).checkSuccessor,
-		schema: schema.Schema{
-			Description: "A local file, such as an ISO, uploaded as a disk.",
-			Attributes: map[string]schema.Attribute{
-				"id":         idAttribute(),
-				"name_label": requiredText("The name."),
-				"sr_id":      replacing(requiredText("The SR.")),
-				"filepath":   replacing(requiredText("The file. It is read once, at creation.")),
-				"type":       requiredText("The file's format.", oneOf("raw")),
-			},
+func newVDI(c *configured) resource.Resource {
+	r := simple[vdiModel](backend{configured: c}, "vdi", schema.Schema{
+		Description: "A local file, such as an ISO, uploaded as a disk.",
+		Attributes: map[string]schema.Attribute{
+			"id":         idAttribute(),
+			"name_label": requiredText("The name."),
+			"sr_id":      replacing(requiredText("The SR.")),
+			"filepath":   replacing(requiredText("The file. It is read once, at creation.")),
+			"type":       requiredText("The file's format.", oneOf("raw")),
 		},
-		importable: func(context.Context, *xo.Engine, string) error {
-			return errors.New("a VDI does not know the file that it came from: use the xenorchestra_vdi data source instead")
-		},
+	})
+	r.Plan, r.Import = (*vdiModel).checkSuccessor, func(context.Context, *xo.Engine, string) (map[string]string, error) {
+		return nil, errors.New("a VDI does not know the file that it came from: use the xenorchestra_vdi data source instead")
 	}
+	return r
 }
 
 // size is that of the file.
@@ -63,7 +61,7 @@ func (m *vdiModel) checkSuccessor(ctx context.Context, e *xo.Engine, prior *vdiM
 	return errors.Join(err, allListed[xoapi.SR](ctx, e, m.SR.ValueString()))
 }
 
-func (m *vdiModel) create(ctx context.Context, e *xo.Engine) error {
+func (m *vdiModel) Create(ctx context.Context, e *xo.Engine) error {
 	size, err := m.size()
 	if err != nil {
 		return err
@@ -80,7 +78,8 @@ func (m *vdiModel) create(ctx context.Context, e *xo.Engine) error {
 		id, upload = e.API.Import(ctx, xoapi.Image{SR: m.SR.ValueString(), Name: m.Name.ValueString(), Content: file, Size: size})
 		return id, upload
 	})
-	if m.ID = types.StringValue(id); err != nil {
+	m.ID = types.StringValue(id)
+	if err != nil {
 		return err
 	} else if upload != nil {
 		return fmt.Errorf("%w. The disk was made but may lack part of the file, so the next apply replaces it", upload)
@@ -89,7 +88,7 @@ func (m *vdiModel) create(ctx context.Context, e *xo.Engine) error {
 	return err
 }
 
-func (m *vdiModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
+func (m *vdiModel) Read(ctx context.Context, e *xo.Engine) (bool, error) {
 	vdi, err := xo.Lookup[xoapi.VDI](ctx, e, m.ID.ValueString(), m.SR.ValueString())
 	if vdi != nil {
 		m.Name, m.SR = types.StringValue(vdi.Name), types.StringValue(vdi.SR)
@@ -97,7 +96,7 @@ func (m *vdiModel) read(ctx context.Context, e *xo.Engine) (bool, error) {
 	return vdi != nil, err
 }
 
-func (m *vdiModel) update(ctx context.Context, e *xo.Engine) error {
+func (m *vdiModel) Update(ctx context.Context, e *xo.Engine, _ *vdiModel) error {
 	id, name := m.ID.ValueString(), m.Name.ValueString()
 	if err := e.API.Call(ctx, "vdi.set", xoapi.Params{"id": id, "name_label": name}, nil); err != nil {
 		return err
@@ -106,6 +105,6 @@ func (m *vdiModel) update(ctx context.Context, e *xo.Engine) error {
 	return err
 }
 
-func (m *vdiModel) delete(ctx context.Context, e *xo.Engine) error {
+func (m *vdiModel) Delete(ctx context.Context, e *xo.Engine) error {
 	return xo.Delete[xoapi.VDI](ctx, e, "vdi.delete", m.ID.ValueString(), m.SR.ValueString())
 }

@@ -24,17 +24,11 @@ import (
 )
 
 type vmResource struct {
-	configured
+	*configured
 	unplanned *unplanned
 }
 
-var (
-	_ resource.ResourceWithConfigure      = (*vmResource)(nil)
-	_ resource.ResourceWithValidateConfig = (*vmResource)(nil)
-	_ resource.ResourceWithModifyPlan     = (*vmResource)(nil)
-	_ resource.ResourceWithImportState    = (*vmResource)(nil)
-	_ resource.ResourceWithUpgradeState   = (*vmResource)(nil)
-)
+func (p xoProvider) newVM(c *configured) resource.Resource { return &vmResource{c, p.unplanned} }
 
 func (r *vmResource) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = typePrefix + "vm"
@@ -45,8 +39,8 @@ func (r *vmResource) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 }
 
 func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	c, diags := readChange(ctx, req.Config, req.Plan, resp.State, record{Salt: rand.Text()})
-	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+	c := readChange(ctx, req.Config, req.Plan, resp.State, record{Salt: rand.Text()}, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	result, err := r.engine.Create(ctx, c.spec(ctx))
@@ -57,8 +51,8 @@ func (r *vmResource) Create(ctx context.Context, req resource.CreateRequest, res
 }
 
 func (r *vmResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics))
-	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+	c := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics), &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, predecessorKey, nil)...)
@@ -80,7 +74,9 @@ func (c *change) report(result xo.Result, err error, verb string, diags *diag.Di
 
 // save stores the plan after a success, and after a failure the VM as it is,
 // so that the next plan shows what is left to do.
-func (c *change) save(ctx context.Context, result xo.Result, failure error, plan tfsdk.Plan, state *tfsdk.State, private privateState) diag.Diagnostics {
+func (c *change) save(
+	ctx context.Context, result xo.Result, failure error, plan tfsdk.Plan, state *tfsdk.State, private tfkit.Private,
+) diag.Diagnostics {
 	m := &c.plan
 	m.ID = types.StringValue(result.ID)
 	if result.VM != nil {
@@ -92,17 +88,18 @@ func (c *change) save(ctx context.Context, result xo.Result, failure error, plan
 		c.private.Pool = result.VM.Pool
 		c.private.noteDisks(c.prior.Disks, m.Disks)
 	}
-	if c.private.Verdict = result.Spec.CloudInit.Verdict; result.Delivered || c.creating || c.private.Imported && failure == nil {
+	c.private.Verdict = result.Spec.CloudInit.Verdict
+	if result.Delivered || c.creating || c.private.Imported && failure == nil {
 		c.private.Delivered = m.fingerprint()
 	}
 	c.private.Awaited = c.private.Verdict.Status == verdict.Pending && result.VM != nil && result.VM.Power == xoapi.Running
 	m.showVerdict(c.private)
 	diags := state.Set(ctx, m)
 	if failure == nil {
-		state.Raw = fillUnknown(plan.Raw, state.Raw)
+		state.Raw = tfkit.FillUnknown(plan.Raw, state.Raw)
 		c.private.Declared, c.private.Imported = true, false
 	} else {
-		state.Raw = fillUnknown(state.Raw, state.Raw)
+		state.Raw = tfkit.FillUnknown(state.Raw, state.Raw)
 	}
 	return append(diags, c.private.save(ctx, private)...)
 }
@@ -144,14 +141,15 @@ func nonZero(number types.Int64) types.Int64 {
 
 func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var m vmModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() || r.engine == nil {
-		return
-	}
+	resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
 	private := loadRecord(ctx, req.Private, &resp.Diagnostics)
-	if resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() || r.engine == nil {
 		return
 	}
 	vm, err := r.engine.Observe(ctx, m.ref(private))
+	if err == nil && vm != nil {
+		err = r.engine.Track(vm)
+	}
 	switch {
 	case errors.Is(err, xo.ErrStillCloning):
 		r.unplanned.byID.Store(m.ID.ValueString(), refreshed{m.Name.ValueString(), m.predecessor(private)})
@@ -163,13 +161,11 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 		resp.State.RemoveResource(ctx)
 		return
 	}
-	if err := r.engine.Track(vm); err != nil {
-		resp.Diagnostics.AddError("Cannot read "+m.title(), sentence(err))
-		return
-	}
 	if m.Name.IsNull() {
 		m.adopt(vm)
-		m.Template = nonEmpty(vm.Creation.Template)
+		if vm.Creation.Template != "" {
+			m.Template = types.StringValue(vm.Creation.Template)
+		}
 	}
 	if private.Pool == "" && vm.Power != xoapi.Running {
 		m.forgetPlugs()
@@ -189,13 +185,6 @@ func (r *vmResource) Read(ctx context.Context, req resource.ReadRequest, resp *r
 	resp.Diagnostics.Append(append(resp.State.Set(ctx, &m), private.save(ctx, resp.Private)...)...)
 }
 
-func nonEmpty(text string) types.String {
-	if text == "" {
-		return types.StringNull()
-	}
-	return types.StringValue(text)
-}
-
 // forgetPlugs is for the old provider's state, which has every device of a halted VM as not attached.
 func (m *vmModel) forgetPlugs() {
 	for i := range m.Disks {
@@ -208,11 +197,9 @@ func (m *vmModel) forgetPlugs() {
 
 func (r *vmResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	var m vmModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
-		return
-	}
+	resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
 	timeout, _ := m.Timeouts.Delete(ctx, defaultWorkTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+	ctx, cancel := tfkit.WithTimeout(ctx, timeout)
 	defer cancel()
 	private := loadRecord(ctx, req.Private, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
@@ -236,12 +223,13 @@ func (r *vmResource) ImportState(ctx context.Context, req resource.ImportStateRe
 // UpgradeState takes versions 0 and 1 as they are. They differ only in which
 // attributes they have, and the refresh that follows fills in the missing ones.
 func (r *vmResource) UpgradeState(context.Context) map[int64]resource.StateUpgrader {
-	upgrader := resource.StateUpgrader{StateUpgrader: func(ctx context.Context, req resource.UpgradeStateRequest, resp *resource.UpgradeStateResponse) {
+	upgrade := func(ctx context.Context, req resource.UpgradeStateRequest, resp *resource.UpgradeStateResponse) {
 		var err error
 		options := tfprotov6.UnmarshalOpts{ValueFromJSONOpts: tftypes.ValueFromJSONOpts{IgnoreUndefinedAttributes: true}}
-		if resp.State.Raw, err = req.RawState.UnmarshalWithOpts(vmSchema(ctx).Type().TerraformType(ctx), options); err != nil {
+		resp.State.Raw, err = req.RawState.UnmarshalWithOpts(vmSchema(ctx).Type().TerraformType(ctx), options)
+		if err != nil {
 			resp.Diagnostics.AddError("Cannot read the old provider's state of a VM", sentence(err))
 		}
-	}}
-	return map[int64]resource.StateUpgrader{0: upgrader, 1: upgrader}
+	}
+	return map[int64]resource.StateUpgrader{0: {StateUpgrader: upgrade}, 1: {StateUpgrader: upgrade}}
 }

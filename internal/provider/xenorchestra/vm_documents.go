@@ -31,9 +31,9 @@ type document struct {
 func (d document) canonical() string { return userdata.Canonical(d.text.ValueString()) }
 
 // documents is indexed by userdata.Kind.
-func (m *vmModel) documents() [4]document {
+func (m *vmModel) documents() []document {
 	block := only(m.CloudInit)
-	documents := [4]document{
+	documents := []document{
 		userdata.UserData:      {"user_data", block.UserData},
 		userdata.VendorData:    {"vendor_data", block.VendorData},
 		userdata.MetaData:      {"meta_data", block.MetaData},
@@ -52,8 +52,7 @@ func (m *vmModel) documents() [4]document {
 func isGiven(text types.String) bool { return text.IsUnknown() || text.ValueString() != "" }
 
 func (m *vmModel) hasDocuments() bool {
-	documents := m.documents()
-	return slices.ContainsFunc(documents[:], func(d document) bool { return isGiven(d.text) })
+	return slices.ContainsFunc(m.documents(), func(d document) bool { return isGiven(d.text) })
 }
 
 func (m *vmModel) delivered(kind userdata.Kind) []byte {
@@ -83,8 +82,7 @@ func (c *change) editedDocuments() (edited []userdata.Kind) {
 }
 
 func (m *vmModel) hasUnknownDocuments() bool {
-	documents := m.documents()
-	return slices.ContainsFunc(documents[:], func(d document) bool { return d.text.IsUnknown() })
+	return slices.ContainsFunc(m.documents(), func(d document) bool { return d.text.IsUnknown() })
 }
 
 // documentEdit says what this change does about documents that differ from those
@@ -116,7 +114,8 @@ func (c *change) checkDocuments(diags *diag.Diagnostics) {
 		argument, document := c.plan.documents()[kind].argument, c.plan.delivered(kind)
 		for _, m := range userdata.Review(argument+" of "+c.plan.title(), kind, document) {
 			if argument == "cloud_config" && xo.BreaksOnPlaceholders(document) {
-				m.Detail += "\n\nThis provider expands {name} in the top-level settings hostname and fqdn alone. Elsewhere, use templatefile()."
+				m.Detail += "\n\nThis provider expands {name} in the top-level settings hostname and fqdn alone. " +
+					"Elsewhere, use templatefile()."
 			}
 			tfkit.Report(diags, spelling, m)
 		}

@@ -87,7 +87,8 @@ func matchDisks(blocks, prior []diskModel, detached []detachedDisk) diskMatch {
 	gone = slices.DeleteFunc(gone, func(j int) bool { return slices.Contains(m.pairs, j) })
 	if len(added) > 0 && len(gone) > 0 && !slices.Equal(added, gone) {
 		m.doubt = fmt.Errorf("this edit takes out %s and brings in %s, and it is not clear whether those are new disks or renamed ones. "+
-			"Apply it in two steps: first only the new names, with the blocks in their places, or first only the removal", diskNames(prior, gone), diskNames(blocks, added))
+			"Apply it in two steps: first only the new names, with the blocks in their places, or first only the removal",
+			diskNames(prior, gone), diskNames(blocks, added))
 	}
 	for _, i := range added {
 		if slices.Contains(gone, i) {

@@ -58,7 +58,8 @@ func TestWhichDiskABlockStandsFor(t *testing.T) {
 
 func TestASentenceKeepsItsCharacters(t *testing.T) {
 	for text, want := range map[string]string{
-		"žluťoučký kůň": "Žluťoučký kůň.", "数据 is full.": "数据 is full.", `disk "é" is gone`: `Disk "é" is gone.`, "vm.set: ß": "vm.set: ß.",
+		"žluťoučký kůň": "Žluťoučký kůň.", "数据 is full.": "数据 is full.",
+		`disk "é" is gone`: `Disk "é" is gone.`, "vm.set: ß": "vm.set: ß.",
 	} {
 		if got := sentence(errors.New(text)); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -2,8 +2,7 @@ package xenorchestra
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
+	"errors"
 	"net"
 	"net/netip"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 )
 
@@ -181,22 +181,13 @@ type record struct {
 	Salt string `json:"salt,omitempty"`
 }
 
-const (
-	recordKey     = "firstboot"
-	recordVersion = 2
-)
-
-type privateState interface {
-	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
-	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
-}
+const recordVersion = 2
 
 // loadRecord takes a record that is missing or damaged for one that claims nothing.
-func loadRecord(ctx context.Context, private privateState, diags *diag.Diagnostics) (r record) {
-	data, _ := private.GetKey(ctx, recordKey)
-	err := json.Unmarshal(data, &r)
-	if r.Version > recordVersion {
-		diags.AddError("Cannot read the VM's state", fmt.Sprintf("A newer release wrote its private state (version %d). Upgrade the provider.", r.Version))
+func loadRecord(ctx context.Context, private tfkit.Private, diags *diag.Diagnostics) (r record) {
+	err := tfkit.LoadPrivate(ctx, private, recordVersion, &r)
+	if errors.Is(err, tfkit.ErrNewerRelease) {
+		diags.AddError("Cannot read the VM's state", sentence(err))
 	}
 	if err != nil {
 		return record{}
@@ -204,8 +195,7 @@ func loadRecord(ctx context.Context, private privateState, diags *diag.Diagnosti
 	return r
 }
 
-func (r record) save(ctx context.Context, private privateState) diag.Diagnostics {
+func (r record) save(ctx context.Context, private tfkit.Private) diag.Diagnostics {
 	r.Version = recordVersion
-	data, _ := json.Marshal(r)
-	return private.SetKey(ctx, recordKey, data)
+	return tfkit.SavePrivate(ctx, private, r)
 }

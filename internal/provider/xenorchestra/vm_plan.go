@@ -40,7 +40,8 @@ func (r *vmResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 	var m vmModel
 	var unknownBlocks []string
 	req.Config.Raw, unknownBlocks = withoutUnknownBlocks(req.Config.Raw)
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	refuse := func(wrong bool, argument, detail string) {
@@ -53,17 +54,24 @@ func (r *vmResource) ValidateConfig(ctx context.Context, req resource.ValidateCo
 	both := func(a, b types.String) bool { return a.ValueString() != "" && b.ValueString() != "" }
 	cpus, cores, block := m.CPUs.ValueInt64(), m.CoresPerSocket.ValueInt64(), only(m.CloudInit)
 	refuse(cores > 0 && cpus%cores != 0, "cores_per_socket", fmt.Sprintf("%d does not divide the VM's %d cpus.", cores, cpus))
-	refuse(!m.MemoryMax.IsUnknown() && m.MemoryMin.ValueInt64() > m.MemoryMax.ValueInt64(), "memory_min", "It must not be more than memory_max.")
-	refuse(m.InstallationMethod.ValueString() != "" && len(m.CDROM) > 0, "installation_method", "A VM installs from the network or from a cdrom: remove one of them.")
+	refuse(!m.MemoryMax.IsUnknown() && m.MemoryMin.ValueInt64() > m.MemoryMax.ValueInt64(), "memory_min",
+		"It must not be more than memory_max.")
+	refuse(m.InstallationMethod.ValueString() != "" && len(m.CDROM) > 0, "installation_method",
+		"A VM installs from the network or from a cdrom: remove one of them.")
 	refuse(both(m.CloudConfig, block.UserData), "cloud_init", "cloud_config and user_data are the same document: remove one of them.")
-	refuse(both(m.CloudNetworkConfig, block.NetworkConfig), "cloud_init", "cloud_network_config and network_config are the same document: remove one of them.")
-	refuse(len(unknownBlocks) == 0 && m.DiscardDrive.ValueBool() && !m.hasDocuments(), "destroy_cloud_config_vdi_after_boot", "Without a cloud_config there is no config drive to destroy.")
-	refuse(m.Share.ValueBool() && !m.ResourceSet.IsUnknown() && m.ResourceSet.ValueString() == "", "share", "A VM is shared with the members of its resource set: set resource_set, or remove share.")
+	refuse(both(m.CloudNetworkConfig, block.NetworkConfig), "cloud_init",
+		"cloud_network_config and network_config are the same document: remove one of them.")
+	refuse(len(unknownBlocks) == 0 && m.DiscardDrive.ValueBool() && !m.hasDocuments(), "destroy_cloud_config_vdi_after_boot",
+		"Without a cloud_config there is no config drive to destroy.")
+	refuse(m.Share.ValueBool() && !m.ResourceSet.IsUnknown() && m.ResourceSet.ValueString() == "",
+		"share", "A VM is shared with the members of its resource set: set resource_set, or remove share.")
 	if m.CoreOS.ValueBool() {
-		resp.Diagnostics.AddAttributeWarning(path.Root("core_os"), "core_os does nothing", "It did nothing in the old provider either. Remove it.")
+		resp.Diagnostics.AddAttributeWarning(path.Root("core_os"),
+			"core_os does nothing", "It did nothing in the old provider either. Remove it.")
 	}
 	if isGiven(m.Host) {
-		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "host does nothing", "It did nothing in the old provider either. To prefer a host, use affinity_host.")
+		resp.Diagnostics.AddAttributeWarning(path.Root("host"), "host does nothing",
+			"It did nothing in the old provider either. To prefer a host, use affinity_host.")
 	}
 }
 
@@ -76,8 +84,8 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	var unknownBlocks []string
 	req.Config.Raw, unknownBlocks = withoutUnknownBlocks(req.Config.Raw)
 	req.Plan.Raw, _ = withoutUnknownBlocks(req.Plan.Raw)
-	c, diags := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics))
-	if resp.Diagnostics.Append(diags...); resp.Diagnostics.HasError() {
+	c := readChange(ctx, req.Config, req.Plan, req.State, loadRecord(ctx, req.Private, &resp.Diagnostics), &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	if c.creating {
@@ -88,16 +96,19 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 	} else {
 		r.unplanned.byID.Delete(c.prior.ID.ValueString())
 		resp.Diagnostics.Append(c.leavePredecessor(ctx, resp.Private, !slices.Contains(unknownBlocks, "disk"))...)
-		if resp.RequiresReplace = c.replacements(); len(resp.RequiresReplace) > 0 {
+		resp.RequiresReplace = c.replacements()
+		if len(resp.RequiresReplace) > 0 {
 			_ = r.announceRemoval(ctx, c.prior.title(), c.prior.predecessor(c.private), &resp.Diagnostics) // the second plan fails on that
 			if c.plan.Template.IsUnknown() {
-				resp.Diagnostics.AddError("Cannot replace "+c.prior.title(), "Its template is not known until apply, so the VM would be deleted before it is known "+
-					"whether a new one can be made, or is needed. Apply what the template depends on first, with -target. To destroy the VM, add -refresh=false.")
+				resp.Diagnostics.AddError("Cannot replace "+c.prior.title(), "Its template is not known until apply, "+
+					"so the VM would be deleted before it is known whether a new one can be made, or is needed. "+
+					"Apply what the template depends on first, with -target. To destroy the VM, add -refresh=false.")
 			}
 			return
 		}
 	}
-	if c.unchanged = unchanged; c.documentEdit() != rerun {
+	c.unchanged = unchanged
+	if c.documentEdit() != rerun {
 		tfkit.Report(&resp.Diagnostics, spelling, c.plan.policy().Remind(c.plan.title(), c.private.Verdict)...)
 	}
 	// A verdict that fails the run is planned as an update: an error here would block a replacement and a destroy too.
@@ -133,22 +144,24 @@ func (r *vmResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 
 // checkShare refuses to say that a VM is no longer shared while the members keep their roles.
 func (c *change) checkShare(diags *diag.Diagnostics) {
-	if c.prior.Share.ValueBool() && c.plan.Share.Equal(types.BoolValue(false)) && c.plan.ResourceSet.ValueString() != "" && c.prior.ResourceSet.ValueString() != "" {
-		diags.AddAttributeError(path.Root("share"), "Cannot stop sharing "+c.plan.title(),
-			"Xen Orchestra takes the members' roles away only when the VM leaves its resource set. Remove resource_set too, or keep share = true.")
+	if c.prior.Share.ValueBool() && c.plan.Share.Equal(types.BoolValue(false)) && c.plan.ResourceSet.ValueString() != "" &&
+		c.prior.ResourceSet.ValueString() != "" {
+		diags.AddAttributeError(path.Root("share"), "Cannot stop sharing "+c.plan.title(), "Xen Orchestra takes the members' roles away "+
+			"only when the VM leaves its resource set. Remove resource_set too, or keep share = true.")
 	}
 }
 
 // checkDiscard refuses what a VM that is not started cannot give.
 func (c *change) checkDiscard(diags *diag.Diagnostics) {
 	if (c.creating || c.documentEdit() == rerun) && c.plan.DiscardDrive.ValueBool() && c.plan.Power.ValueString() == string(xoapi.Halted) {
-		diags.AddError("The config drive of "+c.plan.title()+" cannot be destroyed", `destroy_cloud_config_vdi_after_boot needs the VM to boot, and power_state is "Halted".`)
+		diags.AddError("The config drive of "+c.plan.title()+" cannot be destroyed",
+			`destroy_cloud_config_vdi_after_boot needs the VM to boot, and power_state is "Halted".`)
 	}
 }
 
 func (c *change) announceRerun(diags *diag.Diagnostics) {
-	diags.AddWarning("cloud-init will run again on "+c.plan.title(), "It gets a new seed with a new instance id, so its next boot is a first boot "+
-		"and runs every command again. Its SSH host keys are kept, and cloud-init formats and partitions no disk again.")
+	diags.AddWarning("cloud-init will run again on "+c.plan.title(), "It gets a new seed with a new instance id, so its next boot is a "+
+		"first boot and runs every command again. Its SSH host keys are kept, and cloud-init formats and partitions no disk again.")
 }
 
 // announceEdits speaks of the edits whose effect is not what the diff suggests.
@@ -160,19 +173,23 @@ func (c *change) announceEdits(diags *diag.Diagnostics) {
 	switch edit := c.documentEdit(); {
 	case edit != rerun && !c.plan.Name.Equal(c.prior.Name) && len(c.editedDocuments()) == 0 &&
 		!bytes.Equal(c.plan.delivered(userdata.UserData), c.prior.delivered(userdata.UserData)):
-		diags.AddWarning("The guest of "+title+" keeps its host name", "{name} was expanded when the VM got its documents, and a new name_label runs nothing of them again.")
+		diags.AddWarning("The guest of "+title+" keeps its host name",
+			"{name} was expanded when the VM got its documents, and a new name_label runs nothing of them again.")
 	case edit == ignore && c.private.Imported:
 		diags.AddWarning("The documents of "+title+" are only recorded",
 			"The VM was imported, so they are taken to be the ones that it was created with. Later edits follow on_change.")
 	case edit == ignore:
-		diags.AddWarning("This edit does not reach the guest of "+title,
-			"Its new cloud-init documents are only saved in state. To apply them, set cloud_init { on_change = \"rerun\" } or \"replace\", now or later.")
+		diags.AddWarning("This edit does not reach the guest of "+title, "Its new cloud-init documents are only saved in state. "+
+			"To apply them, set cloud_init { on_change = \"rerun\" } or \"replace\", now or later.")
 	}
-	if !c.private.Imported && (!c.plan.CloneType.Equal(c.prior.CloneType) || isGiven(c.plan.InstallationMethod) != isGiven(c.prior.InstallationMethod)) {
+	if !c.private.Imported &&
+		(!c.plan.CloneType.Equal(c.prior.CloneType) || isGiven(c.plan.InstallationMethod) != isGiven(c.prior.InstallationMethod)) {
 		diags.AddWarning("This edit does not change "+title, "clone_type and installation_method count only when a VM is created.")
 	}
-	if c.plan.DiscardDrive.ValueBool() && !c.prior.DiscardDrive.ValueBool() && c.documentEdit() != rerun && !c.private.Verdict.Status.Applied() {
-		diags.AddWarning("The config drive of "+title+" is kept", "Its first boot was not verified, so the guest is not known to have finished with it.")
+	if c.plan.DiscardDrive.ValueBool() && !c.prior.DiscardDrive.ValueBool() && c.documentEdit() != rerun &&
+		!c.private.Verdict.Status.Applied() {
+		diags.AddWarning("The config drive of "+title+" is kept",
+			"Its first boot was not verified, so the guest is not known to have finished with it.")
 	}
 }
 
@@ -194,7 +211,8 @@ func (c *change) carryOver(hardwareKnown bool) {
 	if sameCPUs && c.config.CoresPerSocket.IsNull() {
 		plan.CoresPerSocket = prior.CoresPerSocket
 	}
-	if sameCPUs = sameCPUs && plan.CoresPerSocket.Equal(prior.CoresPerSocket); sameCPUs {
+	sameCPUs = sameCPUs && plan.CoresPerSocket.Equal(prior.CoresPerSocket)
+	if sameCPUs {
 		plan.Sockets = prior.Sockets
 	}
 	if sameMemory && c.config.MemoryMin.IsNull() {
@@ -213,7 +231,8 @@ func (c *change) carryOverDisks() {
 			continue
 		}
 		prior := c.prior.Disks[j]
-		if disk.Position = prior.Position; disk.SR.Equal(prior.SR) {
+		disk.Position = prior.Position
+		if disk.SR.Equal(prior.SR) {
 			disk.VDI, disk.VBD = prior.VDI, prior.VBD
 		}
 	}
@@ -227,7 +246,8 @@ func (c *change) carryOverNICs() {
 			continue
 		}
 		prior := c.prior.NICs[j]
-		if nic.Device = prior.Device; c.config.NICs[i].MAC.IsNull() {
+		nic.Device = prior.Device
+		if c.config.NICs[i].MAC.IsNull() {
 			nic.MAC = prior.MAC
 		}
 	}
@@ -253,23 +273,28 @@ func (r *vmResource) preview(ctx context.Context, c *change, diags *diag.Diagnos
 			diags.AddWarning(fmt.Sprintf(summary, title), fmt.Sprintf(detail, strings.Join(items, ", ")))
 		}
 	}
-	warn("%s refers to something that is missing", preview.Missing, "Xen Orchestra does not list: %s. Apply fails unless it is there by then.")
+	warn("%s refers to something that is missing", preview.Missing,
+		"Xen Orchestra does not list: %s. Apply fails unless it is there by then.")
 	if len(preview.Obstacles) > 0 {
 		diags.AddWarning("The change of "+title+" cannot be applied yet", sentence(errors.Join(preview.Obstacles...)))
 	}
 	switch {
 	case preview.VM == nil:
 	case c.creating:
-		warn("%s keeps disks that it does not declare", driveNames(preview.VM.Disks[min(len(c.plan.Disks), len(preview.VM.Disks)):]),
+		var disks, nics []string
+		for _, drive := range preview.VM.Disks[min(len(c.plan.Disks), len(preview.VM.Disks)):] {
+			disks = append(disks, fmt.Sprintf("%q", drive.Name))
+		}
+		warn("%s keeps disks that it does not declare", disks,
 			"The template has more disks than there are disk blocks. These are cloned as they are, and deleted with the VM: %s.")
 		if preview.VM.CD != "" && len(c.plan.CDROM) == 0 {
 			warn("%s loses its template's CD", []string{preview.VM.CD}, "There is no cdrom block, so VDI %s is ejected.")
 		}
-		var nics []string
 		for _, vif := range preview.VM.NICs[min(len(c.plan.NICs), len(preview.VM.NICs)):] {
 			nics = append(nics, fmt.Sprintf("NIC %d on network %s", vif.Device, vif.Network))
 		}
-		warn("%s gets fewer NICs than its template has", nics, "Xen Orchestra gives a clone only the NICs that network blocks declare. To keep these, add a block for each: %s.")
+		warn("%s gets fewer NICs than its template has", nics,
+			"Xen Orchestra gives a clone only the NICs that network blocks declare. To keep these, add a block for each: %s.")
 	default:
 		if slices.ContainsFunc(preview.Steps, func(s xo.Step) bool { return s.Seeds }) {
 			c.announceRerun(diags)
@@ -289,7 +314,8 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 		return whats
 	}
 	if slices.ContainsFunc(preview.Steps, func(s xo.Step) bool { return s.Restarts }) {
-		warn("%s will restart", steps(func(s xo.Step) bool { return s.Offline }), "It needs a shutdown to %s. It is started again afterwards.")
+		warn("%s will restart", steps(func(s xo.Step) bool { return s.Offline }),
+			"It needs a shutdown to %s. It is started again afterwards.")
 	} else if preview.VM.Power != xoapi.Halted && c.plan.Power.ValueString() != string(xoapi.Halted) {
 		warn("%s needs a restart to notice this", steps(func(s xo.Step) bool { return s.NextStart }),
 			"Apply will %s, and leave the VM running. The guest sees that after its next shutdown and start.")
@@ -305,7 +331,8 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 		disks = append(disks, fmt.Sprintf("disk %s (VDI %s)", disk.Name, disk.VDI.ValueString()))
 	}
 	if c.private.Declared {
-		warn("%s loses a disk, which is kept", disks, "Apply will unplug and detach %s. Unmount it first. Its data stays on the SR until you delete it, and a block of the same name brings it back.")
+		warn("%s loses a disk, which is kept", disks, "Apply will unplug and detach %s. Unmount it first. "+
+			"Its data stays on the SR until you delete it, and a block of the same name brings it back.")
 		return
 	}
 	for _, nic := range unmatched(c.prior.NICs, c.nics) {
@@ -321,11 +348,4 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 	}
 	warn("%s keeps devices that leave its state", append(disks, others...),
 		"Its state came from an import or another provider, so these are not known to have been declared, and stay on the VM: %s.")
-}
-
-func driveNames(drives []xo.Drive) (names []string) {
-	for _, drive := range drives {
-		names = append(names, fmt.Sprintf("%q", drive.Name))
-	}
-	return names
 }

@@ -80,7 +80,8 @@ func (m *vmModel) refreshHardware(vm *xo.Observed) {
 	follow(&m.CPUWeight, int64(vm.CPUWeight))
 	follow(&m.MemoryMin, vm.Memory.Dynamic[0])
 	if vm.VGA != "" {
-		if follow(&m.VideoRAM, int64(vm.VideoRAM)); !m.VGA.Equal(types.StringValue("")) {
+		follow(&m.VideoRAM, int64(vm.VideoRAM))
+		if !m.VGA.Equal(types.StringValue("")) {
 			m.VGA = types.StringValue(vm.VGA)
 		}
 	}
@@ -110,7 +111,8 @@ func (m *vmModel) refreshDisks(vm *xo.Observed) {
 		if disk.Size.IsNull() || drive.Size < disk.Size.ValueInt64() {
 			disk.Size = types.Int64Value(drive.Size)
 		}
-		disk.SR, disk.Name, disk.Description = types.StringValue(drive.SR), types.StringValue(drive.Name), types.StringValue(drive.Description)
+		disk.SR = types.StringValue(drive.SR)
+		disk.Name, disk.Description = types.StringValue(drive.Name), types.StringValue(drive.Description)
 		disk.identify(*drive)
 		refreshPlug(&disk.Attached, drive.Attached, vm)
 		kept = append(kept, disk)
@@ -124,7 +126,8 @@ func (d *diskModel) identify(drive xo.Drive) {
 
 // refreshPlug reads only a running VM: nothing is plugged into any other.
 func refreshPlug(attached *types.Bool, actual bool, vm *xo.Observed) {
-	if orDefault(attached, types.BoolValue(true)); vm.Power == xoapi.Running {
+	orDefault(attached, types.BoolValue(true))
+	if vm.Power == xoapi.Running {
 		*attached = types.BoolValue(actual)
 	}
 }

@@ -30,7 +30,7 @@ func (m *vmModel) predecessor(private record) *xo.Predecessor {
 	return old
 }
 
-func (c *change) leavePredecessor(ctx context.Context, private privateState, disksKnown bool) diag.Diagnostics {
+func (c *change) leavePredecessor(ctx context.Context, private tfkit.Private, disksKnown bool) diag.Diagnostics {
 	old := c.prior.predecessor(c.private)
 	if disksKnown {
 		for _, disk := range unmatched(c.prior.Disks, c.disks) {
@@ -53,7 +53,8 @@ type refreshed struct {
 func (u *unplanned) find(name string) (old *xo.Predecessor, some bool) {
 	namesakes := 0
 	for _, value := range u.byID.Range {
-		if some = true; value.(refreshed).name == name {
+		some = true
+		if value.(refreshed).name == name {
 			old, namesakes = value.(refreshed).Predecessor, namesakes+1
 		}
 	}
@@ -77,7 +78,8 @@ func (c *change) replacements() (paths path.Paths) {
 // planDestroy never fails: whatever stands in the way, the apply says it again.
 func (r *vmResource) planDestroy(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) {
 	var m vmModel
-	if diags.Append(req.State.Get(ctx, &m)...); diags.HasError() {
+	diags.Append(req.State.Get(ctx, &m)...)
+	if diags.HasError() {
 		return
 	}
 	r.unplanned.byID.Delete(m.ID.ValueString())
@@ -99,7 +101,7 @@ func (r *vmResource) announceRemoval(ctx context.Context, title string, old *xo.
 }
 
 // checkReplacement holds a creation that follows a deletion to all that it needs.
-func (r *vmResource) checkReplacement(ctx context.Context, c *change, private privateState, diags *diag.Diagnostics) {
+func (r *vmResource) checkReplacement(ctx context.Context, c *change, private tfkit.Private, diags *diag.Diagnostics) {
 	var old *xo.Predecessor
 	data, _ := private.GetKey(ctx, predecessorKey)
 	advice := "The VM that it would replace is untouched. To destroy it all the same, add -refresh=false."

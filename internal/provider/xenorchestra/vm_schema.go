@@ -2,10 +2,10 @@ package xenorchestra
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/xo"
 )
 
@@ -34,61 +35,62 @@ var (
 		_, err := netip.ParsePrefix(text)
 		return err == nil || text == ""
 	}}
-	duration = parsesAs{"a duration such as 15m", func(text string) bool {
-		parsed, err := time.ParseDuration(text)
-		return err == nil && parsed > 0
-	}}
+	duration = parsesAs{"a duration such as 15m", func(text string) bool { return tfkit.CheckDuration(text) == nil }}
 	storeKey = parsesAs{"a path below vm-data/ other than firstboot, which holds the first-boot report", func(text string) bool {
 		path := xo.StoreKey(text)
 		return path != verdict.StoreKey && !strings.Contains(path, "..") && !strings.Contains(path+"/", "//")
 	}}
 	oneOf    = stringvalidator.OneOf
-	positive = []validator.Int64{int64validator.AtLeast(1)}
+	positive = int64validator.AtLeast(1)
 	natural  = int64validator.AtLeast(0)
 )
 
 func addressList(family string) schema.ListAttribute {
-	return schema.ListAttribute{ElementType: types.StringType, Computed: true, Description: "The " + family + " addresses that the guest tools report."}
+	return schema.ListAttribute{ElementType: types.StringType, Computed: true,
+		Description: "The " + family + " addresses that the guest tools report."}
 }
 
 func vmSchema(ctx context.Context) schema.Schema {
+	timeout := fmt.Sprintf("How long to wait for the verdict; %.0fm by default.", verdict.DefaultTimeout.Minutes())
+	const onChange = `What an edit of a document does. By default "rerun" if this block holds a document, else "ignore".`
 	return schema.Schema{
 		Version:     vmStateVersion,
 		Description: "A VM, whose cloud-init documents are checked at plan and whose first boot is verified.",
 		Attributes:  vmAttributes(),
 		Blocks: map[string]schema.Block{
-			"disk": atLeastOne(map[string]schema.Attribute{
-				"sr_id":            requiredText("The SR. A change moves the disk."),
-				"name_label":       requiredText("The name, by which the block is also matched to its disk.", stringvalidator.NoneOf(xo.SeedName)),
+			"disk": blocks(atLeastOne, map[string]schema.Attribute{
+				"sr_id": requiredText("The SR. A change moves the disk."),
+				"name_label": requiredText("The name, by which the block is also matched to its disk.",
+					stringvalidator.NoneOf(xo.SeedName)),
 				"name_description": textOr("", "The description."),
-				"size":             schema.Int64Attribute{Required: true, Validators: positive, Description: "In bytes. A disk grows in place, and never shrinks."},
+				"size":             requiredCount("In bytes. A disk grows in place, and never shrinks.", positive),
 				"attached":         flagOr(true, "Whether the disk is plugged in while the VM runs."),
 				"position":         computedText("The disk's place in the VM."),
 				"vdi_id":           computedText("The disk."),
 				"vbd_id":           computedText("The link between the disk and the VM."),
 			}),
-			"network": atLeastOne(map[string]schema.Attribute{
+			"network": blocks(atLeastOne, map[string]schema.Attribute{
 				"network_id":       requiredText("The network."),
-				"mac_address":      schema.StringAttribute{Optional: true, Computed: true, Validators: []validator.String{macAddress}, Description: "Random by default."},
+				"mac_address":      textOrActual("Random by default.", macAddress),
 				"attached":         flagOr(true, "Whether the card is plugged in while the VM runs."),
 				"expected_ip_cidr": textOr("", "After a start, wait until the card has an address in this range.", addressRange),
 				"device":           computedText("The card's place in the VM."),
 				"ipv4_addresses":   addressList("IPv4"),
 				"ipv6_addresses":   addressList("IPv6"),
 			}),
-			"cdrom": atMostOne(map[string]schema.Attribute{"id": requiredText("The ISO's VDI.")}),
-			"cloud_init": atMostOne(map[string]schema.Attribute{
+			"cdrom": blocks(atMostOne, map[string]schema.Attribute{"id": requiredText("The ISO's VDI.")}),
+			"cloud_init": blocks(atMostOne, map[string]schema.Attribute{
 				"user_data":      optionalText("Instead of cloud_config. It is delivered as written."),
 				"vendor_data":    optionalText("Vendor-data."),
 				"meta_data":      optionalText("Meta-data."),
 				"network_config": optionalText("Instead of cloud_network_config."),
 				"storage":        optionalText("The SR for the seed. By default, the first disk's."),
-				"on_change":      optionalText(`What an edit of a document does. By default "rerun" if this block holds a document, else "ignore".`, oneOf(rerun, replace, ignore)),
-				"check":          schema.BoolAttribute{Optional: true, Description: "False skips the checks at plan."},
+				"on_change":      optionalText(onChange, oneOf(rerun, replace, ignore)),
+				"check":          tfkit.OptionalFlag("False skips the checks at plan."),
 			}),
-			"first_boot": atMostOne(map[string]schema.Attribute{
-				"verify":  optionalText(`"auto" by default.`, oneOf(string(verdict.Auto), string(verdict.Require), string(verdict.Warn), string(verdict.Off))),
-				"timeout": optionalText("How long to wait for the verdict; 15m by default.", duration),
+			"first_boot": blocks(atMostOne, map[string]schema.Attribute{
+				"verify":  optionalText(`"auto" by default.`, oneOf("auto", "require", "warn", "off")),
+				"timeout": optionalText(timeout, duration),
 			}),
 			"timeouts": timeouts.Block(ctx, timeouts.Opts{Create: true, Update: true, Delete: true}),
 		},
@@ -99,6 +101,7 @@ func vmAttributes() map[string]schema.Attribute {
 	// Modules use [null] and [""] as the default of a variable.
 	tags := setOfTexts("The tags. A null or an empty string among them is no tag.")
 	tags.Validators = nil
+	const patience = "Seconds that a guest whose tools are up may show nothing of cloud-init; %.0f by default."
 	return map[string]schema.Attribute{
 		"id":                  idAttribute(),
 		"name_label":          requiredText("The name."),
@@ -110,35 +113,37 @@ func vmAttributes() map[string]schema.Attribute {
 		"tags":                tags,
 		"blocked_operations":  setOfTexts("XAPI operations to refuse, such as destroy."),
 		"resource_set":        textOr("", "The id of the resource set that the VM draws on."),
-		"share":               flagOr(false, "Give every member of resource_set the admin role on the VM. It can be turned off only together with resource_set."),
-		"affinity_host":       textOr("", "The id of the host to prefer."),
-		"auto_poweron":        flagOr(false, "Start the VM when its pool starts."),
-		"high_availability":   textOr("", "The restart priority.", oneOf("", "best-effort", "restart")),
-		"start_delay":         numberOr(0, "Seconds that a start waits before the next VM's.", natural),
+		"share": flagOr(false,
+			"Give every member of resource_set the admin role on the VM. It can be turned off only together with resource_set."),
+		"affinity_host":     textOr("", "The id of the host to prefer."),
+		"auto_poweron":      flagOr(false, "Start the VM when its pool starts."),
+		"high_availability": textOr("", "The restart priority.", oneOf("", "best-effort", "restart")),
+		"start_delay":       numberOr(0, "Seconds that a start waits before the next VM's.", natural),
 
-		"cpus":             schema.Int64Attribute{Required: true, Validators: positive, Description: "Going above the VM's maximum restarts it."},
-		"cores_per_socket": schema.Int64Attribute{Optional: true, Computed: true, Validators: positive, Description: "It must divide cpus."},
+		"cpus":             requiredCount("Going above the VM's maximum restarts it.", positive),
+		"cores_per_socket": countOrActual("It must divide cpus.", positive),
 		"sockets":          schema.Int64Attribute{Computed: true, Description: "cpus divided by cores_per_socket."},
 		"cpu_cap":          numberOr(0, "The most CPU time, in percent of one core. 0 sets no cap.", natural),
 		"cpu_weight":       numberOr(0, "The share of CPU time. 0 sets no weight.", int64validator.Between(0, 65535)),
-		"memory_max":       schema.Int64Attribute{Required: true, Validators: positive, Description: "In bytes. A change restarts the VM."},
-		"memory_min":       schema.Int64Attribute{Optional: true, Computed: true, Validators: []validator.Int64{natural}, Description: "In bytes: how far the VM may be squeezed."},
+		"memory_max":       requiredCount("In bytes. A change restarts the VM.", positive),
+		"memory_min":       countOrActual("In bytes: how far the VM may be squeezed.", natural),
 
-		"hvm_boot_firmware": schema.StringAttribute{Optional: true, Computed: true, Validators: []validator.String{oneOf("bios", "uefi")}, Description: "The template's by default."},
+		"hvm_boot_firmware": textOrActual("The template's by default.", oneOf("bios", "uefi")),
 		"secure_boot":       flagOr(false, "UEFI Secure Boot."),
 		"exp_nested_hvm":    flagOr(false, "Nested virtualisation."),
 		"vga":               textOr("std", "The display adapter.", oneOf("", "std", "cirrus")),
 		"videoram":          numberOr(8, "In MiB.", int64validator.OneOf(0, 1, 2, 4, 8, 16)),
 		"xenstore": schema.MapAttribute{
 			ElementType: types.StringType, Optional: true, Computed: true, Description: "Values for the guest, below vm-data/.",
-			Default:    mapdefault.StaticValue(types.MapValueMust(types.StringType, nil)),
-			Validators: []validator.Map{mapvalidator.KeysAre(storeKey), mapvalidator.NoNullValues(), mapvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
+			Default: mapdefault.StaticValue(types.MapValueMust(types.StringType, nil)),
+			Validators: []validator.Map{mapvalidator.KeysAre(storeKey), mapvalidator.NoNullValues(),
+				mapvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
 		},
 
 		"cloud_config":                        optionalText("User-data. {name} and {index} are expanded in hostname and fqdn."),
 		"cloud_network_config":                optionalText("cloud-init's network-config."),
 		"destroy_cloud_config_vdi_after_boot": flagOr(false, "Delete the config drive once cloud-init is known to have applied it."),
-		"agent_timeout":                       schema.Int64Attribute{Optional: true, Validators: positive, Description: "Seconds that a guest whose tools are up may show nothing of cloud-init; 180 by default."},
+		"agent_timeout":                       tfkit.OptionalCount(fmt.Sprintf(patience, xo.DefaultPatience.Seconds())),
 		"first_boot_status":                   computedText("done, degraded, pending, failed or unverified."),
 		"first_boot_detail":                   computedText("The reason for first_boot_status."),
 		"wait_for_ip":                         flagOr(false, "After a start, wait for any address that is not link-local."),
@@ -150,16 +155,11 @@ func vmAttributes() map[string]schema.Attribute {
 	}
 }
 
-func atLeastOne(attributes map[string]schema.Attribute) schema.Block {
-	return schema.ListNestedBlock{
-		NestedObject: schema.NestedBlockObject{Attributes: attributes},
-		Validators:   []validator.List{listvalidator.IsRequired(), listvalidator.SizeAtLeast(1)},
-	}
-}
+var (
+	atLeastOne = []validator.List{listvalidator.IsRequired(), listvalidator.SizeAtLeast(1)}
+	atMostOne  = []validator.List{listvalidator.SizeAtMost(1)}
+)
 
-func atMostOne(attributes map[string]schema.Attribute) schema.Block {
-	return schema.ListNestedBlock{
-		NestedObject: schema.NestedBlockObject{Attributes: attributes},
-		Validators:   []validator.List{listvalidator.SizeAtMost(1)},
-	}
+func blocks(count []validator.List, attributes map[string]schema.Attribute) schema.Block {
+	return schema.ListNestedBlock{NestedObject: schema.NestedBlockObject{Attributes: attributes}, Validators: count}
 }

@@ -32,9 +32,11 @@ type change struct {
 	doubt  error
 }
 
-func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state tfsdk.State, private record) (*change, diag.Diagnostics) {
+func readChange(
+	ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state tfsdk.State, private record, diags *diag.Diagnostics,
+) *change {
 	c := &change{creating: state.Raw.IsNull(), private: private}
-	diags := append(config.Get(ctx, &c.config), plan.Get(ctx, &c.plan)...)
+	diags.Append(append(config.Get(ctx, &c.config), plan.Get(ctx, &c.plan)...)...)
 	if !c.creating {
 		diags.Append(state.Get(ctx, &c.prior)...)
 		c.private.complete(&c.prior)
@@ -51,7 +53,7 @@ func readChange(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, state
 		func(a, b nicModel, _ bool) bool { return a.Network.Equal(b.Network) },
 		func(_, _ nicModel, samePlace bool) bool { return samePlace },
 	)
-	return c, diags
+	return c
 }
 
 // spec reads an unknown value as zero, which only a preview ever sees.
@@ -63,12 +65,13 @@ func (c *change) spec(ctx context.Context) xo.Spec {
 		Tags: texts(m.Tags), BlockedOperations: texts(m.BlockedOperations),
 		CPUs: m.CPUs.ValueInt64(), MemoryMax: m.MemoryMax.ValueInt64(), StartDelay: m.StartDelay.ValueInt64(),
 		SecureBoot: m.SecureBoot.ValueBool(), NestedHVM: m.NestedHVM.ValueBool(), AutoPowerOn: m.AutoPowerOn.ValueBool(),
-		HighAvailability: m.HighAvailability.ValueString(), AffinityHost: m.AffinityHost.ValueString(), ResourceSet: m.ResourceSet.ValueString(),
-		Share: m.Share.ValueBool() && !c.prior.Share.ValueBool(),
-		VGA:   m.VGA.ValueString(), VideoRAM: m.VideoRAM.ValueInt64(),
+		HighAvailability: m.HighAvailability.ValueString(), AffinityHost: m.AffinityHost.ValueString(),
+		ResourceSet: m.ResourceSet.ValueString(), Share: m.Share.ValueBool() && !c.prior.Share.ValueBool(),
+		VGA: m.VGA.ValueString(), VideoRAM: m.VideoRAM.ValueInt64(),
 		// The plan has the VM's own values for these three when the user gives none.
-		CoresPerSocket: c.config.CoresPerSocket.ValueInt64(), MemoryMin: c.config.MemoryMin.ValueInt64(), Firmware: c.config.Firmware.ValueString(),
-		CPUCap: claimed(m.CPUCap, c.prior.CPUCap), CPUWeight: claimed(m.CPUWeight, c.prior.CPUWeight),
+		CoresPerSocket: c.config.CoresPerSocket.ValueInt64(), MemoryMin: c.config.MemoryMin.ValueInt64(),
+		Firmware: c.config.Firmware.ValueString(),
+		CPUCap:   claimed(m.CPUCap, c.prior.CPUCap), CPUWeight: claimed(m.CPUWeight, c.prior.CPUWeight),
 		XenStore: map[string]string{}, CD: only(m.CDROM).ID.ValueString(), WaitForIP: m.WaitForIP.ValueBool(),
 		CloudInit: c.cloudInit(),
 	}
@@ -108,8 +111,8 @@ func (c *change) addDevices(spec *xo.Spec) {
 		}
 		spec.Disks = append(spec.Disks, disk)
 	}
-	for i, block := range c.plan.NICs {
-		nic := xo.NIC{Network: block.Network.ValueString(), MAC: block.mac(), Attached: block.Attached.ValueBool(), Expect: block.expected()}
+	for i, card := range c.plan.NICs {
+		nic := xo.NIC{Network: card.Network.ValueString(), MAC: card.mac(), Attached: card.Attached.ValueBool(), Expect: card.expected()}
 		if j := c.nics[i]; j >= 0 {
 			nic.Device = new(place(c.prior.NICs[j].Device))
 		}

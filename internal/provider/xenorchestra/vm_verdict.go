@@ -46,7 +46,8 @@ func (r *record) complete(m *vmModel) {
 	}
 	r.Verdict = verdict.Record{Status: verdict.Status(m.Status.ValueString()), Detail: m.Detail.ValueString()}
 	// Version 1 had no word for a verdict that was still to come.
-	if detail := r.Verdict.Detail; strings.HasPrefix(detail, "The VM is off") || strings.HasPrefix(detail, "The new seed is in place") || strings.HasPrefix(detail, "The wait for") {
+	if detail := r.Verdict.Detail; strings.HasPrefix(detail, "The VM is off") || strings.HasPrefix(detail, "The new seed is in place") ||
+		strings.HasPrefix(detail, "The wait for") {
 		r.Verdict = verdict.Found("") // not Booting: its reporter may be unable to write, so silence proves nothing
 	}
 }
