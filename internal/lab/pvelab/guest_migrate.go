@@ -75,7 +75,7 @@ func (c *call) checkCarry(v *instance, l localVolume, target *node) error {
 	}
 	from, vol := l.storage, l.volume
 	if v.running() && schema.Family(l.key) != "unused" && !l.isCloudInit() && l.key != "tpmstate0" {
-		return checkMirror(l.drive, vol.size, roundUp(vol.size, to.granule))
+		return c.checkMirror(l.drive, vol.size, roundUp(vol.size, to.granule))
 	}
 	zfs := from.Type == "zfspool"
 	noStream := zfs != (to.Type == "zfspool") || !zfs && vol.format != "raw" && (!from.files || !to.files)

@@ -139,11 +139,12 @@ func (c *call) takeSnapshot(v *instance) error {
 }
 
 func (v *volume) takeSnapshot(name string) (err error) {
+	if v.snapshots == nil {
+		v.snapshots, v.snapshotSizes = map[string]guest.Volume{}, map[string]int64{}
+	}
+	v.snapshotSizes[name] = v.size
 	if v.data == nil {
 		return nil
-	}
-	if v.snapshots == nil {
-		v.snapshots = map[string]guest.Volume{}
 	}
 	v.snapshots[name], err = v.data.Clone()
 	return err
@@ -202,10 +203,8 @@ func (c *call) rollBack() (any, error) {
 			return err
 		}
 		for _, vol := range volumes {
-			// A disk that has grown since is as small again as it was.
-			if saved := vol.snapshots[name]; saved != nil {
-				vol.size = min(vol.size, roundUp(saved.Size(), vol.storage.granule))
-			}
+			// On every storage, a disk gets the size that it had.
+			vol.size = cmp.Or(vol.snapshotSizes[name], vol.size)
 			if err := c.copyContent(vol, vol.snapshots[name]); err != nil {
 				return err
 			}

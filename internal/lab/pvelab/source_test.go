@@ -186,3 +186,12 @@ func TestANarrowToken(t *testing.T) {
 		l.ok("PUT "+vm100+"/config", "delete", c[0])
 	}
 }
+
+func TestAnEditOfTheOSTypePinsTheMachineSince84(t *testing.T) {
+	for release, machine := range map[string]string{"8.2": "", "8.4": "pc-i440fx-9.2"} {
+		l := startLab(t, version(release))
+		l.clone()
+		l.ok("PUT "+vm100+"/config", "ostype", "win11")
+		equal(t, "the machine in "+release, l.state().Config["machine"], machine)
+	}
+}

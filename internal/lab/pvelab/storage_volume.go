@@ -22,6 +22,8 @@ type volume struct {
 	created   time.Time
 	data      guest.Volume // nil when there are no bytes for a guest
 	snapshots map[string]guest.Volume
+	// snapshotSizes also has the snapshots of a disk without data.
+	snapshotSizes map[string]int64
 
 	// A file also keeps its bytes as they were given.
 	fileSize int64

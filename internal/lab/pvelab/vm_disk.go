@@ -75,9 +75,13 @@ func (c *call) checkMove(v *instance) (*volume, *storage, error) {
 }
 
 // checkMirror is QEMU's demand of a live copy. Proxmox sees to it for the EFI disk alone.
-func checkMirror(d drive, source, target int64) error {
+func (s *Server) checkMirror(d drive, source, target int64) error {
+	job := "drive-" + d.key
+	if s.since(schema.V92) { // machines of version 10 use blockdev-mirror
+		job = "mirror-" + d.key
+	}
 	return refuseIf(source != target && d.key != "efidisk0",
-		"block job (mirror) error: drive-%s: Source and target image have different sizes (io-status: ok)", d.key)
+		"block job (mirror) error: %s: Source and target image have different sizes (io-status: ok)", job)
 }
 
 func (c *call) move(v *instance) error {
@@ -98,7 +102,7 @@ func (c *call) move(v *instance) error {
 		moved, err = c.fullCopy(source, "", a, c.timing.Import)
 	}
 	if err == nil && v.running() && !d.isCloudInit() {
-		err = checkMirror(d, source.size, moved.size)
+		err = c.checkMirror(d, source.size, moved.size)
 		if err != nil {
 			moved.discard()
 		}

@@ -235,7 +235,7 @@ func (u *update) stage(v *instance, key string) error {
 			return err
 		}
 		value = uniqueTags(value)
-	case key == "ostype" && !u.set.has("machine") && !v.pending.has("machine") && !u.touched["machine"]:
+	case key == "ostype" && u.since(schema.V84) && !u.set.has("machine") && !v.pending.has("machine") && !u.touched["machine"]:
 		if machine := u.pinnedMachine(config{key: value, "machine": v.config["machine"]}); machine != "" {
 			v.pending["machine"] = machine
 		}
