@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"firstboot/internal/cloudinit/seed"
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
 )
 
 const gib = 1 << 30
@@ -22,7 +24,7 @@ type config struct {
 
 	name, node, password string
 	memory, key, host    int
-	power                pve.Power
+	power                guest.Power
 	noRestart            bool
 	document             document
 	disks                map[string]disk
@@ -50,37 +52,42 @@ type disk struct {
 func (c config) address() string { return fmt.Sprint("192.0.2.", c.host) }
 
 func (d document) text() string {
-	text := fmt.Sprintf("#cloud-config\nwrite_files:\n  - {path: %s, content: '%d'}\nruncmd:\n  - echo %[2]d >> %s\n", revisionFile, d.revision, runsFile)
+	text := fmt.Sprintf("#cloud-config\nwrite_files:\n  - {path: %s, content: '%d'}\nruncmd:\n  - echo %[2]d >> %s\n",
+		revisionFile, d.revision, runsFile)
 	if d.fails {
 		text += "  - exit 1\n"
 	}
 	if d.formats {
-		text += "fs_setup:\n  - {device: /dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1, partition: none, filesystem: ext4, overwrite: true}\n"
+		text += "fs_setup:\n  - {device: /dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_drive-scsi1, " +
+			"partition: none, filesystem: ext4, overwrite: true}\n"
 	}
 	return text
 }
 
-func (w *world) spec() pve.Spec {
+func (w *world) spec() vm.Spec {
 	c := w.config
-	spec := pve.Spec{
-		VMID: c.vmid, Nodes: []string{c.node}, Source: pve.Source{Name: c.template}, Power: c.power, NoRestart: c.noRestart,
-		Exclusive: !w.stateless, Stateless: w.stateless, WholeValues: w.stateless,
+	spec := vm.Spec{Spec: guest.Spec{
+		VMID: c.vmid, Nodes: []string{c.node}, Source: guest.Source{Name: c.template}, Power: c.power,
 		Options: map[string]string{
 			"name": c.name, "memory": strconv.Itoa(c.memory), "agent": "1", "ciupgrade": "0", "net0": "virtio,bridge=vmbr0",
 			"ciuser": "ops", "sshkeys": w.keys[c.key], "ipconfig0": "ip=" + c.address() + "/24,gw=192.0.2.1",
 		},
-		Drives:    map[string]pve.Drive{},
-		Addresses: pve.AddressWait{IPv4: true},
+		Drives:    map[string]storage.Drive{},
+		Addresses: guest.AddressWait{IPv4: true},
+		Policy:    guest.Policy{NoRestart: c.noRestart, Exclusive: true},
+	}}
+	if w.stateless {
+		spec.Policy = guest.Policy{NoRestart: c.noRestart, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, WholeValues: true}
 	}
 	spec.FirstBoot.Timeout = time.Minute
 	if c.password != "" {
 		spec.Options["cipassword"] = c.password
 	}
 	for slot, d := range c.disks {
-		spec.Drives[slot] = pve.Drive{Kind: pve.Disk, Storage: d.storage, Size: d.size * gib}
+		spec.Drives[slot] = storage.Drive{Kind: storage.Disk, Storage: d.storage, Size: d.size * gib}
 	}
 	if d := c.document; d.revision != 0 {
-		spec.CloudInit = &pve.CloudInit{Documents: seed.Documents{UserData: []byte(d.text())}}
+		spec.CloudInit = &vm.CloudInit{Documents: seed.Documents{UserData: []byte(d.text())}}
 		if d.version != 0 {
 			spec.CloudInit.UserDataVersion, spec.FirstBoot.Confidential = strconv.Itoa(d.version), true
 		}
@@ -108,9 +115,9 @@ var edits = []change{
 	{2, func(w *world) string { return set("password", &w.config.password, fmt.Sprint("secret-", w.next())) }},
 	{3, func(w *world) string { return set("address", &w.config.host, other(w, w.config.host, 20, 21, 22)) }},
 	{3, func(w *world) string {
-		return set("power", &w.config.power, other(w, w.config.power, pve.Running, pve.Stopped))
+		return set("power", &w.config.power, other(w, w.config.power, guest.Running, guest.Stopped))
 	}},
-	{6, func(w *world) string { return set("power", &w.config.power, pve.Running) }},
+	{6, func(w *world) string { return set("power", &w.config.power, guest.Running) }},
 	{2, func(w *world) string { return set("node", &w.config.node, other(w, w.config.node, nodes...)) }},
 	{2, func(w *world) string { return set("NoRestart", &w.config.noRestart, !w.config.noRestart) }},
 	{5, (*world).editDocument},

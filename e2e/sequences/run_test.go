@@ -16,8 +16,11 @@ import (
 
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
-	"firstboot/internal/pve"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
 )
 
 // outcome is what the user has seen of one run.
@@ -29,7 +32,7 @@ type outcome struct {
 	notes   []diag.Message
 	// refused is set when the plan ended the run.
 	refused bool
-	steps   []pve.Step
+	steps   []guest.Step
 	// converged is set when every step was done, so that an error is the verdict's.
 	converged bool
 	status    verdict.Status
@@ -86,7 +89,7 @@ type process struct {
 	*world
 	ctx     context.Context
 	url     string
-	options pve.Options
+	options cluster.Options
 	outcome
 }
 
@@ -102,7 +105,8 @@ func (w *world) run(f fault) outcome {
 	var copyErr error
 	line := &wire{listener: listener, lab: lab, transport: w.transport, fault: f, onKill: func() {
 		journalAtKill = w.t.TempDir()
-		if copyErr = os.CopyFS(journalAtKill, os.DirFS(w.journal)); errors.Is(copyErr, fs.ErrNotExist) {
+		copyErr = os.CopyFS(journalAtKill, os.DirFS(w.journal))
+		if errors.Is(copyErr, fs.ErrNotExist) {
 			copyErr = nil
 		}
 		cancel()
@@ -110,7 +114,7 @@ func (w *world) run(f fault) outcome {
 	go line.serve()
 	w.lab.ClearLog()
 
-	p := &process{world: w, ctx: ctx, url: "http://" + listener.Addr().String(), options: pve.Options{JournalDir: w.journal}}
+	p := &process{world: w, ctx: ctx, url: "http://" + listener.Addr().String(), options: cluster.Options{JournalDir: w.journal}}
 	if w.stateless && f.mishap == killed && (w.halfMade || len(w.ours()) == 0) {
 		// This is also how long the next run waits for the lease of one that was killed.
 		p.options.TaskTimeout = 3 * time.Second
@@ -145,15 +149,15 @@ func (w *world) journalAloneKnows() bool {
 }
 
 // engine returns a new one, as each phase of a run has.
-func (p *process) engine() *pve.Engine {
+func (p *process) engine() *vm.Engine {
 	token := p.lab.Token()
 	api, err := pveapi.New(pveapi.Config{URL: p.url, TokenID: token.TokenID, TokenSecret: token.Secret})
 	p.must(err)
-	return pve.New(api, p.options)
+	return vm.New(storage.New(cluster.New(api, p.options)))
 }
 
-// heed shows a plan to the user.
-func (p *process) heed(plan pve.Plan, err error) error {
+// showPlan shows a plan to the user.
+func (p *process) showPlan(plan guest.Plan, err error) error {
 	if err != nil {
 		return err
 	}
@@ -164,7 +168,7 @@ func (p *process) heed(plan pve.Plan, err error) error {
 	return err
 }
 
-func (p *process) absorb(result pve.Result, err error) error {
+func (p *process) noteResult(result vm.Result, err error) error {
 	p.steps, p.converged = append(p.steps, result.Steps...), result.Converged
 	if result.VM != nil {
 		p.status = result.VM.Verdict().Status
@@ -174,20 +178,21 @@ func (p *process) absorb(result pve.Result, err error) error {
 
 // state is what Terraform keeps of the VM.
 type state struct {
-	ref      pve.Ref
+	ref      guest.Ref
 	template string
 	tainted  bool
 }
 
 // store passes the record through its stored form. A killed run stores nothing.
-func (p *process) store(vm *pve.VM, s state) {
+func (p *process) store(vm *vm.VM, s state) {
 	if p.ctx.Err() != nil {
 		return
 	}
-	if p.state = nil; vm != nil {
-		record, err := pve.ParseRecord(vm.Record.Bytes())
+	p.state = nil
+	if vm != nil {
+		record, err := guest.ParseRecord(vm.Record.Bytes())
 		p.must(err)
-		s.ref = pve.Ref{VMID: vm.VMID, Node: vm.Node, Record: record}
+		s.ref = guest.Ref{VMID: vm.VMID, Node: vm.Node, Record: record}
 		p.state = &s
 	}
 }
@@ -195,16 +200,18 @@ func (p *process) store(vm *pve.VM, s state) {
 // planAndApply calls the engine as Terraform makes the provider do.
 func (p *process) planAndApply() error {
 	spec, planner := p.spec(), p.engine()
-	var prior *pve.VM
-	if p.action = "refresh"; p.state != nil {
+	var prior *vm.VM
+	p.action = "refresh"
+	if p.state != nil {
 		var err error
-		if prior, err = planner.Observe(p.ctx, p.state.ref); errors.Is(err, pve.ErrGone) {
+		prior, err = planner.Observe(p.ctx, p.state.ref, nil)
+		if errors.Is(err, guest.ErrGone) {
 			prior = nil
 		} else if err != nil {
 			return err
 		} else {
-			planner.Track(prior)
-			planner.Glance(p.ctx, spec.FirstBoot.Policy, prior)
+			planner.Track(prior.Guest)
+			planner.PeekAtVerdict(p.ctx, spec.FirstBoot.Policy, prior)
 		}
 	}
 	switch {
@@ -216,44 +223,45 @@ func (p *process) planAndApply() error {
 		return p.destroy(planner, prior)
 	case prior == nil:
 		p.action = "create"
-		if err := p.heed(planner.Preview(p.ctx, spec, nil)); err != nil {
+		if err := p.showPlan(planner.Preview(p.ctx, spec, nil)); err != nil {
 			return err
 		}
 	case p.state.tainted || p.state.template != p.config.template || spec.VMID != 0 && spec.VMID != prior.VMID:
 		p.action = "replace"
-		if err := p.heed(planner.PreviewReplacement(p.ctx, spec, pve.Replaced{Ref: prior.Ref, Tainted: p.state.tainted})); err != nil {
+		if err := p.showPlan(planner.PreviewReplacement(p.ctx, spec,
+			guest.Replaced{Ref: prior.Ref, Tainted: p.state.tainted})); err != nil {
 			return err
 		}
-		if _, err := p.engine().Destroy(p.ctx, prior.Ref); err != nil {
+		if _, err := p.engine().Destroy(p.ctx, prior.Ref, guest.Removal{}); err != nil {
 			return err
 		}
 	default:
-		p.action, spec.Source = "update", pve.Source{}
-		if err := p.heed(planner.Preview(p.ctx, spec, &prior.Ref)); err != nil {
+		p.action, spec.Source = "update", guest.Source{}
+		if err := p.showPlan(p.preview(planner, spec, prior.Ref)); err != nil {
 			return err
 		}
 		result, err := p.engine().Update(p.ctx, spec, prior.Ref)
 		if result.VM != nil {
 			p.store(result.VM, *p.state)
 		}
-		return p.absorb(result, err)
+		return p.noteResult(result, err)
 	}
 	p.store(nil, state{})
-	result, err := p.engine().Create(p.ctx, spec)
+	result, err := p.engine().Create(p.ctx, spec, nil)
 	p.store(result.VM, state{template: p.config.template, tainted: err != nil})
-	return p.absorb(result, err)
+	return p.noteResult(result, err)
 }
 
-func (p *process) destroy(engine *pve.Engine, vm *pve.VM) error {
+func (p *process) destroy(engine *vm.Engine, vm *vm.VM) error {
 	p.action = "destroy"
-	if err := p.heed(engine.PreviewDestroy(p.ctx, vm.Ref)); err != nil {
+	if err := p.showPlan(engine.PreviewDestroy(p.ctx, vm.Ref)); err != nil {
 		return err
 	}
-	if _, err := p.engine().Destroy(p.ctx, vm.Ref); err != nil {
+	if _, err := p.engine().Destroy(p.ctx, vm.Ref, guest.Removal{}); err != nil {
 		return err
 	}
 	if p.stateless {
-		engine.Forget(vm)
+		engine.Forget(vm.Guest)
 	}
 	p.store(nil, state{})
 	p.converged = true
@@ -261,17 +269,18 @@ func (p *process) destroy(engine *pve.Engine, vm *pve.VM) error {
 }
 
 // find looks for the VM as a task does: by its id, or else by its name.
-func (p *process) find(engine *pve.Engine, spec pve.Spec) (*pve.VM, error) {
-	ref := pve.Ref{VMID: spec.VMID, Node: p.config.node}
+func (p *process) find(engine *vm.Engine, spec vm.Spec) (*vm.VM, error) {
+	ref := guest.Ref{VMID: spec.VMID, Node: p.config.node}
 	if ref.VMID == 0 {
 		seen, err := engine.Search(p.ctx, p.config.name, "", 0)
-		if err = errors.Join(err, errors.Join(slices.Collect(maps.Values(seen.Unseen))...)); err != nil || len(seen.Found) == 0 {
+		err = errors.Join(err, errors.Join(slices.Collect(maps.Values(seen.Unseen))...))
+		if err != nil || len(seen.Found) == 0 {
 			return nil, err
 		}
-		ref = seen.Found[0]
+		ref = seen.Found[0].Ref
 	}
-	vm, err := engine.Examine(p.ctx, spec, ref)
-	if errors.Is(err, pve.ErrGone) {
+	vm, err := engine.Observe(p.ctx, ref, &spec)
+	if errors.Is(err, guest.ErrGone) {
 		return nil, nil
 	}
 	return vm, err
@@ -281,61 +290,71 @@ func (p *process) find(engine *pve.Engine, spec pve.Spec) (*pve.VM, error) {
 func (p *process) runTask() error {
 	spec, engine := p.spec(), p.engine()
 	p.action = "find"
-	vm, err := p.find(engine, spec)
+	machine, err := p.find(engine, spec)
 	switch {
 	case err != nil:
 		return err
-	case p.config.absent && vm == nil:
+	case p.config.absent && machine == nil:
 		p.action, p.converged = "destroy", true
 		return nil
 	case p.config.absent:
-		return p.destroy(engine, vm)
-	case vm == nil:
+		return p.destroy(engine, machine)
+	case machine == nil:
 		p.action = "create"
-		return p.absorb(engine.Create(p.ctx, spec))
-	case vm.Unfinished:
+		return p.noteResult(engine.Create(p.ctx, spec, nil))
+	case machine.Unfinished:
 		p.action = "complete"
-		return p.absorb(engine.Complete(p.ctx, spec, vm))
+		return p.noteResult(engine.Create(p.ctx, spec, machine))
 	}
 	p.action = "update"
-	engine.Track(vm)
-	plan, err := engine.PlanFor(p.ctx, spec, vm)
-	if err := p.heed(plan, err); err != nil {
+	engine.Track(machine.Guest)
+	plan, err := engine.Preview(p.ctx, spec, machine)
+	if err := p.showPlan(plan, err); err != nil {
 		return err
 	}
-	result := pve.Result{VM: vm, Converged: true}
+	result := vm.Result{VM: machine, Result: guest.Result{Converged: true}}
 	if len(plan.Steps) > 0 {
-		result, err = engine.Update(p.ctx, spec, vm.Ref)
+		result, err = engine.Update(p.ctx, spec, machine.Ref)
 	}
-	if err = p.absorb(result, err); err != nil {
+	err = p.noteResult(result, err)
+	if err != nil {
 		return err
 	}
 	if seen := *result.VM; !spec.NoRestart && seen.OwesRestart() {
-		if engine.Glance(p.ctx, spec.FirstBoot.Policy, &seen); seen.OwesRestart() && !seen.Verdict().AtWork {
+		engine.PeekAtVerdict(p.ctx, spec.FirstBoot.Policy, &seen)
+		if seen.OwesRestart() && !seen.Verdict().AtWork {
 			result, err = engine.Perform(p.ctx, spec, seen.Ref, seen.Reboot(time.Minute))
 			result.Converged = result.Converged || result.Judged
-			return p.absorb(result, err)
+			return p.noteResult(result, err)
 		}
 	}
-	if !result.Judged && (p.status == verdict.Failed || p.status == verdict.Pending && result.VM.Power == pve.Running) {
-		return p.absorb(engine.Verify(p.ctx, spec, result.VM))
+	if !result.Judged && (p.status == verdict.Failed || p.status == verdict.Pending && result.VM.Power == guest.Running) {
+		return p.noteResult(engine.Verify(p.ctx, spec, result.VM))
 	}
 	return nil
 }
 
+func (p *process) preview(engine *vm.Engine, spec vm.Spec, ref guest.Ref) (guest.Plan, error) {
+	observed, err := engine.Observe(p.ctx, ref, &spec)
+	if err != nil || observed.BeingMade() {
+		return guest.Plan{}, err
+	}
+	return engine.Preview(p.ctx, spec, observed)
+}
+
 // secondPlan is the plan of a run that follows at once.
-func (w *world) secondPlan() (pve.Plan, error) {
+func (w *world) secondPlan() (guest.Plan, error) {
 	token := w.lab.Token()
 	api, err := pveapi.New(pveapi.Config{URL: w.lab.URL(), TokenID: token.TokenID, TokenSecret: token.Secret, Insecure: true})
 	w.must(err)
-	p, spec, engine := &process{world: w, ctx: w.t.Context()}, w.spec(), pve.New(api, pve.Options{})
+	p, spec, engine := &process{world: w, ctx: w.t.Context()}, w.spec(), vm.New(storage.New(cluster.New(api, cluster.Options{})))
 	if !w.stateless {
-		spec.Source = pve.Source{}
-		return engine.Preview(p.ctx, spec, &w.state.ref)
+		spec.Source = guest.Source{}
+		return p.preview(engine, spec, w.state.ref)
 	}
 	vm, err := p.find(engine, spec)
 	if vm == nil {
-		return pve.Plan{}, errors.Join(errors.New("the VM is not found"), err)
+		return guest.Plan{}, errors.Join(errors.New("the VM is not found"), err)
 	}
-	return engine.PlanFor(p.ctx, spec, vm)
+	return engine.Preview(p.ctx, spec, vm)
 }

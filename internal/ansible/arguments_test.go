@@ -10,14 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"firstboot/internal/pve/config"
-	"firstboot/internal/pve/vm"
-
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.yaml.in/yaml/v4"
 
 	"firstboot/collection"
+	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/vm"
 	"firstboot/internal/testenv"
 )
 

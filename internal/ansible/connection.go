@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
-
-	"firstboot/internal/pve/pveapi"
 )
 
 const defaultPort = "8006"

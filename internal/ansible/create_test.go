@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"firstboot/internal/pve/guest"
-
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
+	"firstboot/internal/pve/guest"
 )
 
 // everySetting gives each setting a value that is not Proxmox's default, and says what Proxmox must then hold.

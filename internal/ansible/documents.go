@@ -8,11 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"firstboot/internal/pve/vm"
-
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
+	"firstboot/internal/pve/vm"
 )
 
 // documents holds the arguments of a custom seed. Each document is text or a dictionary.

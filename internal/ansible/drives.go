@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
-
-	"firstboot/internal/pve/pveapi"
 )
 
 var (

@@ -7,12 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
-
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
 )
 
 // job is one run of a task.

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
-
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/pve/vm"
 )
 
 // manage runs the task on a VM that exists.

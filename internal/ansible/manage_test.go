@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"firstboot/internal/pve/guest"
-
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/lab/pvelab"
+	"firstboot/internal/pve/guest"
 )
 
 func TestWithoutUpdateDifferencesAreListed(t *testing.T) {

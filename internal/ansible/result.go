@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
-
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
 )
 
 // Result is what a task returns. The documentation describes each field under RETURN.

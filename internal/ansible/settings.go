@@ -10,9 +10,8 @@ import (
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
-
 	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/pve/vm"
 )
 
 // plainSettings are the arguments that set one key of the VM's configuration.

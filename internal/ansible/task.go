@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
-
-	"firstboot/internal/cloudinit/verdict"
 )
 
 // The values of the argument state.

@@ -235,7 +235,7 @@ func (u *update) stage(v *instance, key string) error {
 			return err
 		}
 		value = uniqueTags(value)
-	case key == "ostype" && !u.set.has("machine") && !v.pending.has("machine") && !u.touched["machine"]:
+	case key == "ostype" && u.since(schema.V84) && !u.set.has("machine") && !v.pending.has("machine") && !u.touched["machine"]:
 		if machine := u.pinnedMachine(config{key: value, "machine": v.config["machine"]}); machine != "" {
 			v.pending["machine"] = machine
 		}
@@ -293,4 +293,8 @@ func (u *update) stageDrive(v *instance, d drive) error {
 		u.stageBootOrder(v, append(u.bootOrder, d.key))
 	}
 	return nil
+}
+
+func (c *call) checkVMDigest(v *instance) error {
+	return refuseIf(c.text("digest") != "" && c.text("digest") != v.digest(), "checksum mismatch (file change by other user?)")
 }
