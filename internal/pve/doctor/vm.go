@@ -46,7 +46,7 @@ func seedNotes(survey *cluster.Survey, machine *vm.VM) []diag.Message {
 			settings, machine.VMID, machine.FreeNativeSlot())}
 	case len(seeds) == 0:
 		return []diag.Message{diag.Errorf("No cloud-init drive, and no cloud-init settings",
-			"Nothing tells the guest what to do. If a clone task of community.general or community.proxmox made the VM, it dropped them: firstboot.machine.proxmox_kvm applies them.")}
+			"Nothing tells the guest what to do. If a clone task of community.general or community.proxmox made the VM, it dropped them: firstboot.vm.proxmox_kvm applies them.")}
 	case len(seeds) > 1:
 		return []diag.Message{diag.Errorf("Two cloud-init seeds", "%s each hold one. The guest reads one of them and ignores the rest without a word. Remove all but one.", strings.Join(seeds, " and "))}
 	}
