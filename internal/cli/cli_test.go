@@ -95,7 +95,8 @@ func TestCheckShowsTheLineAndHidesItsSecrets(t *testing.T) {
 }
 
 func TestCheck(t *testing.T) {
-	inDirectory(t, "good.yaml", good, "bad.yaml", "hostname: a\n", "web_Network_Config.yml", "version: 2\n", "talos.yaml", "version: v1alpha1\n")
+	inDirectory(t, "good.yaml", good, "bad.yaml", "hostname: a\n", "web_Network_Config.yml", "version: 2\n", "talos.yaml",
+		"version: v1alpha1\n")
 	run(t, good, "check").gives(0, "(standard input): good user-data")
 	run(t, "", "check good.yaml bad.yaml").gives(1, "good.yaml: good", "bad.yaml:1:1: error")
 	run(t, "", "check gone.yaml bad.yaml").gives(2, "gone.yaml: no such file", "bad.yaml:1:1: error")
@@ -143,13 +144,17 @@ func TestSeedBuildLosesNothing(t *testing.T) {
 func TestMigrate(t *testing.T) {
 	inDirectory(t, "my infra/main.tf", "resource \"proxmox_vm_qemu\" \"vm\" {\n  cpu = \"host\"\n}\n")
 	for range 2 {
-		run(t, "", "migrate").gives(0, "-  cpu = \"host\"\n+  cpu_type = \"host\"\n", "--- /dev/null", "would change 2 files", "tofu -chdir='my infra' init")
+		run(t, "", "migrate").gives(0, "-  cpu = \"host\"\n+  cpu_type = \"host\"\n",
+			"--- /dev/null", "would change 2 files", "tofu -chdir='my infra' init")
 	}
 	run(t, "", "migrate --write").gives(0, "Changed 2 files")
 	run(t, "", "migrate --write").gives(0, "Nothing to change")
 	write(t, "my infra/ct.tf", `resource "proxmox_lxc" "ct" {}`)
 	run(t, "", "migrate").gives(1, "ct.tf:1: error: firstboot has no resource type proxmox_lxc", "Nothing was changed")
-	run(t, "", "migrate --json --write").gives(1).givesJSON(`{"written": false, "changes": [], "notes": [], "moves": [], "obstacles": [{"path": "my infra/ct.tf", "line": 1,
+	run(t, "",
+		"migrate --json "+
+			"--write").gives(1).givesJSON(`{"written": false, "changes": [], "notes": [], "moves": [],
+			"obstacles": [{"path": "my infra/ct.tf", "line": 1,
 		"text": "firstboot has no resource type proxmox_lxc. Move it to a configuration of its own, which keeps the old provider."}]}`)
 	run(t, "", "migrate gone").gives(2, "no such file")
 }

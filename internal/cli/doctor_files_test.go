@@ -38,10 +38,13 @@ func TestDoctorOnTheFilesOfAVM(t *testing.T) {
 		}
 	}
 
-	if err := lab.Inject(pvelab.Fault{Kind: pvelab.FailCall, Path: "/storage/local/content$", Message: "storage 'local' is not online"}); err != nil {
+	if err := lab.Inject(pvelab.Fault{
+		Kind: pvelab.FailCall, Path: "/storage/local/content$", Message: "storage 'local' is not online",
+	}); err != nil {
 		t.Fatal(err)
 	}
-	if output := run(t, "", "doctor web1").stdout; strings.Contains(output, "Missing file") || !strings.Contains(output, "Cannot tell whether local:iso/ide0.iso exists") {
+	if output := run(t, "", "doctor web1").stdout; strings.Contains(output, "Missing file") ||
+		!strings.Contains(output, "Cannot tell whether local:iso/ide0.iso exists") {
 		t.Errorf("with the storage out of reach:\n%s", output)
 	}
 }

@@ -25,7 +25,9 @@ func signIn(t *testing.T, env []string) {
 func TestDoctorExaminesACluster(t *testing.T) {
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
 		c.Files = append(c.Files, pvelab.File{Volume: "local:import/firstboot-seed-1.raw", Node: "n2", Content: "x"})
-		c.VMs = []pvelab.VM{{ID: 120, Name: "web1", Blank: true, Config: map[string]string{"description": "firstboot is creating this VM (marker v1:abc)"}}}
+		c.VMs = []pvelab.VM{{
+			ID: 120, Name: "web1", Blank: true, Config: map[string]string{"description": "firstboot is creating this VM (marker v1:abc)"},
+		}}
 	})
 	signIn(t, lab.Env())
 	lab.WritesNothing(func() {
@@ -57,7 +59,8 @@ func TestTheRolesThatDoctorGivesAreEnough(t *testing.T) {
 		signIn(t, lab.EnvFor(lab.URL(), token))
 		advice := run(t, "", "doctor").gives(1, "None is visible", "lacks privileges", "VM.Audit").stdout
 		var grants []pvelab.Grant
-		for _, line := range regexp.MustCompile(`role add Firstboot\w+ --privs (\S+)\s+pveum acl modify (\S+) `).FindAllStringSubmatch(advice, -1) {
+		grant := regexp.MustCompile(`role add Firstboot\w+ --privs (\S+)\s+pveum acl modify (\S+) `)
+		for _, line := range grant.FindAllStringSubmatch(advice, -1) {
 			grants = append(grants, pvelab.Grant{Path: line[2], Privileges: strings.Split(line[1], ",")})
 		}
 		if err := lab.SetGrants("ci@pve", grants...); err != nil {
@@ -71,10 +74,14 @@ func TestTheRolesThatDoctorGivesAreEnough(t *testing.T) {
 		}
 		spec := vm.Spec{Spec: guest.Spec{
 			Nodes: []string{"n2"}, Source: guest.Source{Name: "tpl"}, Power: guest.Running, Addresses: guest.AddressWait{IPv4: true},
-			Options: map[string]string{"name": "web1", "memory": "2048", "cores": "2", "tablet": "0", "tags": "a", "ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0,tag=5"},
-			Drives:  map[string]storage.Drive{"scsi0": {Kind: storage.Disk, Storage: "lvm", Size: 12 << 30}},
-			Policy:  guest.Policy{Exclusive: true},
-		}, CloudInit: &vm.CloudInit{Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}}, FirstBoot: vm.FirstBoot{Policy: verdict.Policy{Verify: verdict.Require}}}
+			Options: map[string]string{
+				"name": "web1", "memory": "2048", "cores": "2", "tablet": "0", "tags": "a",
+				"ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0,tag=5",
+			},
+			Drives: map[string]storage.Drive{"scsi0": {Kind: storage.Disk, Storage: "lvm", Size: 12 << 30}},
+			Policy: guest.Policy{Exclusive: true},
+		}, CloudInit: &vm.CloudInit{Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}},
+			FirstBoot: vm.FirstBoot{Policy: verdict.Policy{Verify: verdict.Require}}}
 		result, err := engine.Create(t.Context(), spec, nil)
 		if err != nil || len(result.Notes) > 0 || result.Addresses.IPv4 == "" {
 			t.Fatalf("%s: creating gives %+v, %v", version, result, err)
@@ -94,17 +101,28 @@ func TestDoctorExaminesAVM(t *testing.T) {
 		phrases []string
 	}{
 		{"healthy", "agent=1 ciuser=ops ciupgrade=0 ide2=rbd:cloudinit", true, 0, []string{"One seed, in ide2", "First boot done"}},
-		{"drive-removed", "agent=1 ciuser=ops ipconfig0=ip=dhcp", true, 1, []string{"No cloud-init drive", "ciuser, ipconfig0", "--ide2 STORAGE:cloudinit", "First boot failed"}},
+		{"drive-removed", "agent=1 ciuser=ops ipconfig0=ip=dhcp", true, 1, []string{
+			"No cloud-init drive", "ciuser, ipconfig0", "--ide2 STORAGE:cloudinit", "First boot failed",
+		}},
 		{"options-dropped", "agent=1", false, 1, []string{"no cloud-init settings", "firstboot.vm.proxmox_kvm", "The VM is off"}},
-		{"two-seeds", "ciuser=ops ide2=rbd:cloudinit ide3=local:iso/tf-ci-a.iso,media=cdrom", false, 1, []string{"ide2 and ide3 each hold one"}},
+		{
+			"two-seeds", "ciuser=ops ide2=rbd:cloudinit ide3=local:iso/tf-ci-a.iso,media=cdrom",
+			false, 1, []string{"ide2 and ide3 each hold one"},
+		},
 		{"uefi", "bios=ovmf ciuser=ops ide2=rbd:cloudinit", false, 0, []string{"may not see the drive"}},
-		{"snippet-missing", "cicustom=user=local:snippets/gone.yaml ide2=rbd:cloudinit", false, 1, []string{"Missing file local:snippets/gone.yaml"}},
-		{"snippet-headless", "agent=1 ciupgrade=0 cicustom=vendor=local:snippets/headless.yaml ide2=rbd:cloudinit", true, 1, []string{"headless.yaml exists", "`#cloud-config` the first line"}},
+		{
+			"snippet-missing", "cicustom=user=local:snippets/gone.yaml ide2=rbd:cloudinit",
+			false, 1, []string{"Missing file local:snippets/gone.yaml"},
+		},
+		{"snippet-headless", "agent=1 ciupgrade=0 cicustom=vendor=local:snippets/headless.yaml ide2=rbd:cloudinit", true, 1, []string{
+			"headless.yaml exists", "`#cloud-config` the first line",
+		}},
 		{"no-agent", "ciuser=ops ide2=rbd:cloudinit", true, 0, []string{"First boot unverified", "agent"}},
 	}
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
 		c.Storages[2].Content = append(c.Storages[2].Content, "snippets")
-		c.Files = append(c.Files, pvelab.File{Volume: "local:iso/tf-ci-a.iso", Content: "x"}, pvelab.File{Volume: "local:snippets/headless.yaml", Content: "runcmd: [reboot]\n"})
+		c.Files = append(c.Files, pvelab.File{Volume: "local:iso/tf-ci-a.iso", Content: "x"},
+			pvelab.File{Volume: "local:snippets/headless.yaml", Content: "runcmd: [reboot]\n"})
 		for i, test := range cases {
 			config := map[string]string{"scsi0": "rbd:10", "scsihw": "virtio-scsi-single", "net0": "virtio,bridge=vmbr0"}
 			for option := range strings.FieldsSeq(test.config) {

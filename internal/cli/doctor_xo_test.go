@@ -105,7 +105,11 @@ func TestDoctorFindsBothFaultsOfAPublicReportOnXO(t *testing.T) {
 		running, halted []string
 	}{
 		"xcp2": {1, []string{"probably blank", "5.109.3"}, []string{"The drive is blank", "writes no log"}},
-		"xcp1": {0, []string{"Shut the VM down"}, []string{"would not apply the user-data", "line 2", "placeholders of Xen Orchestra's web page"}},
+		"xcp1": {
+			0, []string{"Shut the VM down"}, []string{
+				"would not apply the user-data", "line 2", "placeholders of Xen Orchestra's web page",
+			},
+		},
 	} {
 		id := pool.create("on-"+host, host, object{"cloudConfig": placeholderDocument})
 		pool.call("vm.start", object{"id": id})
@@ -120,12 +124,16 @@ func TestDoctorExaminesAnXOConfigDrive(t *testing.T) {
 	pool.create("bare", "xcp1", nil)
 	pool.doctor("bare").gives(1, "No config drive", "without cloud_config")
 
-	id := pool.create("web1", "xcp2", object{"cloudConfig": goodDocument, "networkConfig": "version: 2\nethernets: {eth0: {dhcp4: true}}\n"})
+	id := pool.create("web1", "xcp2", object{
+		"cloudConfig": goodDocument, "networkConfig": "version: 2\nethernets: {eth0: {dhcp4: true}}\n",
+	})
 	pool.doctor("web1").gives(0, "from Xen Orchestra, at position 1", "pass the checks", "Only a config drive made by firstboot")
 	pool.call("vm.start", object{"id": id})
 	pool.doctor("web1").gives(0, "may be blank", "cannot be read while")
 	pool.call("vm.stop", object{"id": id, "force": true})
-	pool.call("vm.createCloudInitConfigDrive", object{"vm": id, "sr": pool.id("SR", object{"name_label": "shared"}), "config": "runcmd: [reboot]\n"})
+	pool.call("vm.createCloudInitConfigDrive", object{
+		"vm": id, "sr": pool.id("SR", object{"name_label": "shared"}), "config": "runcmd: [reboot]\n",
+	})
 	pool.doctor("web1 --json").gives(1, `"summary": "2 config drives"`, "#cloud-config")
 
 	signIn(t, []string{"XOA_TOKEN=", "XOA_USER=dev", "XOA_PASSWORD=dev"})

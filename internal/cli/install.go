@@ -30,7 +30,8 @@ as in an unpacked archive. Nothing is downloaded.`,
 	}
 	cmd.Flags().StringVar(&o.from, "from", "", "take them from this `directory` (default: this program's)")
 	cmd.Flags().StringVar(&o.pluginDir, "plugin-dir", "", "put the providers in this `directory` (default: ~/.terraform.d/plugins)")
-	cmd.Flags().StringVar(&o.collectionsDir, "collections-dir", "", "put the collection in this `directory` (default: the first of Ansible's)")
+	cmd.Flags().StringVar(&o.collectionsDir, "collections-dir", "",
+		"put the collection in this `directory` (default: the first of Ansible's)")
 	for _, flag := range []string{"from", "plugin-dir", "collections-dir"} {
 		_ = cmd.MarkFlagDirname(flag)
 	}
@@ -72,7 +73,8 @@ func (o *installOptions) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	if providers == nil && collection == "" {
-		return fmt.Errorf("%s holds nothing to install: run the firstboot of an unpacked archive or of bin/, or name that directory with --from", o.from)
+		return fmt.Errorf(
+			"%s holds nothing to install: run the firstboot of an unpacked archive or of bin/, or name that directory with --from", o.from)
 	}
 	o.advise(out, providers)
 	return nil
@@ -147,7 +149,8 @@ search for local providers. Add this to it, and exclude = ["localhost/*/*"] to i
 	}
 
 	if slices.ContainsFunc(providers, func(p install.Provider) bool { return p.ReplacedAnotherBuild }) {
-		out.linef("\n%s this replaced another build of %s, whose checksum is in your lock files.", out.paint(yellow, "warning:"), version.Version)
+		out.linef("\n%s this replaced another build of %s, whose checksum is in your lock files.",
+			out.paint(yellow, "warning:"), version.Version)
 		out.linef(`Delete the "localhost/firstboot/..." blocks from each .terraform.lock.hcl, and run init again.`)
 	} else {
 		out.linef("Where a .terraform.lock.hcl holds an older release, add -upgrade.")

@@ -16,7 +16,8 @@ import (
 // ./archive. `init` never runs a provider, so any file can stand for one.
 func newUser(t *testing.T) (home string) {
 	t.Helper()
-	inDirectory(t, "archive/terraform-provider-proxmox", "one build", "archive/ansible_collections/firstboot/vm/plugins/modules/proxmox_kvm", "module")
+	inDirectory(t, "archive/terraform-provider-proxmox", "one build",
+		"archive/ansible_collections/firstboot/vm/plugins/modules/proxmox_kvm", "module")
 	home = t.TempDir()
 	t.Setenv("HOME", home)
 	for _, name := range []string{"XDG_CONFIG_HOME", "XDG_DATA_HOME", "TF_CLI_CONFIG_FILE", "ANSIBLE_HOME", "ANSIBLE_COLLECTIONS_PATH"} {
@@ -61,10 +62,14 @@ func TestPlainInitFindsWhatIsInstalled(t *testing.T) {
 func TestPrintedCommandsHandTheStateOver(t *testing.T) {
 	eachCLI(t, func(t *testing.T, cli string) {
 		home := newUser(t)
-		write(t, filepath.Join(home, ".terraform.d/plugins/localhost/telmate/proxmox/2.9.14", runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-proxmox"), "old")
-		write(t, "infra/main.tf", "terraform {\n  required_providers {\n    proxmox = { source = \"localhost/telmate/proxmox\", version = \"2.9.14\" }\n  }\n}\n")
-		write(t, "infra/terraform.tfstate", `{"version": 4, "serial": 1, "lineage": "a", "resources": [{"mode": "managed", "type": "proxmox_pool", "name": "p",
-			"provider": "provider[\"localhost/telmate/proxmox\"]", "instances": [{"schema_version": 0, "attributes": {"id": "pools/p"}}]}]}`)
+		write(t, filepath.Join(home, ".terraform.d/plugins/localhost/telmate/proxmox/2.9.14",
+			runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-proxmox"), "old")
+		write(t, "infra/main.tf",
+			"terraform {\n  required_providers {\n    proxmox = { source = \"localhost/telmate/proxmox\", version = \"2.9.14\" }\n  }\n}\n")
+		write(t, "infra/terraform.tfstate",
+			`{"version": 4, "serial": 1, "lineage": "a", "resources": [{"mode": "managed", "type": "proxmox_pool", "name": "p",
+			"provider": "provider[\"localhost/telmate/proxmox\"]",
+			"instances": [{"schema_version": 0, "attributes": {"id": "pools/p"}}]}]}`)
 		runCLI(t, cli, "-chdir=infra", "init").gives(0)
 
 		run(t, "", "install --from archive").gives(0)
@@ -73,7 +78,8 @@ func TestPrintedCommandsHandTheStateOver(t *testing.T) {
 			runCLI(t, cli, strings.Fields(command[1])...).gives(0)
 		}
 		for _, path := range []string{"infra/terraform.tfstate", "infra/.terraform.lock.hcl"} {
-			if text, _ := os.ReadFile(path); strings.Contains(string(text), "telmate") || !strings.Contains(string(text), "localhost/firstboot/proxmox") {
+			if text, _ := os.ReadFile(path); strings.Contains(string(text), "telmate") ||
+				!strings.Contains(string(text), "localhost/firstboot/proxmox") {
 				t.Errorf("after %q, %s is\n%s", commands, path, text)
 			}
 		}

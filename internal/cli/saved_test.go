@@ -8,7 +8,8 @@ import (
 func TestHowFilesAreSavedChangesNoSetting(t *testing.T) {
 	metaData := func(mark, lineEnd string) string {
 		saved := func(text string) string { return mark + strings.ReplaceAll(text, "\n", lineEnd) }
-		inDirectory(t, "web.yaml", saved(good), "lan.yaml", saved("version: 2\n"), "id.pub", saved("ssh-ed25519 AAAA\n\n ssh-ed25519 BBBB \n"))
+		inDirectory(t, "web.yaml", saved(good), "lan.yaml", saved("version: 2\n"), "id.pub",
+			saved("ssh-ed25519 AAAA\n\n ssh-ed25519 BBBB \n"))
 		image := run(t, "", "seed build web.yaml --network-config lan.yaml --ssh-keys id.pub -o -").gives(0).stdout
 		return run(t, image, "seed show - meta-data").gives(0, "instance-id", "BBBB").stdout
 	}

@@ -42,7 +42,8 @@ a VM as a CD-ROM or a disk. The same documents always give the same bytes.`,
 		},
 	}
 	o.register(cmd)
-	cmd.Flags().StringVar(&o.settings.InstanceID, "instance-id", "", "the `id` by which cloud-init knows a first boot (default: that of meta-data, or a hash of the documents)")
+	cmd.Flags().StringVar(&o.settings.InstanceID, "instance-id", "",
+		"the `id` by which cloud-init knows a first boot (default: that of meta-data, or a hash of the documents)")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the image to this `file`, or to standard output for -")
 	_ = cmd.MarkFlagRequired("output")
 	return cmd

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +45,7 @@ type Client struct {
 	// Exclusive serialises work on one shared thing: an image to download, an HA rule.
 	Exclusive *pveapi.Gates
 	Claims    Claims
-	// VanishedRules are HA rules that Proxmox deleted together with their last VM in this run.
+	// VanishedRules are HA rules that Proxmox deleted together with their last guest in this run.
 	VanishedRules  sync.Map
 	groupsMigrated atomic.Bool
 }
@@ -80,6 +81,18 @@ func (c *Client) TakeTurn(ctx context.Context) (done func(), err error) {
 // WithTaskTimeout limits the wait for one step.
 func (c *Client) WithTaskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, c.TaskTimeout, fmt.Errorf("no result within the task timeout of %s", c.TaskTimeout))
+}
+
+// AwaitTasks ignores how the tasks end: the next look shows what they did.
+func (c *Client) AwaitTasks(ctx context.Context, tasks []pveapi.UPID) {
+	ctx, cancel := c.WithTaskTimeout(ctx)
+	defer cancel()
+	for _, task := range tasks {
+		// A console stays open for as long as someone watches it.
+		if !slices.Contains([]string{"vncproxy", "termproxy", "spiceproxy"}, task.Type()) {
+			_, _ = c.API.Wait(ctx, task)
+		}
+	}
 }
 
 // CleanupContext returns a context for tidying up, which outlives a cancelled ctx for a short while.

@@ -13,20 +13,15 @@ import (
 
 // Claims are the ids and the nodes that this run has chosen, and that no list shows yet.
 type Claims struct {
+	ids sync.Map
+	// mu guards nodes, which counts the new guests on each.
 	mu    sync.Mutex
-	ids   map[int]bool
 	nodes map[string]int
 }
 
 // Claim reports whether the id was still to be had.
 func (c *Claims) Claim(id int) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ids == nil {
-		c.ids = map[int]bool{}
-	}
-	taken := c.ids[id]
-	c.ids[id] = true
+	_, taken := c.ids.LoadOrStore(id, true)
 	return !taken
 }
 

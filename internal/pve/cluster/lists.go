@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +13,7 @@ import (
 // listLifetime is how long an answer about the whole cluster is shared.
 const listLifetime = time.Minute
 
-// Lists shares the answers that concern many VMs, so that the requests of a run
+// Lists shares the answers that concern many guests, so that the requests of a run
 // grow with its fleet and not with the square of it.
 type Lists struct {
 	api     *pveapi.Client
@@ -42,8 +41,7 @@ func (l *Lists) SinceChange() time.Time {
 
 // Get returns the answer to a GET that was sent no earlier than since.
 // Callers must not modify it.
-func Get[T any](ctx context.Context, l *Lists, since time.Time, path string, params pveapi.Params) (T, error) {
-	var value T
+func Get[T any](ctx context.Context, l *Lists, since time.Time, path string, params pveapi.Params) (value T, err error) {
 	stored, _ := l.answers.LoadOrStore(path+"?"+pveapi.Props(params).String(), &answer{turn: make(chan struct{}, 1)})
 	a := stored.(*answer)
 	select {
@@ -145,15 +143,4 @@ func NodesOf(resources []Resource) map[string]bool {
 		}
 	}
 	return nodes
-}
-
-// cpusOf maps each node to its number of CPUs, which is 0 for a caller without Sys.Audit on it.
-func cpusOf(resources []Resource) map[string]int {
-	cpus := map[string]int{}
-	for _, r := range resources {
-		if r.Type == "node" {
-			cpus[r.Node], _ = strconv.Atoi(string(r.MaxCPU))
-		}
-	}
-	return cpus
 }

@@ -4,19 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"firstboot/internal/pve/config"
-	"firstboot/internal/pve/pveapi"
 )
 
 // Need is a privilege on an ACL path.
 type Need struct{ Path, Privilege string }
 
-// GuestNeed is on all VMs while the id is not known.
+// GuestNeed is a privilege on a guest, or on all of them while the id is not known.
 func GuestNeed(vmid int, privilege string) Need {
 	if vmid == 0 {
 		return Need{"/vms", privilege}
@@ -70,50 +67,6 @@ func (c *Client) RequirePrivileges(ctx context.Context, path string, privileges 
 	for _, privilege := range privileges {
 		if !rights[privilege] {
 			err = errors.Join(err, errors.New(c.Advise(Need{path, privilege})))
-		}
-	}
-	return err
-}
-
-// advisedError is a refusal, with its cure.
-type advisedError struct {
-	error
-	advice string
-}
-
-func (e *advisedError) Error() string { return e.error.Error() + "\n" + e.advice }
-
-func (e *advisedError) Unwrap() error { return e.error }
-
-func explained(err error) bool {
-	_, ok := errors.AsType[*advisedError](err)
-	return ok
-}
-
-// Explain adds to a failed permission check the command that cures it.
-func (c *Client) Explain(err error) error {
-	if err == nil || explained(err) {
-		return err
-	}
-	if path, privileges := pveapi.MissingPrivilege(err); path != "" {
-		return &advisedError{err, c.Advise(Need{path, privileges[0]})}
-	}
-	if pveapi.Says(err, pveapi.RootOnly) {
-		return &advisedError{err, "Proxmox allows that to root@pam with a password, and to no token. For PCI and USB devices, a resource mapping works with a token."}
-	}
-	return err
-}
-
-// ExplainStep also covers the refusals in which Proxmox names no privilege.
-func (c *Client) ExplainStep(ctx context.Context, err error, needs []Need) error {
-	if path, _ := pveapi.MissingPrivilege(err); !pveapi.Forbidden(err) || path != "" || explained(err) {
-		return c.Explain(err)
-	}
-	now := time.Now()
-	for i, need := range needs {
-		rights, rightsErr := c.Lists.Rights(ctx, now, need.Path)
-		if rightsErr == nil && !rights[need.Privilege] && !slices.Contains(needs[:i], need) {
-			err = &advisedError{err, c.Advise(need)}
 		}
 	}
 	return err

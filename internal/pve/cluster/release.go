@@ -36,7 +36,8 @@ func (r Release) Refusal() []diag.Message {
 		return nil
 	}
 	return []diag.Message{diag.Errorf("Proxmox VE "+r.String()+" is too old",
-		"firstboot needs Proxmox VE 8.0 or later, and only reads an older one. Upgrade the cluster, or change it with the tool that you used before.")}
+		"firstboot needs Proxmox VE 8.0 or later, and only reads an older one. "+
+			"Upgrade the cluster, or change it with the tool that you used before.")}
 }
 
 // RequireSupported comes ahead of every write.

@@ -4,42 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"firstboot/internal/poll"
 	"firstboot/internal/pve/pveapi"
 )
 
-var (
-	// ErrLookAgain asks for a fresh plan.
-	ErrLookAgain = errors.New("it changed meanwhile")
-	// ErrUnreachable means that a thing may well exist, but cannot be read now.
-	ErrUnreachable = errors.New("it cannot be read")
-	// ErrHidden is ErrUnreachable for want of a privilege.
-	ErrHidden = fmt.Errorf("%w with these credentials", ErrUnreachable)
-)
-
-// AwaitTasks ignores how the tasks end: the next look shows what they did.
-func (c *Client) AwaitTasks(ctx context.Context, tasks []pveapi.UPID) {
-	ctx, cancel := c.WithTaskTimeout(ctx)
-	defer cancel()
-	for _, task := range tasks {
-		// A console stays open for as long as someone watches it.
-		if !slices.Contains([]string{"vncproxy", "termproxy", "spiceproxy"}, task.Type()) {
-			_, _ = c.API.Wait(ctx, task)
-		}
-	}
-}
-
-// Unreachable marks a failure to read a thing that may well exist.
-func (c *Client) Unreachable(what string, err error) error {
-	if pveapi.Forbidden(err) || pveapi.Unanswered(err) || pveapi.Says(err, pveapi.StorageOffline, pveapi.UnknownNode) {
-		return fmt.Errorf("%s: %w: %w", what, ErrUnreachable, c.Explain(err))
-	}
-	return err
-}
+// ErrLookAgain asks for a fresh plan.
+var ErrLookAgain = errors.New("it changed meanwhile")
 
 const (
 	// maxLostReplies bounds the retries of one step after faults of the connection.
@@ -63,9 +35,9 @@ type Retrier struct {
 }
 
 // After returns nil, following a pause, when the caller should look and try again.
-func (t *Retrier) After(ctx context.Context, c *Client, err error) error {
-	if t.since.IsZero() {
-		t.since, t.backoff = time.Now(), poll.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+func (r *Retrier) After(ctx context.Context, c *Client, err error) error {
+	if r.since.IsZero() {
+		r.since, r.backoff = time.Now(), poll.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 	}
 	var givesUp bool
 	switch {
@@ -74,24 +46,24 @@ func (t *Retrier) After(ctx context.Context, c *Client, err error) error {
 	case errors.Is(err, ErrLookAgain):
 		return nil
 	case pveapi.Outage(err):
-		t.outage = cmp.Or(t.outage, time.Now())
-		givesUp = time.Since(t.outage) > pveapi.OutageLimit
+		r.outage = cmp.Or(r.outage, time.Now())
+		givesUp = time.Since(r.outage) > pveapi.OutageLimit
 	case pveapi.Unanswered(err) || pveapi.Says(err, pveapi.NoSuchGuest):
-		t.lost++
-		givesUp = t.lost > maxLostReplies
+		r.lost++
+		givesUp = r.lost > maxLostReplies
 	case pveapi.DirectoryVanished(err):
-		t.vanishings++
-		givesUp = t.vanishings > maxVanishings
+		r.vanishings++
+		givesUp = r.vanishings > maxVanishings
 	case pveapi.Says(err, pveapi.Watched):
-		t.watched = cmp.Or(t.watched, time.Now())
-		givesUp = time.Since(t.watched) > watcherLimit
+		r.watched = cmp.Or(r.watched, time.Now())
+		givesUp = time.Since(r.watched) > watcherLimit
 	default:
-		givesUp = !pveapi.Busy(err) || time.Since(t.since) > c.TaskTimeout
+		givesUp = !pveapi.Busy(err) || time.Since(r.since) > c.TaskTimeout
 	}
-	if givesUp || t.backoff.Pause(ctx) != nil {
+	if givesUp || r.backoff.Pause(ctx) != nil {
 		return err
 	}
-	t.backoff.Min = min(2*t.backoff.Min, t.backoff.Max)
+	r.backoff.Min = min(2*r.backoff.Min, r.backoff.Max)
 	return nil
 }
 
@@ -99,11 +71,7 @@ func (t *Retrier) After(ctx context.Context, c *Client, err error) error {
 func (c *Client) Retry(ctx context.Context, request func() error) error {
 	defer c.Lists.NoteChange()
 	for retry := (Retrier{}); ; {
-		err := request()
-		if err == nil {
-			return nil
-		}
-		if err := retry.After(ctx, c, err); err != nil {
+		if err := request(); err == nil || retry.After(ctx, c, err) != nil {
 			return c.Explain(err)
 		}
 	}

@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -12,12 +12,12 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// Survey is what planning needs to know beyond the VM itself.
+// Survey is what planning needs to know beyond the guest itself.
 type Survey struct {
 	Release Release
 	// Nodes maps each node to whether it is online.
 	Nodes map[string]bool
-	// CPUs maps each node to its number of CPUs, or to 0 where that is hidden.
+	// CPUs maps each node to its number of CPUs, or to 0 for a caller without Sys.Audit on it.
 	CPUs map[string]int
 	// Storages are those that the caller can see.
 	Storages map[string]Storage
@@ -25,61 +25,23 @@ type Survey struct {
 	Missing map[string]bool
 	// Identity is the token or the user that asks.
 	Identity string
-	// Unused has the sizes of the VM's detached volumes.
+	// Unused has the sizes of the guest's detached volumes.
 	Unused map[string]int64
-	// Snapshotted names a snapshot for each of the VM's volumes that has one.
+	// Snapshotted names a snapshot for each of the guest's volumes that has one.
 	Snapshotted map[string]string
 }
 
-// Storage is a storage's definition.
-type Storage struct {
-	Name, Type string
-	Content    []string
-	// Nodes is empty for a storage that is on every node.
-	Nodes            []string
-	Shared, Disabled bool
-	// VolumeChain is snapshot-as-volume-chain, with which thick LVM holds qcow2.
-	VolumeChain bool
-	// Inactive and Rights are read only when a route for a file must be chosen.
-	Inactive bool
-	Rights   map[string]bool
-}
-
-// On reports a storage that a node can use.
-func (s Storage) On(node string) bool {
-	return !s.Disabled && (len(s.Nodes) == 0 || node == "" || slices.Contains(s.Nodes, node))
-}
-
-// Holds reports a content type that the storage takes.
-func (s Storage) Holds(content string) bool { return slices.Contains(s.Content, content) }
-
-// TakesFiles tells file storage from block storage.
-func (s Storage) TakesFiles() bool {
-	return slices.Contains([]string{"dir", "nfs", "cifs", "cephfs", "btrfs", "glusterfs"}, s.Type)
-}
-
-// OffersFormats reports whether a disk can be other than raw.
-func (s Storage) OffersFormats() bool {
-	return s.TakesFiles() && s.Type != "btrfs" || s.Type == "lvm" && s.VolumeChain
-}
-
-// StoragesWith lists the storages of a node that hold a content type.
-func (c *Survey) StoragesWith(node, content string) []Storage {
-	var found []Storage
-	for _, name := range config.SortedKeys(c.Storages) {
-		if storage := c.Storages[name]; storage.On(node) && storage.Holds(content) {
-			found = append(found, storage)
-		}
-	}
-	return found
+// StoragesWith names the storages of a node that hold a content type.
+func (s *Survey) StoragesWith(node, content string) []string {
+	return config.KeysWhere(s.Storages, func(name string) bool { return s.Storages[name].On(node) && s.Storages[name].Holds(content) })
 }
 
 // StorageProblem says why a storage cannot take this content on a node, or returns "".
-func (c *Survey) StorageProblem(node, name, content string) string {
+func (s *Survey) StorageProblem(node, name, content string) string {
 	var problem string
-	switch storage, known := c.Storages[name]; {
+	switch storage, known := s.Storages[name]; {
 	case !known:
-		problem = fmt.Sprintf("There is no storage %q, or %s", name, lacks(c.Identity, StorageNeed(name, "Datastore.AllocateSpace")))
+		problem = fmt.Sprintf("There is no storage %q, or %s", name, lacks(s.Identity, StorageNeed(name, "Datastore.AllocateSpace")))
 	case !storage.On(node):
 		problem = fmt.Sprintf("Storage %q is not enabled on node %s.", name, node)
 	case content != "" && !storage.Holds(content):
@@ -87,22 +49,19 @@ func (c *Survey) StorageProblem(node, name, content string) string {
 	default:
 		return ""
 	}
-	var usable []string
-	for _, storage := range c.StoragesWith(node, content) {
-		usable = append(usable, storage.Name)
-	}
-	if len(usable) > 0 {
+	if usable := s.StoragesWith(node, content); len(usable) > 0 {
 		problem += "\nThese storages would do: " + strings.Join(usable, ", ") + "."
 	}
 	return problem
 }
 
 // NodeProblem says why a node cannot be used, or returns "".
-func (c *Survey) NodeProblem(node string) string {
-	online, known := c.Nodes[node]
+func (s *Survey) NodeProblem(node string) string {
+	online, known := s.Nodes[node]
 	switch {
 	case !known:
-		return fmt.Sprintf("The cluster has no node %q. Its nodes, whose case matters, are: %s.", node, strings.Join(config.SortedKeys(c.Nodes), ", "))
+		return fmt.Sprintf("The cluster has no node %q. Its nodes, whose case matters, are: %s.",
+			node, strings.Join(config.SortedKeys(s.Nodes), ", "))
 	case !online:
 		return fmt.Sprintf("Node %s is offline.", node)
 	}
@@ -119,7 +78,12 @@ func (c *Client) Survey(ctx context.Context) (*Survey, error) {
 	})
 	group.Go(func() error {
 		resources, err := c.Lists.Resources(ctx, Recently())
-		survey.Nodes, survey.CPUs = NodesOf(resources), cpusOf(resources)
+		survey.Nodes, survey.CPUs = NodesOf(resources), map[string]int{}
+		for _, r := range resources {
+			if r.Type == "node" {
+				survey.CPUs[r.Node], _ = strconv.Atoi(string(r.MaxCPU))
+			}
+		}
 		return err
 	})
 	group.Go(func() error {

@@ -82,7 +82,8 @@ func bootProblem(boot string) string {
 func snippetsProblem(snippets string) string {
 	for field, volume := range snippetsFormat.Parse(snippets) {
 		if volume != "" && (!slices.Contains([]string{"user", "vendor", "meta", "network"}, field) || !VolumeID.MatchString(volume)) {
-			return `it names snippets on a storage, like "user=local:snippets/web.yaml", for user, vendor, meta and network. To give a document itself, use ` + diag.Documents + "."
+			return `it names snippets on a storage, like "user=local:snippets/web.yaml", for user, vendor, meta and network. ` +
+				"To give a document itself, use " + diag.Documents + "."
 		}
 	}
 	return ""
@@ -108,23 +109,17 @@ func addressProblem(value string) string {
 		text, wantsIPv6 := fields[field], strings.HasSuffix(field, "6")
 		prefix, prefixErr := netip.ParsePrefix(text)
 		gateway, gatewayErr := netip.ParseAddr(text)
-		switch field {
-		case "ip", "ip6":
-			if dynamic := text == "dhcp" || (wantsIPv6 && text == "auto"); !dynamic && text != "" && (prefixErr != nil || prefix.Addr().Is6() != wantsIPv6) {
-				return fmt.Sprintf("%s=%s is not an address with a prefix length.", field, text) + example
-			}
-		case "gw", "gw6":
-			if text == "" {
-				continue
-			}
-			if gatewayErr != nil || gateway.Is6() != wantsIPv6 {
-				return fmt.Sprintf("%s=%s is not an address.", field, text) + example
-			}
-			if !strings.Contains(fields[strings.Replace(field, "gw", "ip", 1)], "/") {
-				return field + " needs a static address beside it; otherwise Proxmox drops the whole setting." + example
-			}
-		default:
+		isAddress, isGateway := field == "ip" || field == "ip6", field == "gw" || field == "gw6"
+		switch {
+		case !isAddress && !isGateway:
 			return fmt.Sprintf("%q is not one of ip, gw, ip6 and gw6.", field) + example
+		case text == "", isAddress && (text == "dhcp" || wantsIPv6 && text == "auto"):
+		case isAddress && (prefixErr != nil || prefix.Addr().Is6() != wantsIPv6):
+			return fmt.Sprintf("%s=%s is not an address with a prefix length.", field, text) + example
+		case isGateway && (gatewayErr != nil || gateway.Is6() != wantsIPv6):
+			return fmt.Sprintf("%s=%s is not an address.", field, text) + example
+		case isGateway && !strings.Contains(fields[strings.Replace(field, "gw", "ip", 1)], "/"):
+			return field + " needs a static address beside it; otherwise Proxmox drops the whole setting." + example
 		}
 	}
 	return ""

@@ -8,17 +8,6 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// Lines returns the lines of text that are not blank, trimmed.
-func Lines(text string) []string {
-	var found []string
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		if line := strings.TrimSpace(line); line != "" {
-			found = append(found, line)
-		}
-	}
-	return found
-}
-
 func spaced(text string) string { return strings.Join(SplitList(text), " ") }
 
 func cleanTags(text string) string { return sortedSet(strings.ToLower(text)) }

@@ -122,30 +122,5 @@ func (f *Format) Merge(have, claim pveapi.Props, whole bool) pveapi.Props {
 
 // Changed lists the fields whose meaning differs.
 func (f *Format) Changed(a, b pveapi.Props) []string {
-	var changed []string
-	for _, field := range SortedKeys(a, b) {
-		if !f.sameField(field, a[field], b[field]) {
-			changed = append(changed, field)
-		}
-	}
-	return changed
-}
-
-// SplitList splits at every separator that Proxmox accepts in a list.
-func SplitList(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",; \t\r\n", r) })
-}
-
-func sortedSet(text string) string {
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(SplitList(text)))), ";")
-}
-
-// SortedKeys returns the keys of all the maps, each once.
-func SortedKeys[M ~map[string]V, V any](all ...M) []string {
-	var keys []string
-	for _, m := range all {
-		keys = slices.AppendSeq(keys, maps.Keys(m))
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return slices.DeleteFunc(SortedKeys(a, b), func(field string) bool { return f.sameField(field, a[field], b[field]) })
 }

@@ -35,29 +35,8 @@ type Key struct {
 	check func(value string) string
 }
 
-// Change is an edit of a running guest.
-type Change struct {
-	From, To string
-	// Running gives the value that the guest runs with, of any key.
-	Running func(key string) string
-}
-
 // Row returns what is known about a key.
 func (t Table) Row(key string) Key { return t[Family(key)] }
-
-// Family is a key without its number: "netN" for net0.
-func Family(key string) string {
-	if stem := strings.TrimRight(key, "0123456789"); stem != key && key != "smbios1" {
-		return stem + "N"
-	}
-	return key
-}
-
-// Index is the number of a numbered key.
-func Index(key string) int {
-	number, _ := strconv.Atoi(key[len(strings.TrimRight(key, "0123456789")):])
-	return number
-}
 
 // Slots lists the keys of a numbered family by its stem, such as "scsi".
 func (t Table) Slots(stem string) []string {
@@ -66,6 +45,14 @@ func (t Table) Slots(stem string) []string {
 		slots[i] = stem + strconv.Itoa(i)
 	}
 	return slots
+}
+
+// Default is what Proxmox assumes for an absent key, or with a field, for that field of its property string.
+func (t Table) Default(key, field string) string {
+	if format := t.Row(key).Format; format != nil {
+		return format.defaults[cmp.Or(field, format.bare)]
+	}
+	return t.Row(key).Default
 }
 
 // Clean gives a value in the form that is compared and written.
@@ -82,12 +69,6 @@ func (t Table) Problem(key, value string) string {
 		return check(value)
 	}
 	return ""
-}
-
-// Hotplugs predicts whether Proxmox applies a change to a running guest, or leaves it pending.
-func (t Table) Hotplugs(key string, c Change) bool {
-	row := t.Row(key)
-	return row.AtOnce || c.From == c.To || row.hotplug != nil && row.hotplug(c)
 }
 
 // Fields returns a property string with every field named.
@@ -152,10 +133,16 @@ func Decode(key, value string) string {
 	return value
 }
 
-// Default is what Proxmox assumes for an absent key, or with a field, for that field of its property string.
-func (t Table) Default(key, field string) string {
-	if format := t.Row(key).Format; format != nil {
-		return format.defaults[cmp.Or(field, format.bare)]
+// Family is a key without its number: "netN" for net0.
+func Family(key string) string {
+	if stem := strings.TrimRight(key, "0123456789"); stem != key && key != "smbios1" {
+		return stem + "N"
 	}
-	return t.Row(key).Default
+	return key
+}
+
+// Index is the number of a numbered key.
+func Index(key string) int {
+	number, _ := strconv.Atoi(key[len(strings.TrimRight(key, "0123456789")):])
+	return number
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"firstboot/internal/pve/pveapi"
@@ -104,7 +105,8 @@ var VM = Table{
 var (
 	NICFormat   = bare("model", "firewall=0,link_down=0").identifiedBy("macaddr")
 	DriveFormat = bare("file", "backup=1,replicate=1,iothread=0,ro=0,ssd=0,shared=0,snapshot=0,cache=none,discard=ignore,media=disk,"+
-		"efitype=2m,pre-enrolled-keys=0,version=v1.2").identifiedBy("file", "size", "media", "efitype", "pre-enrolled-keys", "ms-cert", "version")
+		"efitype=2m,pre-enrolled-keys=0,version=v1.2").
+		identifiedBy("file", "size", "media", "efitype", "pre-enrolled-keys", "ms-cert", "version")
 
 	agentFormat    = bare("enabled", "enabled=0,fstrim_cloned_disks=0,freeze-fs-on-backup=1,freeze-fs=1,type=virtio")
 	snippetsFormat = &Format{named: true, whole: true}
@@ -115,6 +117,9 @@ var driveKey = regexp.MustCompile(`^(ide|sata|scsi|virtio|efidisk|tpmstate)\d+$`
 
 // IsDriveKey reports whether a key is the slot of a VM's drive.
 func IsDriveKey(key string) bool { return driveKey.MatchString(key) }
+
+// IsNIC reports the key of a network device.
+func IsNIC(key string) bool { return Family(key) == "netN" }
 
 // IsFirmwareState reports the slots whose size Proxmox chooses.
 func IsFirmwareState(slot string) bool { return slot == "efidisk0" || slot == "tpmstate0" }
@@ -149,4 +154,12 @@ func FormatBootOrder(devices []string) string {
 		return ""
 	}
 	return "order=" + strings.Join(devices, ";")
+}
+
+// BootOrderWithout takes the devices that pass the test out of a value of boot. One in the older syntax stays as it is.
+func BootOrderWithout(boot string, test func(device string) bool) string {
+	if order := BootOrder(boot); len(order) > 0 {
+		return FormatBootOrder(slices.DeleteFunc(order, test))
+	}
+	return boot
 }

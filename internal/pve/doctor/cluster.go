@@ -49,8 +49,9 @@ func Cluster(ctx context.Context, e *vm.Engine) ([]diag.Section, error) {
 	if len(leftovers) == 0 {
 		leftovers = []diag.Message{{Summary: "None that this caller can see"}}
 	}
+	release := diag.Infof("Proxmox VE "+survey.Release.String(), "Signed in as %s.", survey.Identity)
 	return []diag.Section{
-		{Title: "Cluster", Messages: append([]diag.Message{{Summary: "Proxmox VE " + survey.Release.String(), Detail: "Signed in as " + survey.Identity + "."}}, survey.Release.Refusal()...)},
+		{Title: "Cluster", Messages: append([]diag.Message{release}, survey.Release.Refusal()...)},
 		{Title: "Routes for custom user-data", Messages: routes},
 		{Title: "Templates", Messages: templateNotes(ctx, e, survey, vms)},
 		{Title: "Privileges", Messages: privileges},
@@ -88,25 +89,22 @@ func readAll(ctx context.Context, e *vm.Engine) ([]*guest.Guest, error) {
 
 func routeNote(survey *cluster.Survey, node string) diag.Message {
 	route, err := storage.SeedRoute(survey, node)
-	var targets []string
-	for _, storage := range survey.StoragesWith(node, "images") {
-		targets = append(targets, storage.Name)
-	}
 	switch {
 	case !survey.Nodes[node]:
 		return diag.Message{Severity: diag.Warning, Summary: node + ": offline"}
 	case err != nil:
 		return diag.Message{Severity: diag.Error, Summary: node + ": none", Detail: storage.BetterRoute(survey, node)}
 	case route.Content == "import":
-		return diag.Infof(node+": as a disk of the VM", "The seed is staged on %s, and can be imported to: %s.", route.Storage.Name, strings.Join(targets, ", "))
+		return diag.Infof(node+": as a disk of the VM", "The seed is staged on %s, and can be imported to: %s.",
+			route.Storage.Name, strings.Join(survey.StoragesWith(node, "images"), ", "))
 	case route.Pins():
 		return diag.Warningf(node+": as an ISO on "+route.Storage.Name+", which blocks migration", "%s", storage.BetterRoute(survey, node))
 	}
 	return diag.Infof(node+": as an ISO on "+route.Storage.Name, "%s", storage.BetterRoute(survey, node))
 }
 
-func templateNotes(ctx context.Context, e *vm.Engine, survey *cluster.Survey, vms []*guest.Guest) []diag.Message {
-	var notes []diag.Message
+func templateNotes(ctx context.Context, e *vm.Engine, survey *cluster.Survey, vms []*guest.Guest) (notes []diag.Message) {
+	isLocalDisk := func(d storage.Drive) bool { return d.Kind == storage.Disk && !survey.Storages[d.Storage].Shared }
 	for _, g := range vms {
 		if !g.Template {
 			continue
@@ -125,22 +123,23 @@ func templateNotes(ctx context.Context, e *vm.Engine, survey *cluster.Survey, vm
 			remark(diag.Warning, "Its clones have nothing to boot.")
 		}
 		if slot := g.FindDrive(storage.Drive.IsNative); slot != "" && vm.FirmwareMayMiss(g.Config, slot) {
-			remark(diag.Warning, "It has its cloud-init drive on "+slot+", where many guests of such a machine miss it. Declare the drive on a SCSI slot.")
+			remark(diag.Warning,
+				"It has its cloud-init drive on "+slot+", where many guests of such a machine miss it. Declare the drive on a SCSI slot.")
 		}
-		if slot := g.FindDrive(func(d storage.Drive) bool { return d.Kind == storage.Disk && !survey.Storages[d.Storage].Shared }); slot != "" && len(survey.Nodes) > 1 {
+		if g.Has(isLocalDisk) && len(survey.Nodes) > 1 {
 			remark(diag.Info, "Its disk is on local storage, so another node gets a full clone and a migration.")
 		}
 		n.Detail = strings.Join(remarks, "\n")
 		notes = append(notes, n)
 	}
 	if len(notes) == 0 {
-		return []diag.Message{diag.Warningf("None is visible", "Proxmox hides a template from a caller without VM.Audit on it. A disk's image argument needs no template.")}
+		return []diag.Message{diag.Warningf("None is visible",
+			"Proxmox hides a template from a caller without VM.Audit on it. A disk's image argument needs no template.")}
 	}
 	return notes
 }
 
-func leftoverVMs(vms []*guest.Guest) []diag.Message {
-	var notes []diag.Message
+func leftoverVMs(vms []*guest.Guest) (notes []diag.Message) {
 	for _, g := range vms {
 		switch {
 		case g.Unfinished:
@@ -155,15 +154,17 @@ func leftoverVMs(vms []*guest.Guest) []diag.Message {
 }
 
 // leftoverFiles finds the seeds that were uploaded for a VM and are attached to none.
-func leftoverFiles(ctx context.Context, e *vm.Engine, node string, route storage.Route, vms []*guest.Guest, seen map[string]bool) []diag.Message {
+func leftoverFiles(
+	ctx context.Context, e *vm.Engine, node string, route storage.Route, vms []*guest.Guest, seen map[string]bool,
+) (notes []diag.Message) {
 	// A caller who may not list the storage has been told so under privileges.
 	files, _ := e.Files.Volumes(ctx, cluster.Recently(), node, route.Storage.Name, pveapi.Params{"content": route.Content})
-	var notes []diag.Message
 	for _, file := range files {
 		attached := slices.ContainsFunc(vms, func(g *guest.Guest) bool { return g.RefersTo(file) })
 		if strings.Contains(file, "/"+storage.PlainStamp+"-") && !attached && !seen[file] {
 			seen[file] = route.Storage.Shared
-			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s belongs to no VM", file, node), "It may hold secrets. Unless a run is at work:\n  pvesm free %s", file))
+			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s belongs to no VM", file, node),
+				"It may hold secrets. Unless a run is at work:\n  pvesm free %s", file))
 		}
 	}
 	return notes

@@ -27,12 +27,15 @@ func leastRoles(release cluster.Release, staging []string) []role {
 	onVMs = append(onVMs, vm.LeastPrivileges()...)
 	slices.Sort(onVMs)
 
-	seeds := role{"FirstbootSeeds", nil, []string{"Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.AllocateTemplate", "Datastore.Audit"}}
+	seeds := role{
+		Name:       "FirstbootSeeds",
+		Privileges: []string{"Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.AllocateTemplate", "Datastore.Audit"},
+	}
 	if len(staging) == 0 {
 		staging = []string{"local"}
 	}
-	for _, storageName := range staging {
-		seeds.Paths = append(seeds.Paths, "/storage/"+storageName)
+	for _, name := range staging {
+		seeds.Paths = append(seeds.Paths, "/storage/"+name)
 	}
 	return []role{
 		{"FirstbootVMs", []string{"/vms"}, slices.Compact(onVMs)},
@@ -59,7 +62,8 @@ func privilegeNotes(ctx context.Context, e *vm.Engine, survey *cluster.Survey, s
 	}
 	verdict := diag.Message{Summary: survey.Identity + " has all that a VM with custom user-data needs"}
 	if len(missing) > 0 {
-		verdict = diag.Warningf(survey.Identity+" lacks privileges", "%s\nGrants on a pool, one storage or one bridge do as well for the VMs that use them.", strings.Join(missing, "\n"))
+		verdict = diag.Warningf(survey.Identity+" lacks privileges",
+			"%s\nGrants on a pool, one storage or one bridge do as well for the VMs that use them.", strings.Join(missing, "\n"))
 	}
 	return []diag.Message{verdict, {Summary: "These least-privilege roles are enough", Detail: strings.Join(commands, "\n")}}, nil
 }

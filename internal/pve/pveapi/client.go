@@ -111,7 +111,8 @@ func (c *Client) Get(ctx context.Context, path string, params Params, out any) e
 		}
 		// Each try at a dead node, or at one that hangs, costs many seconds.
 		costly := HasStatus(err, StatusNoConnection) || errors.Is(err, context.DeadlineExceeded)
-		if (!Unanswered(err) && !listingStumbled(path, err)) || attempt == readAttempts || (costly && attempt >= 3) || backoff.Pause(ctx) != nil {
+		mayPass := Unanswered(err) || listingStumbled(path, err)
+		if !mayPass || attempt == readAttempts || (costly && attempt >= 3) || backoff.Pause(ctx) != nil {
 			return err
 		}
 		backoff.Min = min(2*backoff.Min, backoff.Max)
@@ -235,7 +236,8 @@ func (c *Client) decode(req request, reply replyHead, body []byte, out any) erro
 	}
 	// Every JSON reply of Proxmox has data, if only null.
 	isEnvelope := json.Unmarshal(body, &envelope) == nil && envelope.Data != nil
-	if reply.Location != "" || reply.StatusCode == http.StatusNotFound || !isEnvelope && (isWrongPath(reply) || !isBareRefusal(req, reply, body)) {
+	if reply.Location != "" || reply.StatusCode == http.StatusNotFound ||
+		!isEnvelope && (isWrongPath(reply) || !isBareRefusal(req, reply, body)) {
 		return c.foreign(req, reply, body)
 	}
 	c.answered.Store(true)

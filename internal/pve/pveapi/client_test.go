@@ -68,7 +68,9 @@ func TestAPasswordSessionOutlivesItsTicket(t *testing.T) {
 	const secret = "JBSWY3DPEHPK3PXP"
 	everything := []pvelab.Grant{{Path: "/", Roles: []string{"Administrator"}}}
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
-		c.Users = []pvelab.User{{ID: "ops@pve", Password: "a&b=c; d", Grants: everything}, {ID: "two@pve", Password: "password", TOTP: secret, Grants: everything}}
+		c.Users = []pvelab.User{{
+			ID: "ops@pve", Password: "a&b=c; d", Grants: everything,
+		}, {ID: "two@pve", Password: "password", TOTP: secret, Grants: everything}}
 	})
 	write := func(client *pveapi.Client, pool string) error {
 		return client.Do(t.Context(), http.MethodPost, "/pools", pveapi.Params{"poolid": pool}, nil)
@@ -93,13 +95,16 @@ func TestAPasswordSessionOutlivesItsTicket(t *testing.T) {
 func TestErrorsKeepTheirReasonAndFields(t *testing.T) {
 	// 8.2 explains itself in the reason phrase alone.
 	for _, version := range []string{"8.2", "9.2"} {
-		lab := harness.StartProxmox(t, func(c *pvelab.Cluster) { c.Version, c.Files, c.Storages[2].Content = version, nil, []string{"iso"} })
+		lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+			c.Version, c.Files, c.Storages[2].Content = version, nil, []string{"iso"}
+		})
 		client := connect(t, lab, pveapi.Config{})
 		if err := client.Get(t.Context(), "/nodes/n1/qemu/777/config", nil, nil); !pveapi.Says(err, pveapi.NoSuchGuest) {
 			t.Errorf("%s: a missing VM gives %v", version, err)
 		}
 		err := client.Get(t.Context(), "/cluster/nextid", pveapi.Params{"vmid": "9000"}, nil)
-		if refusal, ok := errors.AsType[*pveapi.Error](err); !ok || refusal.Status != http.StatusBadRequest || !strings.Contains(string(refusal.Fields["vmid"]), "already exists") {
+		if refusal, ok := errors.AsType[*pveapi.Error](err); !ok || refusal.Status != http.StatusBadRequest ||
+			!strings.Contains(string(refusal.Fields["vmid"]), "already exists") {
 			t.Errorf("%s: a taken id gives %#v", version, err)
 		}
 		err = client.Run(t.Context(), http.MethodPost, "/nodes/n1/qemu/9000/status/start", nil)
@@ -113,7 +118,8 @@ func TestOnlyReadsAreSentAgain(t *testing.T) {
 	lab := harness.StartProxmox(t)
 	client := connect(t, lab, pveapi.Config{})
 	for _, kind := range []pvelab.FaultKind{pvelab.DropAfter, pvelab.TimeoutAfter} {
-		if err := errors.Join(lab.Inject(pvelab.Fault{Kind: kind, Path: "/version", Times: 2}), lab.Inject(pvelab.Fault{Kind: kind, Path: "/pools", Times: 1})); err != nil {
+		if err := errors.Join(lab.Inject(pvelab.Fault{Kind: kind, Path: "/version", Times: 2}),
+			lab.Inject(pvelab.Fault{Kind: kind, Path: "/pools", Times: 1})); err != nil {
 			t.Fatal(err)
 		}
 		lab.ClearLog()
@@ -146,7 +152,8 @@ func TestRepliesAreReadLoosely(t *testing.T) {
 		Ints  []pveapi.Int
 		Bools []pveapi.Bool
 	}
-	err := json.Unmarshal([]byte(`{"texts": ["a", 512, 0.5, true, null], "ints": [100, "100", 1e3, "", null], "bools": [1, "1", true, 0, "", null]}`), &reply)
+	err := json.Unmarshal([]byte(`{"texts": ["a", 512, 0.5, true, null], "ints": [100, "100", 1e3, "", null],
+		"bools": [1, "1", true, 0, "", null]}`), &reply)
 	if got, want := fmt.Sprint(reply), "{[a 512 0.5 1 ] [100 100 1000 0 0] [true true true false false false]}"; err != nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -49,7 +49,8 @@ func (c Config) baseURL() (string, error) {
 		return "", errors.New("the Proxmox API URL is not an https address: " + example)
 	}
 	if parsed.User != nil {
-		return "", errors.New("the Proxmox API URL holds credentials, which Proxmox does not read: give them as a token, or as a user and a password")
+		return "", errors.New(
+			"the Proxmox API URL holds credentials, which Proxmox does not read: give them as a token, or as a user and a password")
 	}
 	path := strings.TrimSuffix(strings.TrimRight(parsed.EscapedPath(), "/"), apiPath)
 	return parsed.Scheme + "://" + parsed.Host + path + apiPath, nil

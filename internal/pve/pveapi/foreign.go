@@ -27,9 +27,11 @@ func (e *ForeignError) Error() string {
 	case e.Location != "":
 		return fmt.Sprintf("%s redirects to %s: set the API URL to where Proxmox itself answers", e.URL, e.Location)
 	case e.Lasting:
-		return fmt.Sprintf("%s is not a Proxmox API (it answered %d %s): the URL is usually https://NODE:8006/api2/json", e.URL, e.Status, e.Reason)
+		return fmt.Sprintf("%s is not a Proxmox API (it answered %d %s): the URL is usually https://NODE:8006/api2/json",
+			e.URL, e.Status, e.Reason)
 	}
-	return fmt.Sprintf("the reply from %s (%d %s) is cut short or not Proxmox's own: check any proxy in front of it", e.URL, e.Status, e.Reason)
+	return fmt.Sprintf("the reply from %s (%d %s) is cut short or not Proxmox's own: check any proxy in front of it",
+		e.URL, e.Status, e.Reason)
 }
 
 // Outage reports a foreign reply of a kind that ends by itself.

@@ -31,10 +31,9 @@ func ParseProps(text, defaultField string) Props {
 func (p Props) Format(defaultField string) string {
 	var parts []string
 	for _, field := range slices.Sorted(maps.Keys(p)) {
-		switch value := p[field]; {
-		case field == defaultField && value != "" && !strings.Contains(value, "="):
+		if value := p[field]; field == defaultField && value != "" && !strings.Contains(value, "=") {
 			parts = slices.Insert(parts, 0, value)
-		default:
+		} else {
 			parts = append(parts, field+"="+value)
 		}
 	}

@@ -116,5 +116,6 @@ func (s *session) refusal(err error) error {
 	if s.tokenID == "" {
 		return fmt.Errorf("the ticket of %s was refused (%w): check that the nodes' clocks agree", s.user, err)
 	}
-	return fmt.Errorf("the API token %s was refused (%w): check its id and its secret, and that neither it nor its user has expired", s.tokenID, err)
+	return fmt.Errorf("the API token %s was refused (%w): check its id and its secret, and that neither it nor its user has expired",
+		s.tokenID, err)
 }

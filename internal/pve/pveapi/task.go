@@ -119,7 +119,7 @@ func (c *Client) awaitExit(ctx context.Context, upid UPID) (string, error) {
 	}
 }
 
-// ActiveTasks lists the caller's running tasks on a node that are about one VM, or with 0 about any.
+// ActiveTasks lists the caller's running tasks on a node that are about one guest, or with 0 about any.
 func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID, error) {
 	var tasks []struct {
 		UPID    UPID `json:"upid"`
@@ -139,7 +139,7 @@ func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID
 	return running, err
 }
 
-// LastTask finds the newest task of a type about a VM, such as one whose reply was lost.
+// LastTask finds the newest task of a type about a guest, such as one whose reply was lost.
 func (c *Client) LastTask(ctx context.Context, node string, vmid int, kind string) (UPID, error) {
 	task, err := c.lastTask(ctx, node, vmid, kind)
 	return task.UPID, err
@@ -158,7 +158,8 @@ type listedTask struct {
 
 func (c *Client) lastTask(ctx context.Context, node string, vmid int, kind string) (listedTask, error) {
 	var tasks []listedTask
-	err := c.Get(ctx, Path("nodes", node, "tasks"), Params{"source": "all", "vmid": fmt.Sprint(vmid), "typefilter": kind, "limit": "1"}, &tasks)
+	params := Params{"source": "all", "vmid": fmt.Sprint(vmid), "typefilter": kind, "limit": "1"}
+	err := c.Get(ctx, Path("nodes", node, "tasks"), params, &tasks)
 	if len(tasks) == 0 {
 		return listedTask{}, err
 	}

@@ -17,8 +17,9 @@ const (
 var (
 	failureLine = regexp.MustCompile(`ERROR|can't|kvm:|qemu-img:`)
 	// routineLine is progress, or an echo of the request, which may hold a secret.
-	routineLine = regexp.MustCompile(`^\s*$|://|^Location: |^update VM |^command: |^starting file import|^target (node|file): |^file size is|` +
-		`transferred |% complete|^\s*\d+K[ .]|^trying to acquire|^ OK$|^generating cloud-init|^purging VM |^no content$`)
+	routineLine = regexp.MustCompile(`^\s*$|://|^Location: |^update VM |^command: |^starting file import|^target (node|file): |` +
+		`^file size is|transferred |% complete|^\s*\d+K[ .]|^trying to acquire|^ OK$|` +
+		`^generating cloud-init|^purging VM |^no content$`)
 )
 
 // taskLog is a courtesy: the task's outcome stands without it.

@@ -11,7 +11,10 @@ import (
 	"firstboot/internal/pve/config"
 )
 
-var hexDigits = regexp.MustCompile(`^[0-9a-f]+$`)
+var (
+	hexDigits         = regexp.MustCompile(`^[0-9a-f]+$`)
+	archiveExtensions = []string{".gz", ".xz", ".zst", ".bz2", ".zip", ".tar"}
+)
 
 const urlEncoded = `[-%a-zA-Z0-9_.!~*'()]`
 
@@ -31,7 +34,8 @@ var driveLabels = map[string]struct {
 func DriveProblem(slot string, drive Drive) string {
 	bus := config.BusOf(slot)
 	if !config.IsDriveKey(slot) || config.Index(slot) >= config.VM.Row(slot).Slots {
-		return fmt.Sprintf("there is no such slot. The slots are %s, %s, %s and %s.", span("ide"), span("sata"), span("scsi"), span("virtio"))
+		return fmt.Sprintf("there is no such slot. The slots are %s, %s, %s and %s.",
+			span("ide"), span("sata"), span("scsi"), span("virtio"))
 	}
 	claim := drive.Claim()
 	for _, field := range config.SortedKeys(drive.Fields) {
@@ -45,11 +49,10 @@ func DriveProblem(slot string, drive Drive) string {
 			return "Proxmox keeps " + field + " as m" + field + ", in MiB a second. Give that instead."
 		}
 	}
-	_, isSeedDisk := drive.SeedID()
 	switch {
 	case bus == "virtio" && (drive.Kind == CDROM || drive.Kind == Native):
 		return "a virtio slot cannot hold a CD-ROM or a cloud-init drive. Use an IDE, SATA or SCSI slot."
-	case drive.Kind == CDROM && !isSeedDisk:
+	case drive.Kind == CDROM && !drive.IsSeedDisk():
 		return isoProblem(drive.Volume)
 	case drive.Kind == Passthrough && strings.ContainsAny(drive.Volume, ",="):
 		return "a volume or a device path cannot hold a comma or an equals sign."
@@ -93,7 +96,7 @@ func imageProblem(drive Drive) string {
 	if err != nil || address.Host == "" {
 		return "the image's URL is malformed."
 	}
-	if extension := strings.ToLower(path.Ext(address.Path)); slices.Contains([]string{".gz", ".xz", ".zst", ".bz2", ".zip", ".tar"}, extension) {
+	if extension := strings.ToLower(path.Ext(address.Path)); slices.Contains(archiveExtensions, extension) {
 		return "Proxmox does not unpack a " + extension + " image. Give the URL of a qcow2, raw or vmdk file."
 	}
 	algorithm, sum, _ := strings.Cut(strings.ToLower(drive.ImageChecksum), ":")
@@ -104,4 +107,5 @@ func imageProblem(drive Drive) string {
 	return ""
 }
 
+// span names the slots of a bus, as "ide0-3".
 func span(bus string) string { return fmt.Sprintf("%s0-%d", bus, len(config.VM.Slots(bus))-1) }

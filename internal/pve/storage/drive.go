@@ -3,35 +3,39 @@ package storage
 import (
 	"cmp"
 	"maps"
-	"path"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 )
 
-// SourceFile is the stored file that the drive attaches or imports, if any.
-func (d Drive) SourceFile() string {
-	if id, ok := d.SeedID(); ok {
-		return id.File
-	}
-	if d.Kind == CDROM {
-		return d.Volume
-	}
-	return d.Image
+// DriveKind says what is in a slot.
+type DriveKind string
+
+// The kinds of drive.
+const (
+	Disk        DriveKind = "disk"        // a volume that the guest owns
+	CDROM       DriveKind = "cdrom"       // Volume is an ISO, a seed disk's id, "none", or "cdrom" for the host's
+	Native      DriveKind = "cloudinit"   // Proxmox's own cloud-init drive
+	Passthrough DriveKind = "passthrough" // Volume is an existing volume or a host device
+	Ignored     DriveKind = "ignored"     // whatever is there stays
+)
+
+// Drive is the content of one slot.
+type Drive struct {
+	Kind    DriveKind `json:"kind"`
+	Storage string    `json:"storage,omitempty"` // "" keeps an existing disk where it is
+	Size    int64     `json:"size,omitempty"`    // bytes; 0 keeps an existing disk's
+	Format  string    `json:"format,omitempty"`  // "" keeps an existing disk's
+	Volume  string    `json:"volume,omitempty"`
+	// Image fills a new disk: a URL, or the id of a volume to import.
+	Image string `json:"image,omitempty"`
+	// ImageChecksum is "algorithm:hex".
+	ImageChecksum string `json:"image_checksum,omitempty"`
+	// Fields are the drive's other options (cache, discard, efitype...), claimed as in Spec.Options.
+	Fields pveapi.Props `json:"fields,omitempty"`
 }
-
-// HoldsData reports a disk of the VM's own, other than a seed.
-func (d Drive) HoldsData() bool { return d.Kind == Disk && !d.IsOwnSeed() }
-
-// MayHoldData is false for a detached volume as small as a seed that a snapshot kept.
-func MayHoldData(size int64) bool { return size == 0 || size > 2*AllocationUnit }
-
-// Storages round a volume up to their allocation unit, of which LVM's is the largest.
-const AllocationUnit = 4 << 20
 
 var (
 	nativeVolume = regexp.MustCompile(`[:/](vm-\d+-)?cloudinit(\.\w+)?$`)
@@ -67,20 +71,38 @@ func ParseDrive(text string, vmid int) Drive {
 	return drive
 }
 
-// Of returns "" for a host path, "none" and "cdrom".
-func Of(volume string) string {
-	if storage, _, ok := strings.Cut(volume, ":"); ok && !strings.HasPrefix(volume, "/") {
-		return storage
-	}
-	return ""
+// IsNative reports Proxmox's own cloud-init drive.
+func (d Drive) IsNative() bool { return d.Kind == Native }
+
+// IsSeedDisk reports a CD-ROM that holds a seed disk.
+func (d Drive) IsSeedDisk() bool {
+	_, ok := d.SeedID()
+	return ok
 }
 
-// FormatOf returns "" for a volume on block storage, which is raw whatever was asked.
-func FormatOf(volume string) string {
-	if format := strings.TrimPrefix(path.Ext(volume), "."); slices.Contains([]string{"raw", "qcow2", "vmdk"}, format) {
-		return format
+// IsSeed reports a seed of any kind.
+func (d Drive) IsSeed() bool { return d.IsNative() || d.IsSeedDisk() || d.IsOwnSeed() }
+
+// IsCDROM reports a CD-ROM drive, other than Proxmox's own cloud-init drive.
+func (d Drive) IsCDROM() bool { return d.Kind == CDROM }
+
+// HoldsData reports a disk of the guest's own, other than a seed.
+func (d Drive) HoldsData() bool { return d.Kind == Disk && !d.IsOwnSeed() }
+
+// Bootable reports a drive that may hold a system.
+func (d Drive) Bootable() bool {
+	return d.Kind != "" && !d.IsSeed() && d.Volume != "none"
+}
+
+// SourceFile is the stored file that the drive attaches or imports, if any.
+func (d Drive) SourceFile() string {
+	if id, ok := d.SeedID(); ok {
+		return id.File
 	}
-	return ""
+	if d.Kind == CDROM {
+		return d.Volume
+	}
+	return d.Image
 }
 
 // Holds reports whether the attached drive is the one that is wanted, whatever
@@ -117,7 +139,7 @@ func (d Drive) Claim() pveapi.Props {
 	return claim
 }
 
-// ApplyDriveClaim is applyClaim for a drive that stays in its slot.
+// ApplyDriveClaim is config.Table.Apply for a drive that stays in its slot. It also names the fields that change.
 func ApplyDriveClaim(have string, want Drive, whole bool) (value string, changed []string) {
 	present, claim := config.DriveFormat.Parse(have), want.Claim()
 	if file, named := claim["file"]; named && file != present["file"] {
@@ -130,43 +152,6 @@ func ApplyDriveClaim(have string, want Drive, whole bool) (value string, changed
 	return config.DriveFormat.Text(merged), config.DriveFormat.Changed(present, merged)
 }
 
-// Bootable reports a drive that may hold a system.
-func (d Drive) Bootable() bool {
-	return d.Kind != "" && d.Kind != Native && !d.IsOwnSeed() && !d.IsSeedDisk() && d.Volume != "none"
-}
-
-// WholeUnits is a size that no storage rounds up.
-func WholeUnits(size int64) int64 {
-	return (size + AllocationUnit - 1) / AllocationUnit * AllocationUnit
-}
-
-// DriveKind says what is in a slot.
-type DriveKind string
-
-// The kinds of drive.
-const (
-	Disk        DriveKind = "disk"        // a volume that the VM owns
-	CDROM       DriveKind = "cdrom"       // Volume is an ISO, a seed disk's id, "none", or "cdrom" for the host's
-	Native      DriveKind = "cloudinit"   // Proxmox's own cloud-init drive
-	Passthrough DriveKind = "passthrough" // Volume is an existing volume or a host device
-	Ignored     DriveKind = "ignored"     // whatever is there stays
-)
-
-// Drive is the content of one slot.
-type Drive struct {
-	Kind    DriveKind `json:"kind"`
-	Storage string    `json:"storage,omitempty"` // "" keeps an existing disk where it is
-	Size    int64     `json:"size,omitempty"`    // bytes; 0 keeps an existing disk's
-	Format  string    `json:"format,omitempty"`  // "" keeps an existing disk's
-	Volume  string    `json:"volume,omitempty"`
-	// Image fills a new disk: a URL, or the id of a volume to import.
-	Image string `json:"image,omitempty"`
-	// ImageChecksum is "algorithm:hex".
-	ImageChecksum string `json:"image_checksum,omitempty"`
-	// Fields are the drive's other options (cache, discard, efitype...), claimed as in Spec.Options.
-	Fields pveapi.Props `json:"fields,omitempty"`
-}
-
 // FindSlot returns the first slot whose drive passes the test, or "".
 func FindSlot(drives map[string]Drive, test func(Drive) bool) string {
 	for _, slot := range config.SortedKeys(drives) {
@@ -177,14 +162,12 @@ func FindSlot(drives map[string]Drive, test func(Drive) bool) string {
 	return ""
 }
 
-// IsNative reports Proxmox's own cloud-init drive.
-func (d Drive) IsNative() bool { return d.Kind == Native }
-
-// IsSeedDisk reports a CD-ROM that holds a seed disk.
-func (d Drive) IsSeedDisk() bool {
-	_, ok := d.SeedID()
-	return ok
+// FindSlots returns, in order, the slots whose drives pass the test.
+func FindSlots(drives map[string]Drive, test func(Drive) bool) []string {
+	return config.KeysWhere(drives, func(slot string) bool { return test(drives[slot]) })
 }
 
-// VolumeIn is the volume that a drive's property string names.
-func VolumeIn(value string) string { return config.DriveFormat.Parse(value)["file"] }
+// WithVolume is the test for the drive that has a volume.
+func WithVolume(volume string) func(Drive) bool {
+	return func(d Drive) bool { return d.Volume == volume }
+}

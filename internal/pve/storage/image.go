@@ -17,7 +17,7 @@ import (
 type Image struct {
 	URL, Checksum string
 	Route         Route
-	// Slot and size are those of the disk that it fills.
+	// Slot and Size are those of the disk that it fills.
 	Slot string
 	Size int64
 }
@@ -38,58 +38,60 @@ func RedactURL(address string) string {
 
 // volumes lists the names that the file may have. Proxmox goes by the extension,
 // and an ".img" can be either format. Any file passes for raw, so that comes last.
-func (i Image) volumes() []string {
+func (i Image) volumes() (volumes []string) {
 	base := path.Base(RedactURL(i.URL))
 	formats := []string{"qcow2", "raw"}
 	if format := FormatOf(strings.ToLower(base)); format != "" {
 		formats = []string{format}
 	}
 	stem := safeFileName(strings.TrimSuffix(base, path.Ext(base)))
-	var volumes []string
+	// With the checksum in the name, a file that exists is one that was verified.
+	hash := fingerprint.Of(RedactURL(i.URL), strings.ToLower(i.Checksum))
 	for _, format := range formats {
-		// With the checksum in the name, a file that exists is one that was verified.
-		volumes = append(volumes, i.Route.Volume(fmt.Sprintf("%.80s-%.12s.%s", stem, fingerprint.Of(RedactURL(i.URL), strings.ToLower(i.Checksum)), format)))
+		volumes = append(volumes, i.Route.Volume(fmt.Sprintf("%.80s-%.12s.%s", stem, hash, format)))
 	}
 	return volumes
 }
 
 // FetchImage returns the volume that holds the image on a node, downloading it once for all who ask.
-func (f *Files) FetchImage(ctx context.Context, node string, i Image) (string, error) {
-	volumes := i.volumes()
+func (f *Files) FetchImage(ctx context.Context, node string, i Image) (volume string, err error) {
 	place := node
 	if i.Route.Storage.Shared {
 		place = ""
 	}
-	leave, err := f.Exclusive.Enter(ctx, place+volumes[0])
+	leave, err := f.Exclusive.Enter(ctx, place+i.volumes()[0])
 	if err != nil {
 		return "", err
 	}
 	defer leave()
 
-	var volume string
 	err = f.Retry(ctx, func() (err error) {
 		volume, err = f.findOrDownload(ctx, node, i)
 		return err
 	})
 	if err != nil {
-		needs := []cluster.Need{cluster.StorageNeed(i.Route.Storage.Name, "Datastore.AllocateTemplate"), {"/nodes/" + node, "Sys.AccessNetwork"}}
+		needs := []cluster.Need{
+			cluster.StorageNeed(i.Route.Storage.Name, "Datastore.AllocateTemplate"),
+			{Path: "/nodes/" + node, Privilege: "Sys.AccessNetwork"},
+		}
 		return "", fmt.Errorf("downloading %s on node %s: %w", RedactURL(i.URL), node, f.ExplainStep(ctx, err, needs))
 	}
 
 	var file struct{ Size pveapi.Int }
-	if err := f.API.Get(ctx, FilePath(node, volume), nil, &file); err == nil && i.Size != 0 && int64(file.Size)-i.Size >= AllocationUnit {
-		return "", fmt.Errorf("the image %s has %s, and %s is declared with %s: declare %[2]s or more", RedactURL(i.URL), pveapi.FormatSize(int64(file.Size)), i.Slot, pveapi.FormatSize(i.Size))
+	err = f.API.Get(ctx, FilePath(node, volume), nil, &file)
+	if err == nil && i.Size != 0 && int64(file.Size)-i.Size >= AllocationUnit {
+		return "", fmt.Errorf("the image %s has %s, and %s is declared with %s: declare %[2]s or more",
+			RedactURL(i.URL), pveapi.FormatSize(int64(file.Size)), i.Slot, pveapi.FormatSize(i.Size))
 	}
 	return volume, nil
 }
 
-func (f *Files) findOrDownload(ctx context.Context, node string, i Image) (string, error) {
+func (f *Files) findOrDownload(ctx context.Context, node string, i Image) (_ string, err error) {
 	for _, volume := range i.volumes() {
-		if found, err := f.hasFile(ctx, node, volume); found || err != nil {
+		if found, err := f.findFile(ctx, node, volume); found.VolID != "" || err != nil {
 			return volume, err
 		}
 	}
-	var err error
 	for _, volume := range i.volumes() {
 		params := pveapi.Params{"url": i.URL, "content": "import", "filename": path.Base(volume)}
 		if algorithm, sum, ok := strings.Cut(strings.ToLower(i.Checksum), ":"); ok {

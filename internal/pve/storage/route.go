@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,24 +47,21 @@ func ImportRoute(survey *cluster.Survey, node string) (Route, error) {
 }
 
 // fileRoute prefers shared storage, and then one from which the file can be deleted again.
-func fileRoute(survey *cluster.Survey, node, content string) (Route, bool) {
-	usable := slices.DeleteFunc(survey.StoragesWith(node, content), func(s cluster.Storage) bool {
-		return !s.TakesFiles() || s.Inactive || !s.Rights["Datastore.AllocateTemplate"]
-	})
-	if len(usable) == 0 {
-		return Route{}, false
-	}
-	rank := func(s cluster.Storage) int {
-		score := 0
-		if s.Shared {
-			score += 2
+func fileRoute(survey *cluster.Survey, node, content string) (best Route, ok bool) {
+	for _, name := range survey.StoragesWith(node, content) {
+		s := survey.Storages[name]
+		if s.TakesFiles() && !s.Inactive && s.Rights["Datastore.AllocateTemplate"] && (!ok || isBetter(s, best.Storage)) {
+			best, ok = Route{content, s}, true
 		}
-		if s.Rights["Datastore.Allocate"] {
-			score++
-		}
-		return score
 	}
-	return Route{content, slices.MaxFunc(usable, func(a, b cluster.Storage) int { return cmp.Compare(rank(a), rank(b)) })}, true
+	return best, ok
+}
+
+func isBetter(a, b cluster.Storage) bool {
+	if a.Shared != b.Shared {
+		return a.Shared
+	}
+	return a.Rights["Datastore.Allocate"] && !b.Rights["Datastore.Allocate"]
 }
 
 // BetterRoute names the one command that opens the best route which this release has.
@@ -94,5 +90,6 @@ func BetterRoute(survey *cluster.Survey, node string) string {
 		// The usual directory storage exists, but is hidden from the caller.
 		return "To open a route: " + cluster.GrantRole("PVEDatastoreAdmin", "/storage/local", survey.Identity)
 	}
-	return fmt.Sprintf("To open a route: pvesm set %s --content %s", candidate.Name, strings.Join(append(slices.Clone(candidate.Content), content), ","))
+	return fmt.Sprintf("To open a route: pvesm set %s --content %s",
+		candidate.Name, strings.Join(append(slices.Clone(candidate.Content), content), ","))
 }

@@ -73,8 +73,10 @@ func placeSeedDisk(survey *cluster.Survey, d SeedDisk, s Stamp, tag string) (See
 	if route.Pins() {
 		limit = ", which blocks migration"
 	}
-	return SeedID{File: route.Volume(name + ".iso"), Stamp: s}, []diag.Message{diag.Warningf("The seed is an ISO on "+route.Storage.Name,
-		"No file can be imported to %s on node %s, so seed disk %s is an ISO on %s%s. %s", d.Storage, d.Node, d.Name, route.Storage.Name, limit, BetterRoute(survey, d.Node)).About("storage")}
+	warning := diag.Warningf("The seed is an ISO on "+route.Storage.Name,
+		"No file can be imported to %s on node %s, so seed disk %s is an ISO on %s%s. %s",
+		d.Storage, d.Node, d.Name, route.Storage.Name, limit, BetterRoute(survey, d.Node))
+	return SeedID{File: route.Volume(name + ".iso"), Stamp: s}, []diag.Message{warning.About("storage")}
 }
 
 func (f *Files) planSeedDisk(ctx context.Context, d SeedDisk, previous SeedID) ([]byte, SeedID, []diag.Message, error) {
@@ -105,9 +107,11 @@ func (f *Files) PreviewSeedDisk(ctx context.Context, d SeedDisk, previousID stri
 	if previous.Stamp == "" {
 		effect = "cloud-init then runs anew if instance-id in meta-data has changed."
 	} else if previous.Stamp.SameInstance(id.Stamp) {
-		effect = "The instance id is the same, so cloud-init then repeats only what runs at every boot: change instance-id in meta-data for a whole new run."
+		effect = "The instance id is the same, so cloud-init then repeats only what runs at every boot: " +
+			"change instance-id in meta-data for a whole new run."
 	}
-	return append(notes, diag.Warningf("The new seed takes effect at the next boot", "A VM with seed disk %s gets the new one without a restart. %s", d.Name, effect)), nil
+	return append(notes, diag.Warningf("The new seed takes effect at the next boot",
+		"A VM with seed disk %s gets the new one without a restart. %s", d.Name, effect)), nil
 }
 
 // PutSeedDisk stores the disk in a file of its own, and removes that of its previous version on the same node.
@@ -133,12 +137,12 @@ func (f *Files) PutSeedDisk(ctx context.Context, d SeedDisk, previousID string) 
 	stored := StoredSeed{ID: id.String(), SHA256: hex.EncodeToString(sum[:]), Size: int64(len(image))}
 	stored.Mark, _ = f.fileMark(ctx, d.Node, id.File) // the next refresh makes up for it
 	// The plan has shown the notes so far.
-	notes = nil
-	if edited && previous.File != id.File {
-		stored.KeptPrevious, notes, err = f.retire(ctx, d.Node, previous)
-		if err != nil {
-			notes = append(notes, diag.Warningf("An old seed was left behind", "Delete it by hand: %v", err))
-		}
+	if !edited || previous.File == id.File {
+		return stored, nil, nil
+	}
+	stored.KeptPrevious, notes, err = f.retire(ctx, d.Node, previous)
+	if err != nil {
+		notes = append(notes, diag.Warningf("An old seed was left behind", "Delete it by hand: %v", err))
 	}
 	return stored, notes, nil
 }
@@ -151,8 +155,9 @@ func (f *Files) retire(ctx context.Context, node string, id SeedID) (kept bool, 
 			return false, nil, err
 		}
 		if user != 0 {
-			return true, []diag.Message{diag.Warningf("An old seed was kept", "VM %d may have %s attached, and another state with a disk of this name would use the same file. "+
-				"Once no VM needs it, run `pvesm free %[2]s` on node %s.", user, id.File, node)}, nil
+			return true, []diag.Message{diag.Warningf("An old seed was kept",
+				"VM %d may have %s attached, and another state with a disk of this name would use the same file. "+
+					"Once no VM needs it, run `pvesm free %[2]s` on node %s.", user, id.File, node)}, nil
 		}
 	}
 	notes, err = f.Remove(ctx, node, id.File)
@@ -174,7 +179,8 @@ func (f *Files) userOf(ctx context.Context, node, file string) (int, error) {
 			return int(r.VMID), nil
 		}
 		// Many disks may ask at once, so the answers are shared.
-		values, err := cluster.Get[map[string]pveapi.Text](ctx, f.Lists, cluster.Recently(), pveapi.Path("nodes", r.Node, "qemu", int(r.VMID), "config"), pveapi.Params{"current": "1"})
+		path := pveapi.Path("nodes", r.Node, "qemu", int(r.VMID), "config")
+		values, err := cluster.Get[map[string]pveapi.Text](ctx, f.Lists, cluster.Recently(), path, pveapi.Params{"current": "1"})
 		if err != nil && !pveapi.Says(err, pveapi.NoSuchGuest) {
 			return 0, err
 		}

@@ -15,7 +15,7 @@ type SeedID struct {
 	// File is the ISO, or the staged image.
 	File  string
 	Stamp Stamp
-	// Target and node are set for a staged image, which each VM imports.
+	// Target and Node are set for a staged image, which each VM imports.
 	Target, Node string
 }
 

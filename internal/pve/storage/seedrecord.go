@@ -11,15 +11,15 @@ import (
 
 // SeedRecord describes the seed that the engine attached.
 type SeedRecord struct {
-	// Stamp is the serial number of the seed's drive. Without one, that is plainStamp.
+	// Stamp is the serial number of the seed's drive. Without one, that is PlainStamp.
 	Stamp Stamp `json:"stamp,omitempty"`
 	// Source is the id of the seed disk that was imported. The other fields
 	// describe a seed built from Spec.CloudInit.
 	Source     string `json:"source,omitempty"`
 	InstanceID string `json:"instance_id,omitempty"`
-	// Hashes stand in for those that a plainStamp lacks. InstanceID is their salt.
+	// Hashes stand in for those that a PlainStamp lacks. InstanceID is their salt.
 	Hashes string `json:"hashes,omitempty"`
-	// Content and Labels are a seedDigest's, as version 1 stored them. A plan turns them into Hashes.
+	// Content and Labels are a SeedDigest's, as version 1 stored them. A plan turns them into Hashes.
 	Content string `json:"content,omitempty"`
 	Labels  string `json:"labels,omitempty"`
 	// Addresses is set when the seed's network comes from ipconfigN, and not from a document.
@@ -30,7 +30,7 @@ type SeedRecord struct {
 	Generation int `json:"generation,omitempty"`
 	// Freed are the names that the seeds before had on ZFS, as "volume@time" between spaces.
 	Freed string `json:"freed,omitempty"`
-	// Edited is set, for a front door without state, when the seed is worth a restart of the running guest.
+	// Edited is set, for a Piecemeal Spec, when the seed is worth a restart of the running guest.
 	Edited bool `json:"edited,omitempty"`
 
 	// Amends is set when an earlier seed had the same instance id, and other settings.
@@ -87,9 +87,9 @@ func (s SeedRecord) Holding(d SeedDigest) SeedRecord {
 
 // SeedDigest hashes what a built seed is made of. None of it is salted, so it is never stored.
 type SeedDigest struct {
-	// Documents covers whatever reruns cloud-init, and settings the rest.
+	// Documents covers whatever reruns cloud-init, and Settings the rest.
 	Documents, Settings string
-	// Content and labels are how version 1 divided the same: labels has only the name and the keys.
+	// Content and Labels are how version 1 divided the same: Labels has only the name and the keys.
 	Content, Labels string
 }
 

@@ -11,33 +11,31 @@ import (
 	"firstboot/internal/fingerprint"
 )
 
-// InstanceID is one that follows from its parts.
-func InstanceID(parts ...string) string { return "firstboot-" + fingerprint.Of(parts...)[:20] }
-
 // Stamp is the serial number of a seed's drive, by which the VM itself says
 // which seed it has. A serial number has twenty characters:
 //
 //	fb K IIIIIIIIII SSSSSSS
 //
-// K is the seedKind, in upper case for a seed disk. S is the seal of the guest's
+// K is the SeedKind, in upper case for a seed disk. S is the seal of the guest's
 // reports. Between them are hashes: of the instance id (2), the documents (4) and
 // the documents with the settings (4); in a seed disk, of the instance id (4) and the image (6).
 //
-// Seeds with a reporter of format 1 have plainStamp, or as a seed disk "fb", then
+// Seeds with a reporter of format 1 have PlainStamp, or as a seed disk "fb", then
 // "c" for cloud-init or "x" for another agent, then 8 and 9 hexadecimal digits.
 type Stamp string
 
 // PlainStamp marks a VM's own seed and says no more about it.
 const PlainStamp = "firstboot-seed"
 
-// seedKind says who reads a seed, and whether it reports.
-type seedKind byte
+// SeedKind says who reads a seed, and whether it reports.
+type SeedKind byte
 
+// The kinds of seed.
 const (
-	ReportingSeed  seedKind = 'r'
-	SettingsSeed   seedKind = 's' // it reports, but other agents read it too
-	silentSeed     seedKind = 'n' // user-data turns the reporter off
-	OtherAgentSeed seedKind = 'o'
+	ReportingSeed  SeedKind = 'r'
+	SettingsSeed   SeedKind = 's' // it reports, but other agents read it too
+	silentSeed     SeedKind = 'n' // user-data turns the reporter off
+	OtherAgentSeed SeedKind = 'o'
 )
 
 const (
@@ -52,7 +50,7 @@ var (
 	unsealedDiskStamp = regexp.MustCompile(`^` + unsealedDiskStamps + `$`)
 )
 
-func kindOf(composed userdata.Composed) seedKind {
+func kindOf(composed userdata.Composed) SeedKind {
 	switch {
 	case composed.ForAnotherAgent:
 		return OtherAgentSeed
@@ -68,6 +66,9 @@ func shortHash(text string, length int) string {
 	sum, _ := hex.DecodeString(fingerprint.Of(text))
 	return base64.RawURLEncoding.EncodeToString(sum)[:length]
 }
+
+// InstanceID returns an instance id that follows from its parts.
+func InstanceID(parts ...string) string { return "firstboot-" + fingerprint.Of(parts...)[:20] }
 
 // InstanceHash is what a built seed's stamp holds of its instance id.
 func InstanceHash(id string) string { return shortHash(id, 2) }
@@ -93,7 +94,7 @@ func (s Stamp) isUnsealedDisk() bool { return unsealedDiskStamp.MatchString(stri
 func (s Stamp) isValid() bool { return s == PlainStamp || s.IsBuilt() || s.IsDisk() }
 
 // Kind is 0 for what is no stamp.
-func (s Stamp) Kind() seedKind {
+func (s Stamp) Kind() SeedKind {
 	switch {
 	case !s.isValid():
 		return 0
@@ -102,7 +103,7 @@ func (s Stamp) Kind() seedKind {
 	case s[2] == 'x':
 		return OtherAgentSeed
 	}
-	return seedKind(strings.ToLower(string(s))[2])
+	return SeedKind(strings.ToLower(string(s))[2])
 }
 
 // Seal is that of the guest's reports, or "".
@@ -135,7 +136,7 @@ func (s Stamp) SameInstance(other Stamp) bool {
 	return s.IsDisk() && other.IsDisk() && s.Instance() == other.Instance()
 }
 
-// hashes are those of a built seed's seedDigest.
+// hashes are those of a built seed's SeedDigest.
 func (s Stamp) hashes() string { return string(s[5:13]) }
 
 // Stamp is the drive's serial number.

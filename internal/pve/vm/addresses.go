@@ -24,22 +24,6 @@ const (
 	leaseGrace = 5 * time.Second
 )
 
-type nic struct {
-	index int
-	mac   string
-}
-
-func nicsOf(values map[string]string) []nic {
-	var nics []nic
-	for key, value := range values {
-		if config.Family(key) == "netN" {
-			nics = append(nics, nic{config.Index(key), strings.ToLower(config.NICFormat.Parse(value)["macaddr"])})
-		}
-	}
-	slices.SortFunc(nics, func(a, b nic) int { return cmp.Compare(a.index, b.index) })
-	return nics
-}
-
 // addressPlan is what a VM's configuration says about its addresses.
 type addressPlan struct {
 	static guest.Addresses
@@ -48,14 +32,13 @@ type addressPlan struct {
 }
 
 // planAddresses trusts ipconfig0 only where it reaches the guest.
-func planAddresses(vm *VM, want guest.AddressWait) addressPlan {
-	var plan addressPlan
-	native := vm.Has(storage.Drive.IsNative) && vm.Fields("cicustom")["network"] == ""
-	if seed := vm.Record.Seed; !native && (seed == nil || !seed.Addresses) {
-		return plan
-	}
+func planAddresses(vm *VM, want guest.AddressWait) (plan addressPlan) {
 	settings := vm.Fields("ipconfig0")
-	if seed := vm.Record.Seed; !native && vm.Record.Withheld && seed.FirstNIC != "" {
+	switch seed := vm.Record.Seed; {
+	case vm.Has(storage.Drive.IsNative) && vm.Fields("cicustom")["network"] == "":
+	case seed == nil || !seed.Addresses:
+		return plan
+	case vm.Record.Withheld && seed.FirstNIC != "":
 		settings = config.VM.Fields("ipconfig0", seed.FirstNIC)
 	}
 	for _, field := range []string{"ip", "ip6"} {
@@ -63,7 +46,10 @@ func planAddresses(vm *VM, want guest.AddressWait) addressPlan {
 			plan.static.Add(prefix.Addr(), want)
 		}
 	}
-	plan.leased = guest.AddressWait{IPv4: want.IPv4 && settings["ip"] == "dhcp", IPv6: want.IPv6 && (settings["ip6"] == "dhcp" || settings["ip6"] == "auto")}
+	plan.leased = guest.AddressWait{
+		IPv4: want.IPv4 && settings["ip"] == "dhcp",
+		IPv6: want.IPv6 && (settings["ip6"] == "dhcp" || settings["ip6"] == "auto"),
+	}
 	return plan
 }
 
@@ -108,7 +94,12 @@ func (r *run) addresses(ctx context.Context, want guest.AddressWait) (guest.Addr
 
 func (a *guestAgent) addresses(ctx context.Context, vm *VM, plan addressPlan, want guest.AddressWait) (guest.Addresses, error) {
 	var reply struct {
-		Result interfaceList
+		Result []struct {
+			MAC       string `json:"hardware-address"`
+			Addresses []struct {
+				Address string `json:"ip-address"`
+			} `json:"ip-addresses"`
+		}
 	}
 	found := plan.static
 	if err := a.get(ctx, "network-get-interfaces", nil, &reply); err != nil {
@@ -128,18 +119,12 @@ func (a *guestAgent) addresses(ctx context.Context, vm *VM, plan addressPlan, wa
 	return found, nil
 }
 
-type interfaceList []struct {
-	MAC       string `json:"hardware-address"`
-	Addresses []struct {
-		Address string `json:"ip-address"`
-	} `json:"ip-addresses"`
-}
-
 // awaitAddresses waits for the families that the guest is going to have, and for no other.
 func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience time.Duration) {
 	want := r.spec.Addresses
 	plan := planAddresses(r.vm(), want)
-	if patience <= 0 || !plan.needsGuest() || want == (guest.AddressWait{}) || r.Guest.Power != guest.Running || !r.vm().hasAgent() || len(nicsOf(r.Guest.Config)) == 0 {
+	canAnswer := r.Guest.Power == guest.Running && r.vm().hasAgent() && hasKey(r.Guest.Config, config.IsNIC)
+	if patience <= 0 || !plan.needsGuest() || want == (guest.AddressWait{}) || !canAnswer {
 		r.Result.Addresses = plan.static
 		if agent.answered.Load() || !r.Booted {
 			r.Result.Addresses, _ = r.addresses(ctx, want)
@@ -171,8 +156,12 @@ func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience ti
 	case errors.Is(err, verdict.ErrForbidden), errors.Is(err, verdict.ErrStopped):
 		r.Warn("The guest's addresses are unknown", "%s: %v", r.Guest, err)
 	case !agent.answered.Load():
-		r.Warn("The guest's addresses are unknown", "The agent of %s never answered. Install and enable qemu-guest-agent in the image, or raise "+diag.AgentTimeout+"; without an agent, turn the VM's agent option off.", r.Guest)
+		r.Warn("The guest's addresses are unknown", "The agent of %s never answered. "+
+			"Install and enable qemu-guest-agent in the image, or raise %s; without an agent, turn the VM's agent option off.",
+			r.Guest, diag.AgentTimeout)
 	default:
-		r.Warn("The guest has no address yet", "The agent of %s answers, but reported no usable address of each expected family within "+diag.AgentTimeout+". Check DHCP on its bridge and VLAN.", r.Guest)
+		r.Warn("The guest has no address yet",
+			"The agent of %s answers, but reported no usable address of each expected family within %s. "+
+				"Check DHCP on its bridge and VLAN.", r.Guest, diag.AgentTimeout)
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/cluster"
-	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 )
@@ -36,15 +35,10 @@ type guestAgent struct {
 const usualBoot = time.Minute
 
 func (r *run) agent() *guestAgent {
-	vm := r.Guest
-	agent := &guestAgent{Engine: r.Engine, probes: r.probes, vmid: vm.VMID}
-	agent.node.Store(new(vm.Node))
-	agent.expected.Store(time.Since(vm.PoweredOn) > usualBoot)
+	agent := &guestAgent{Engine: r.Engine, probes: r.probes, vmid: r.Guest.VMID}
+	agent.node.Store(new(r.Guest.Node))
+	agent.expected.Store(time.Since(r.Guest.PoweredOn) > usualBoot)
 	return agent
-}
-
-func (vm *VM) hasAgent() bool {
-	return config.VM.Fields("agent", vm.Running("agent"))["enabled"] == "1"
 }
 
 func (a *guestAgent) get(ctx context.Context, command string, params pveapi.Params, out any) error {
@@ -111,7 +105,8 @@ func (a *guestAgent) console(ctx context.Context) (io.ReadCloser, error) {
 	a.connections++
 	if a.connections > 1 {
 		var current cluster.Status
-		if err := a.API.Do(ctx, http.MethodGet, pveapi.Path("nodes", node, "qemu", a.vmid, "status", "current"), nil, &current); err != nil {
+		path := pveapi.Path("nodes", node, "qemu", a.vmid, "status", "current")
+		if err := a.API.Do(ctx, http.MethodGet, path, nil, &current); err != nil {
 			return nil, a.translate(ctx, err)
 		} else if current.Status == "stopped" {
 			return nil, verdict.ErrStopped

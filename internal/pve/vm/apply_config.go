@@ -82,7 +82,7 @@ func (c configure) request(ctx context.Context, r *run) (pveapi.Params, string, 
 	// The digest makes Proxmox refuse a write that was planned from an older configuration.
 	params, method := pveapi.Params{"digest": r.Guest.Digest}, http.MethodPut
 	var removed []string
-	text := r.Guest.Notes
+	notes := r.Guest.Notes
 	for _, e := range c.edits {
 		if e.allocates || e.discard {
 			method = http.MethodPost
@@ -92,7 +92,7 @@ func (c configure) request(ctx context.Context, r *run) (pveapi.Params, string, 
 		}
 		switch {
 		case e.key == "description":
-			text.Text = e.to
+			notes.Text = e.to
 		case e.to == "":
 			removed = append(removed, e.key)
 		case e.image != nil:
@@ -108,13 +108,13 @@ func (c configure) request(ctx context.Context, r *run) (pveapi.Params, string, 
 		}
 	}
 	if c.finishes {
-		text.Marker = ""
+		notes.Marker = ""
 	}
 	if len(removed) > 0 {
 		params["delete"] = strings.Join(removed, ",")
 	}
-	if text != r.Guest.Notes {
-		text.WriteTo(guest.Put(params))
+	if notes != r.Guest.Notes {
+		notes.WriteTo(guest.Put(params))
 	}
 	return params, method, nil
 }
@@ -123,13 +123,12 @@ func (c configure) request(ctx context.Context, r *run) (pveapi.Params, string, 
 // order when its medium changes, which on a running VM would ask for a restart.
 func (r *run) undoBootAppend(ctx context.Context, slot string) error {
 	order := config.BootOrder(r.Guest.Config["boot"])
-	if _, pending := r.Guest.Live["boot"]; pending || r.Guest.Power != guest.Running || r.Guest.Attached[slot].Kind != storage.CDROM || len(order) == 0 || slices.Contains(order, slot) {
+	isAppended := r.Guest.Attached[slot].IsCDROM() && len(order) > 0 && !slices.Contains(order, slot)
+	if _, pending := r.Guest.Live["boot"]; pending || r.Guest.Power != guest.Running || !isAppended {
 		return nil
 	}
 	revert := func(key string) error {
-		return r.Retry(ctx, func() error {
-			return r.Send(ctx, http.MethodPut, "config", pveapi.Params{"revert": key})
-		})
+		return r.Retry(ctx, func() error { return put{"revert", key}.do(ctx, r) })
 	}
 	if err := revert("boot"); err != nil || r.Guest.Config["bootdisk"] == "" {
 		return err

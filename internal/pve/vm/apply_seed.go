@@ -36,7 +36,7 @@ type placeSeed struct {
 	replicable bool
 }
 
-func (s placeSeed) do(ctx context.Context, r *run) error {
+func (s placeSeed) do(ctx context.Context, r *run) (err error) {
 	former := r.vm().seed()
 	unrecorded := former.Stamp.IsBuilt() && former.Generation == 0 && s.staged == nil && !r.Creating
 	if unrecorded {
@@ -46,7 +46,6 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	if s.replicable && s.old == s.slot && !r.Creating {
 		s.record.Freed = cmp.Or(r.Guest.Record.Seed, &storage.SeedRecord{}).Freeing(r.Guest.Attached[s.old].Volume, time.Now())
 	}
-	var err error
 	switch {
 	case s.staged != nil:
 		err = s.importFile(ctx, r, s.staged.File, s.staged.Stamp)
@@ -70,12 +69,6 @@ func (s placeSeed) do(ctx context.Context, r *run) error {
 	}
 	record.Seed = &s.record
 	return nil
-}
-
-// ownFilePrefix starts the name of every file that is uploaded for this VM alone.
-// The names repeat, so that the run after a killed one overwrites what that left.
-func ownFilePrefix(vm *guest.Guest) string {
-	return storage.PlainStamp + "-" + cmp.Or(vm.Identity(), fmt.Sprint(vm.VMID))
 }
 
 func (s placeSeed) buildAndImport(ctx context.Context, r *run, record *storage.SeedRecord) error {
@@ -211,47 +204,6 @@ func (s placeSeed) insertISO(ctx context.Context, r *run, record *storage.SeedRe
 	return err
 }
 
-// removeOwnFile never touches a file of the template that the VM was cloned from.
-func (r *run) removeOwnFile(ctx context.Context, volume string) {
-	if prefix := "/" + ownFilePrefix(r.Guest); !strings.Contains(volume, prefix+"-") && !strings.HasSuffix(volume, prefix+".raw") {
-		return
-	}
-	notes, err := r.Files.Remove(ctx, r.Guest.Node, volume)
-	r.Result.Notes = append(r.Result.Notes, notes...)
-	if err != nil {
-		r.Warn("An old seed was left behind", "Delete %s on node %s by hand: %v", volume, r.Guest.Node, err)
-	}
-}
-
-// sweepUploads removes what a run left that was killed just after it had attached a seed, which no record then knows.
-func (r *run) sweepUploads(ctx context.Context) {
-	attached := r.Guest.Attached[r.Guest.FindDrive(storage.Drive.IsOwnSeed)]
-	if !attached.Stamp().IsBuilt() || r.Guest.Record.Seed != nil && r.Guest.Record.Seed.Stamp == attached.Stamp() {
-		return
-	}
-	// Whatever fails here, doctor lists the file.
-	survey, err := r.Survey(ctx)
-	if err != nil || r.SurveyRoutes(ctx, survey, r.Guest.Node) != nil {
-		return
-	}
-	route, err := storage.SeedRoute(survey, r.Guest.Node)
-	if err != nil {
-		return
-	}
-	files, _ := r.Files.Volumes(ctx, time.Now(), r.Guest.Node, route.Storage.Name, pveapi.Params{"content": route.Content})
-	for _, file := range files {
-		if file != attached.Volume {
-			r.removeOwnFile(ctx, file)
-		}
-	}
-}
-
-// detachSnapshottedSeed keeps an old seed that a snapshot still needs.
-func (r *run) detachSnapshottedSeed(ctx context.Context, slot string) error {
-	r.Warn("The old seed stays as an unused disk", "A snapshot of %s refers to %s, so it cannot be deleted.", r.Guest, r.Guest.Attached[slot].Volume)
-	return r.Send(ctx, http.MethodPost, "config", pveapi.Params{"delete": slot})
-}
-
 // buildSeed makes the image, and puts its instance id and its stamp in the record.
 func (r *run) buildSeed(ctx context.Context, record *storage.SeedRecord) ([]byte, error) {
 	// The options may be written after the seed, and a new NIC gets its MAC before.
@@ -277,6 +229,7 @@ func (r *run) buildSeed(ctx context.Context, record *storage.SeedRecord) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	record.InstanceID, record.Stamp = composed.InstanceID, storage.NewBuiltStamp(composed, seedFingerprints(r.spec, planner.config), seal)
+	record.InstanceID = composed.InstanceID
+	record.Stamp = storage.NewBuiltStamp(composed, seedFingerprints(r.spec, planner.config), seal)
 	return seed.Build(composed.Documents), nil
 }

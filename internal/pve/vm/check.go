@@ -22,16 +22,8 @@ func Check(spec Spec) []diag.Message {
 }
 
 // checkConflicts finds the claims that no sequence of steps could satisfy together.
-func checkConflicts(spec Spec) []diag.Message {
-	var notes []diag.Message
-	var natives, seeds []string
-	for _, slot := range config.SortedKeys(spec.Drives) {
-		if spec.Drives[slot].IsNative() {
-			natives = append(natives, slot)
-		} else if spec.Drives[slot].IsSeedDisk() {
-			seeds = append(seeds, slot)
-		}
-	}
+func checkConflicts(spec Spec) (notes []diag.Message) {
+	natives, seeds := storage.FindSlots(spec.Drives, storage.Drive.IsNative), storage.FindSlots(spec.Drives, storage.Drive.IsSeedDisk)
 	if spec.CloudInit != nil {
 		seeds = append(seeds, diag.Seed)
 	}
@@ -40,7 +32,8 @@ func checkConflicts(spec Spec) []diag.Message {
 	}
 	for _, rivals := range [][]string{natives, seeds} {
 		if len(rivals) > 1 {
-			notes = append(notes, diag.Errorf("Two cloud-init seeds", "%s has %s, and the guest would read one and ignore the other. Keep one.", spec.subject(), strings.Join(rivals, " and ")).About(rivals[1]))
+			notes = append(notes, diag.Errorf("Two cloud-init seeds", "%s has %s, and the guest would read one and ignore the other. "+
+				"Keep one.", spec.subject(), strings.Join(rivals, " and ")).About(rivals[1]))
 		}
 	}
 	return append(notes, Kind.CheckHA(spec.Spec)...)

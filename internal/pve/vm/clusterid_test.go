@@ -18,7 +18,8 @@ func TestStateIsVouchedForOnlyByItsCluster(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) { c.Name = "ci" })
 	onLab, elsewhere := l.engine(), l.behind(func(w http.ResponseWriter, _ *http.Request, _ func()) bool {
 		fmt.Fprint(w, `{"data":[{"filename":"pve-ssl.pem","fingerprint":"00:01"},
-			{"filename":"pve-root-ca.pem","fingerprint":"AB:CD","subject":"/CN=Proxmox Virtual Environment/OU=1234/O=PVE Cluster Manager CA"}]}`)
+			{"filename":"pve-root-ca.pem","fingerprint":"AB:CD",
+				"subject":"/CN=Proxmox Virtual Environment/OU=1234/O=PVE Cluster Manager CA"}]}`)
 		return true
 	})
 	for _, c := range []struct {

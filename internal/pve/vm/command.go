@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
@@ -17,25 +16,28 @@ func (vm *VM) Reset() guest.Step { return vm.PowerStep("reset", signal{name: "re
 
 // Pause stops the guest's processors.
 func (vm *VM) Pause() guest.Step {
-	return vm.PowerStep("pause", signal{name: "suspend"}, guest.Change{Key: "power", From: string(guest.Running), To: "paused"})
+	return vm.PowerStep("pause", signal{name: "suspend"}, powerChange(guest.Running, "paused"))
 }
 
 // Unpause lets a paused guest go on.
 func (vm *VM) Unpause() guest.Step {
-	return vm.PowerStep("resume", signal{name: "resume"}, guest.Change{Key: "power", From: "paused", To: string(guest.Running)})
+	return vm.PowerStep("resume", signal{name: "resume"}, powerChange("paused", guest.Running))
 }
 
 // Hibernate saves the guest's memory and powers it off. A start resumes it.
 func (vm *VM) Hibernate() guest.Step {
-	step := vm.PowerStep("hibernate", signal{"suspend", pveapi.Params{"todisk": "1"}}, guest.Change{Key: "power", From: string(guest.Running), To: "hibernated"})
-	step.Needs = append(step.Needs, cluster.GuestNeed(vm.VMID, config.Disk))
+	step := vm.PowerStep("hibernate", signal{"suspend", pveapi.Params{"todisk": "1"}}, powerChange(guest.Running, "hibernated"))
+	step.Needs = append(step.Needs, vm.Needs(config.Disk)...)
 	return step
+}
+
+func powerChange(from, to guest.Power) guest.Change {
+	return guest.Change{Key: "power", From: string(from), To: string(to)}
 }
 
 // Remove takes keys out of the configuration, and has no Changes when none is set.
 // A disk is detached; it is deleted when its unusedN key is removed in turn.
 func (vm *VM) Remove(keys []string) guest.Step {
-	step := guest.Step{Summary: "remove"}
 	var write configure
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 		e := edit{key: key, from: vm.Config[key]}
@@ -46,29 +48,25 @@ func (vm *VM) Remove(keys []string) guest.Step {
 			e.from = "1"
 		}
 		if e.from != "" {
-			write.edits, step.Changes = append(write.edits, e), append(step.Changes, e.change())
+			write.edits = append(write.edits, e)
 		}
 	}
-	step.Action = write
-	return step
+	return newStep("remove", changesOf(write.edits), nil, write)
 }
 
 // Revert drops the pending changes of keys, and has no Changes when none has one.
 func (vm *VM) Revert(keys []string) guest.Step {
-	step := guest.Step{Summary: "revert"}
-	var pending []string
-	for _, key := range config.SortedKeys(vm.Live) {
-		if slices.Contains(keys, key) {
-			pending, step.Changes = append(pending, key), append(step.Changes, edit{key: key, from: vm.Config[key], to: vm.Live[key]}.change())
-		}
+	pending := config.KeysWhere(vm.Live, func(key string) bool { return slices.Contains(keys, key) })
+	var edits []edit
+	for _, key := range pending {
+		edits = append(edits, edit{key: key, from: vm.Config[key], to: vm.Live[key]})
 	}
-	step.Action = put{"revert", strings.Join(pending, ",")}
-	return step
+	return newStep("revert", changesOf(edits), nil, put{"revert", strings.Join(pending, ",")})
 }
 
 // SetLock locks the VM as the named operation would. Only root@pam can unlock it again.
 func (vm *VM) SetLock(lock string) guest.Step {
-	return guest.Step{Summary: "lock", Changes: guest.Changing("lock", vm.Lock, lock), Action: put{"lock", lock}}
+	return newStep("lock", guest.Changing("lock", vm.Lock, lock), nil, put{"lock", lock})
 }
 
 // put sends one parameter of a configuration update.

@@ -23,7 +23,9 @@ func TestACloneIsConfiguredAndVerified(t *testing.T) {
 	for _, linked := range []bool{false, true} {
 		t.Run(fmt.Sprint("linked=", linked), func(t *testing.T) {
 			l := startLab(t)
-			result := l.create(l.web(drive("scsi0", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: 12 * gib}), func(s *vm.Spec) { s.Source.Linked = linked }))
+			result := l.create(l.web(drive("scsi0", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: 12 * gib}), func(s *vm.Spec) {
+				s.Source.Linked = linked
+			}))
 			config := l.Only("web1").Config
 			equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 			equal(t, "the address", result.Addresses.IPv4, "192.0.2.10")
@@ -47,7 +49,10 @@ func TestWhatLeavesACloneAndWhatStays(t *testing.T) {
 	result := l.create(l.web(set("ipconfig2", "ip=dhcp")))
 	says(t, result.Planned, "leaves the clone", "ide0", "net1")
 	config := l.Only("web1").Config
-	for key, stays := range map[string]bool{"net1": false, "ide0": false, "net2": true, "scsi1": true, "efidisk0": true, "serial0": true, "ide2": true, "scsihw": true, "protection": true} {
+	for key, stays := range map[string]bool{
+		"net1": false, "ide0": false, "net2": true, "scsi1": true, "efidisk0": true, "serial0": true, "ide2": true, "scsihw": true,
+		"protection": true,
+	} {
 		equal(t, key+" staying", config[key] != "", stays)
 	}
 }
@@ -64,7 +69,8 @@ func TestAnEmptyVMGetsADriveAndABootOrder(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) {
 		c.Files = append(c.Files, pvelab.File{Volume: "local:iso/os.iso", Content: "os"})
 	})
-	result := l.create(l.web(set("agent", "0"), drive("ide2", storage.Drive{Kind: storage.CDROM, Volume: "local:iso/os.iso"}), func(s *vm.Spec) { s.Source = guest.Source{} }))
+	result := l.create(l.web(set("agent", "0"), drive("ide2", storage.Drive{Kind: storage.CDROM, Volume: "local:iso/os.iso"}),
+		func(s *vm.Spec) { s.Source = guest.Source{} }))
 	config := l.Only("web1").Config
 	equal(t, "the boot order", config["boot"], "order=scsi0;ide2;net0")
 	says(t, config["ide3"], "rbd:vm-100-cloudinit")
@@ -95,7 +101,9 @@ func TestCloningAcrossNodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := startLab(t, test.cluster)
-			result := l.create(l.web(drive("scsi0", storage.Drive{Kind: storage.Disk, Storage: test.storage}), func(s *vm.Spec) { s.Nodes = []string{"n2"} }))
+			result := l.create(l.web(drive("scsi0", storage.Drive{Kind: storage.Disk, Storage: test.storage}), func(s *vm.Spec) {
+				s.Nodes = []string{"n2"}
+			}))
 			equal(t, "the node", l.Only("web1").Node, "n2")
 			equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 			equal(t, "migrating", strings.Contains(fmt.Sprint(result.Steps), "migrate"), test.migrates)
@@ -189,7 +197,9 @@ func TestACancelledCloneIsKnownAndCanBeDestroyed(t *testing.T) {
 
 func TestAMarkedNamesakeIsNeverTaken(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) {
-		c.VMs = []pvelab.VM{{ID: 120, Name: "web1", Blank: true, Config: map[string]string{"description": "firstboot is creating this VM (marker v1:abc)"}}}
+		c.VMs = []pvelab.VM{{
+			ID: 120, Name: "web1", Blank: true, Config: map[string]string{"description": "firstboot is creating this VM (marker v1:abc)"},
+		}}
 	})
 	l.refuses(l.web(), diag.Adopt+" n1/qemu/120", "qm destroy 120")
 }
@@ -212,7 +222,10 @@ func TestARecycledIDIsGone(t *testing.T) {
 }
 
 func TestRefusalsNameTheirCure(t *testing.T) {
-	vmRights := []string{"VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Options", "VM.Config.Cloudinit", "VM.GuestAgent.FileRead"}
+	vmRights := []string{
+		"VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Options", "VM.Config.Cloudinit",
+		"VM.GuestAgent.FileRead",
+	}
 	grants := map[string]pvelab.Grant{
 		"VM.Allocate on /pool/team":                   {Path: "/pool/team", Privileges: vmRights},
 		"without VM.Audit":                            {Path: "/vms/9000", Privileges: []string{"VM.Audit", "VM.Clone"}},

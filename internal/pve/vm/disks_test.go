@@ -35,20 +35,34 @@ func TestNoEditSwapsInABlankDisk(t *testing.T) {
 		holds         map[string]int
 		boot, refusal string
 	}{
-		"the system disk's slot": {edits: []sizes{{"virtio0": 10, "scsi1": 2, "scsi2": 2}}, holds: map[string]int{"virtio0": 0}, boot: "order=virtio0"},
-		"there and back":         {edits: []sizes{{"sata0": 10, "scsi1": 2, "scsi2": 2}, start}, holds: map[string]int{"scsi0": 0}, boot: "order=scsi0"},
-		"slot and size":          {edits: []sizes{{"scsi0": 10, "scsi1": 2, "virtio5": 3}}, holds: map[string]int{"virtio5": 2}},
-		"every bus":              {edits: []sizes{{"virtio0": 10, "virtio1": 2, "virtio2": 2}}, holds: map[string]int{"virtio0": 0, "virtio1": 1, "virtio2": 2}},
-		"removed and restored":   {edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi1": 2, "scsi2": 4}}, holds: map[string]int{"scsi1": 1, "scsi2": 2}},
+		"the system disk's slot": {
+			edits: []sizes{{"virtio0": 10, "scsi1": 2, "scsi2": 2}}, holds: map[string]int{"virtio0": 0}, boot: "order=virtio0",
+		},
+		"there and back": {
+			edits: []sizes{{"sata0": 10, "scsi1": 2, "scsi2": 2}, start}, holds: map[string]int{"scsi0": 0}, boot: "order=scsi0",
+		},
+		"slot and size": {edits: []sizes{{"scsi0": 10, "scsi1": 2, "virtio5": 3}}, holds: map[string]int{"virtio5": 2}},
+		"every bus": {
+			edits: []sizes{{"virtio0": 10, "virtio1": 2, "virtio2": 2}}, holds: map[string]int{"virtio0": 0, "virtio1": 1, "virtio2": 2},
+		},
+		"removed and restored": {
+			edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi1": 2, "scsi2": 4}}, holds: map[string]int{"scsi1": 1, "scsi2": 2},
+		},
 		"the system disk unsaid": {edits: []sizes{{"scsi1": 2, "scsi2": 2}}, holds: map[string]int{"scsi0": 0}, boot: "order=scsi0"},
 		"a new disk afterwards":  {edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi3": 2}}, holds: map[string]int{"scsi3": 3}},
 		"detached by hand":       {byHand: []string{"delete", "scsi1"}, edits: []sizes{start}, holds: map[string]int{"scsi1": 1}},
-		"moved by hand":          {byHand: []string{"delete", "scsi1", "scsi7", "rbd:vm-100-disk-1"}, edits: []sizes{start}, refusal: "is now in scsi7"},
-		"detached, unrecorded":   {byHand: []string{"delete", "scsi1"}, forgets: true, edits: []sizes{start}, refusal: "qm set 100 --scsi1 rbd:vm-100-disk-1"},
-		"protected":              {byHand: []string{"protection", "1"}, edits: []sizes{{"virtio0": 10, "scsi1": 2, "scsi2": 2}}, refusal: "is protected"},
-		"two alike":              {edits: []sizes{{"scsi0": 10, "scsi3": 2, "scsi4": 2}}, refusal: "one slot at a time"},
-		"slot and a lower size":  {edits: []sizes{{"scsi0": 10, "scsi1": 2, "scsi3": 1}}, refusal: "cannot shrink"},
-		"restored smaller":       {edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi1": 1}}, refusal: "cannot shrink"},
+		"moved by hand": {
+			byHand: []string{"delete", "scsi1", "scsi7", "rbd:vm-100-disk-1"}, edits: []sizes{start}, refusal: "is now in scsi7",
+		},
+		"detached, unrecorded": {
+			byHand: []string{"delete", "scsi1"}, forgets: true, edits: []sizes{start}, refusal: "qm set 100 --scsi1 rbd:vm-100-disk-1",
+		},
+		"protected": {
+			byHand: []string{"protection", "1"}, edits: []sizes{{"virtio0": 10, "scsi1": 2, "scsi2": 2}}, refusal: "is protected",
+		},
+		"two alike":             {edits: []sizes{{"scsi0": 10, "scsi3": 2, "scsi4": 2}}, refusal: "one slot at a time"},
+		"slot and a lower size": {edits: []sizes{{"scsi0": 10, "scsi1": 2, "scsi3": 1}}, refusal: "cannot shrink"},
+		"restored smaller":      {edits: []sizes{{"scsi0": 10}, {"scsi0": 10, "scsi1": 1}}, refusal: "cannot shrink"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := startLab(t)
@@ -113,13 +127,15 @@ func TestWhatStopsAReplacement(t *testing.T) {
 		byHand  []string
 		refusal string
 	}{
-		"nothing":         {edit: func(s *vm.Spec) { s.VMID = 100 }},
-		"the template":    {edit: func(s *vm.Spec) { s.Source.Name = "typo" }, refusal: "typo"},
-		"its own clone":   {edit: func(s *vm.Spec) { s.Source.Name = "web1" }, refusal: "its own clone"},
-		"the id":          {edit: func(s *vm.Spec) { s.VMID = 9000 }, refusal: "The id is taken"},
-		"the node":        {edit: func(s *vm.Spec) { s.Nodes = []string{"n9"} }, refusal: "n9"},
-		"the pool":        {edit: func(s *vm.Spec) { s.Pool = new("none") }, refusal: "pool none"},
-		"a storage":       {edit: drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "none", Size: gib}), refusal: "Unusable storage"},
+		"nothing":       {edit: func(s *vm.Spec) { s.VMID = 100 }},
+		"the template":  {edit: func(s *vm.Spec) { s.Source.Name = "typo" }, refusal: "typo"},
+		"its own clone": {edit: func(s *vm.Spec) { s.Source.Name = "web1" }, refusal: "its own clone"},
+		"the id":        {edit: func(s *vm.Spec) { s.VMID = 9000 }, refusal: "The id is taken"},
+		"the node":      {edit: func(s *vm.Spec) { s.Nodes = []string{"n9"} }, refusal: "n9"},
+		"the pool":      {edit: func(s *vm.Spec) { s.Pool = new("none") }, refusal: "pool none"},
+		"a storage": {
+			edit: drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "none", Size: gib}), refusal: "Unusable storage",
+		},
 		"an ISO":          {edit: drive("ide0", storage.Drive{Kind: storage.CDROM, Volume: "local:iso/none.iso"}), refusal: "none.iso"},
 		"a disk by hand":  {edit: stopped, byHand: []string{"scsi5", "rbd:3"}, refusal: "scsi5: rbd:vm-100-disk-3 (3G)"},
 		"a detached disk": {edit: stopped, byHand: []string{"delete", "scsi1"}, refusal: "unused0: rbd:vm-100-disk-"},

@@ -49,6 +49,7 @@ type action interface {
 	do(ctx context.Context, r *run) error
 }
 
+// Plan implements guest.Driver, as do the other exported methods of a run.
 func (r *run) Plan(observed guest.Observed) guest.Plan {
 	p := newPlanner(observed, r.spec)
 	p.VM.passwordHash = r.passwordHash
@@ -81,7 +82,7 @@ func (r *run) Do(ctx context.Context, step guest.Step) error {
 			return err
 		}
 		// The seed's file goes first, since nothing would lead to it once the VM is gone.
-		if seed := r.Guest.Attached[r.Guest.FindDrive(storage.Drive.IsOwnSeed)]; seed.Kind == storage.CDROM {
+		if seed := r.vm().ownSeed(); seed.Kind == storage.CDROM {
 			r.removeOwnFile(ctx, seed.Volume)
 		}
 	}

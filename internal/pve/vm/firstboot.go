@@ -52,19 +52,17 @@ func (r *run) Await(ctx context.Context) error {
 	if !agent.answered.Load() {
 		patience = max(patience-time.Since(began), min(patience, leastPatience))
 	}
-	if err != nil || (!r.Booted && !r.Result.Changed(isNIC)) || r.bootsNothing() {
+	if err != nil || (!r.Booted && !r.Result.Changed(config.IsNIC)) || r.bootsNothing() {
 		patience = 0
 	}
 	r.awaitAddresses(ctx, agent, patience)
 	return err
 }
 
-func isNIC(key string) bool { return config.Family(key) == "netN" }
-
 // bootsNothing reports a VM with blank disks, no installer and no network boot asked for.
 func (r *run) bootsNothing() bool {
 	return r.Creating && r.Guest.Record.BlankDisk && r.spec.Options["boot"] == "" &&
-		r.Guest.FindDrive(func(d storage.Drive) bool { return d.Kind == storage.CDROM && d.Bootable() }) == ""
+		!r.Guest.Has(func(d storage.Drive) bool { return d.IsCDROM() && d.Bootable() })
 }
 
 func (r *run) judge(ctx context.Context, agent *guestAgent) error {
@@ -94,7 +92,8 @@ func (r *run) NoteDelivery() {
 	case !r.newPassword && (known || seed == r.seedBefore && !r.Creating):
 	case r.delivery.keepsInstance && record.Status != verdict.Failed:
 		*record = verdict.Record{Seed: seed, Status: verdict.Unverified,
-			Detail: "The seed was exchanged for one with the same instance id, so cloud-init does not apply it. Change instance-id in its meta-data."}
+			Detail: "The seed was exchanged for one with the same instance id, so cloud-init does not apply it. " +
+				"Change instance-id in its meta-data."}
 	default:
 		before := *record
 		*record = verdict.Delivered(seed, !r.Creating || r.awaitsRestart)

@@ -122,7 +122,8 @@ func TestARuleOutlastsItsLastVM(t *testing.T) {
 	l := startLab(t)
 	grouped := l.web(underHA("n1", "stopped", "near"))
 	result := l.create(l.web(underHA("n1", "stopped", "")))
-	l.administer("POST", "/cluster/ha/rules", "rule", "near", "type", "node-affinity", "nodes", "n1:2,n2", "strict", "1", "comment", "it's near", "resources", "vm:100")
+	l.administer("POST", "/cluster/ha/rules", "rule", "near", "type", "node-affinity", "nodes", "n1:2,n2", "strict",
+		"1", "comment", "it's near", "resources", "vm:100")
 	result = l.update(result, grouped)
 	rules := l.administer("GET", "/cluster/ha/rules")
 

@@ -15,7 +15,8 @@ func hotpluggable(vm *VM, e edit) bool {
 		return true
 	}
 	// Proxmox takes a removed device out of the boot order, which then waits for a restart, and unplugs no boot disk.
-	if order := config.BootOrder(vm.Config["boot"]); e.to == "" && (slices.Contains(order, e.key) || (len(order) == 0 && vm.Running("bootdisk") == e.key)) {
+	order := config.BootOrder(vm.Config["boot"])
+	if e.to == "" && (slices.Contains(order, e.key) || len(order) == 0 && vm.Running("bootdisk") == e.key) {
 		return false
 	}
 	if config.IsDriveKey(e.key) {

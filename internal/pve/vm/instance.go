@@ -38,7 +38,8 @@ func (vm *VM) presentInstance(documents *CloudInit) string {
 		return recorded.InstanceID
 	}
 	// meta-data may give the id of the first seed.
-	if first, err := userdata.Compose(documents.Documents, userdata.Settings{InstanceID: vm.numberedInstance(1)}); err == nil && seed.Stamp.IsInstance(first.InstanceID) {
+	first, err := userdata.Compose(documents.Documents, userdata.Settings{InstanceID: vm.numberedInstance(1)})
+	if err == nil && seed.Stamp.IsInstance(first.InstanceID) {
 		return first.InstanceID
 	}
 	if number := vm.instanceNumber(seed.Stamp.IsInstance); number != 0 {

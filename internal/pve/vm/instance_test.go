@@ -18,7 +18,8 @@ func TestTheStampAloneTellsEachInstance(t *testing.T) {
 				t.Fatalf("VM %d gets %s twice", machine, id)
 			}
 			seen[id] = true
-			config["virtio15"] = "rbd:vm-0-disk-1,size=1M,serial=" + string(storage.NewBuiltStamp(userdata.Composed{InstanceID: id}, storage.SeedDigest{}, "1234567"))
+			config["virtio15"] = "rbd:vm-0-disk-1,size=1M,serial=" +
+				string(storage.NewBuiltStamp(userdata.Composed{InstanceID: id}, storage.SeedDigest{}, "1234567"))
 			found := asVM(Kind.New(guest.Ref{}, config, nil), "").presentInstance(&CloudInit{})
 			if found != id && (found != "" || rerun < numberedInstances-5) {
 				t.Fatalf("after %d reruns VM %d has %s, and its stamp says %q", rerun, machine, id, found)

@@ -52,15 +52,15 @@ func (o *origin) planBootAhead(values map[string]string, spec Spec) {
 	}
 	values["boot"] = config.FormatBootOrder(order)
 	o.send("boot", values["boot"], cluster.GuestNeed(spec.VMID, config.Disk))
-	for _, slot := range config.SortedKeys(spec.Drives) {
+	for _, slot := range storage.FindSlots(spec.Drives, storage.Drive.IsCDROM) {
 		// Added later, it would be appended to the order for good.
-		if drive := spec.Drives[slot]; drive.Kind == storage.CDROM && !slices.Contains(order, slot) {
-			values[slot] = config.DriveFormat.Text(drive.Claim())
+		if !slices.Contains(order, slot) {
+			values[slot] = config.DriveFormat.Text(spec.Drives[slot].Claim())
 			o.send(slot, values[slot], cluster.GuestNeed(spec.VMID, config.CDROM))
 		}
 	}
 	o.Plan.Notes = append(o.Plan.Notes, diag.Warningf("The boot order names a missing device",
-		"%s has no %s until "+diag.LaterRun+" adds it.", spec.subject(), strings.Join(missing, " or ")).About("boot"))
+		"%s has no %s until %s adds it.", spec.subject(), strings.Join(missing, " or "), diag.LaterRun).About("boot"))
 }
 
 // planMachinePin names a Windows guest in the request that creates it. Proxmox then
@@ -96,13 +96,14 @@ func (o *origin) planClone(survey *cluster.Survey, spec Spec) (values map[string
 	template := o.Template
 	linked := spec.Source.Linked && template.Template
 	if spec.Source.Linked && !linked {
-		o.Plan.Notes = append(o.Plan.Notes, diag.Warningf("The clone is a full one", "%s is not a template, so it cannot have linked clones.", template).About("clone"))
+		o.Plan.Notes = append(o.Plan.Notes, diag.Warningf("The clone is a full one",
+			"%s is not a template, so it cannot have linked clones.", template).About("clone"))
 	}
 	o.Params["full"] = pveapi.FormatBool(!linked)
 	if spec.Source.Snapshot != "" {
 		o.Params["snapname"] = spec.Source.Snapshot
 	}
-	storageName, format := "", ""
+	var storageName, format string
 	if !linked {
 		storageName, format = o.cloneStorage(survey, spec)
 	}
@@ -119,7 +120,8 @@ func (o *origin) planClone(survey *cluster.Survey, spec Spec) (values map[string
 			continue
 		}
 		if linked && drive.Kind == storage.Disk && source.Type == "lvm" {
-			o.refuse("A linked clone is not possible", "%s of %s is on %s, and plain LVM has no linked clones. Use a full clone.", slot, template, drive.Storage)
+			o.refuse("A linked clone is not possible",
+				"%s of %s is on %s, and plain LVM has no linked clones. Use a full clone.", slot, template, drive.Storage)
 		}
 		destination := cmp.Or(storageName, drive.Storage)
 		o.Request.Needs = append(o.Request.Needs, cluster.StorageNeed(destination, "Datastore.AllocateSpace"))
@@ -140,7 +142,7 @@ func (o *origin) planClone(survey *cluster.Survey, spec Spec) (values map[string
 func (o *origin) cloneStorage(survey *cluster.Survey, spec Spec) (storageName, format string) {
 	var storages, formats []string
 	for slot, drive := range o.Template.Attached {
-		if want := spec.Drives[slot]; drive.Kind == storage.Disk && !drive.IsOwnSeed() && !config.IsFirmwareState(slot) {
+		if want := spec.Drives[slot]; drive.HoldsData() && !config.IsFirmwareState(slot) {
 			storages = append(storages, cmp.Or(want.Storage, spec.Source.Storage, drive.Storage))
 			formats = append(formats, cmp.Or(want.Format, spec.Source.Format))
 		}
@@ -183,21 +185,4 @@ func predictVolume(value string, drive storage.Drive, store cluster.Storage, vmi
 	fields := config.DriveFormat.Parse(value)
 	fields["file"] = cmp.Or(store.Name, drive.Storage) + ":" + name
 	return config.DriveFormat.Text(fields)
-}
-
-// LeastPrivileges are those on VMs that the steps need for one with every kind of setting.
-func LeastPrivileges() (privileges []string) {
-	var spec Spec
-	spec.Nodes, spec.Power, spec.Exclusive = []string{"target"}, guest.Running, true
-	spec.Options = map[string]string{"name": "a", "cores": "2", "memory": "1024", "scsihw": "pvscsi", "net0": "virtio", "ciuser": "a"}
-	spec.Drives = map[string]storage.Drive{"scsi0": {Kind: storage.Disk, Storage: "a", Size: 1}, "ide2": {Kind: storage.Native, Storage: "a"}}
-	c := planOrigin(&cluster.Survey{}, spec, Kind.New(guest.Ref{Node: "source"}, map[string]string{"scsi1": "a:vm-0-disk-0"}, nil), "target")
-	for _, step := range append(NewPlan(guest.Observed{Guest: c.Guest, Creating: true}, spec).Steps, c.Request) {
-		for _, need := range step.Needs {
-			if need.Path == "/vms" {
-				privileges = append(privileges, need.Privilege)
-			}
-		}
-	}
-	return privileges
 }

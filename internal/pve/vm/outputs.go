@@ -2,7 +2,6 @@ package vm
 
 import (
 	"maps"
-	"slices"
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
@@ -24,24 +23,22 @@ func MayChange(before, after Spec) Outputs {
 	p := newPlanner(guest.Observed{Guest: vm.Guest}, after)
 	plan := p.plan()
 
-	undecided, changed := after.Undecided, slices.Clone(after.Undecided.Keys)
-	for _, e := range p.edits {
-		changed = append(changed, e.key)
-	}
-	changes := func(test func(key string) bool) bool { return slices.ContainsFunc(changed, test) }
+	undecided := after.Undecided
+	changes := func(test func(key string) bool) bool { return undecided.HasSome(test) || p.editsSome(test) }
 	// A VM can have inherited settings and drives that the imagined one lacks.
 	mayReseed := undecided.Documents || undecided.Hardware || changes(func(key string) bool {
 		return key == "name" || config.IsCloudInitOption(key) ||
-			config.IsDriveKey(key) && (after.Undecided.Has(key) || vm.Attached[key].IsNative() || after.Drives[key].IsNative())
+			config.IsDriveKey(key) && (undecided.Has(key) || vm.Attached[key].IsNative() || after.Drives[key].IsNative())
 	})
-	rewired := changes(func(key string) bool { return config.Family(key) == "netN" || key == "agent" })
-	starts := (after.WantedPower() == guest.Running || after.Undecided.Power) && before.WantedPower() != guest.Running
+	rewired := changes(func(key string) bool { return config.IsNIC(key) || key == "agent" })
+	starts := (after.WantedPower() == guest.Running || undecided.Power) && before.WantedPower() != guest.Running
 	// What was withheld is in neither Spec.
 	releases := before.withholdsEdits() && !after.withholdsEdits()
 
 	planned := p.planned()
 	outputs := Outputs{Verdict: p.deliversSeed() || plan.withheld || planned.seedName() != vm.seedName() || mayReseed || releases}
-	outputs.Addresses = rewired || starts || releases || before.Addresses != after.Addresses || len(p.rerunFor) > 0 || len(p.settingsThatRestart()) > 0 || after.Undecided.Hardware
+	outputs.Addresses = rewired || starts || releases || before.Addresses != after.Addresses ||
+		len(p.rerunFor) > 0 || len(p.settingsThatRestart()) > 0 || undecided.Hardware
 	if !undecided.NetworkConfig && !undecided.Hardware && !undecided.HasSome(decidesAddresses) {
 		planned.Record.Withheld = after.withholdsEdits()
 		addresses := planAddresses(planned, after.Addresses)

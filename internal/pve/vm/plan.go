@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"firstboot/internal/diag"
+	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/storage"
@@ -47,11 +48,12 @@ type planner struct {
 	slotSteps, lateDiskSteps []guest.Step
 	// returning are the slots that get their detached disks back.
 	returning []string
-	seedStep  *guest.Step
-	// removesSeed is set when that step costs the VM a drive, and afterSeed deletes the one that it leaves unused.
+	// seedSteps attach a seed, and delete the one that this leaves unused. removesSeed is set when they cost the VM a drive.
+	seedSteps   []guest.Step
 	removesSeed bool
-	afterSeed   []guest.Step
 	seedChange
+	// composed saves composing the same seed twice.
+	composed *composedSeed
 }
 
 func newPlanner(observed guest.Observed, spec Spec) *planner {
@@ -72,30 +74,31 @@ func (p *planner) plan() plan {
 	p.planRestart()
 	p.predictVerdict()
 
-	var steps []guest.Step
-	add := func(more ...guest.Step) { steps = append(steps, more...) }
-	add(p.LeaveHA()...)
 	lift, restore := p.liftProtection()
-	add(lift...)
-	add(p.discardOldSeeds()...)
-	add(p.ChangePool()...)
-	add(p.StopFirst()...)
-	add(p.padSeed()...)
-	add(p.migrate()...)
-	add(p.diskSteps...)
-	add(p.StopForRestart()...)
-	add(p.slotSteps...)
-	add(p.configure(waveFirst)...)
-	add(p.configure(waveReuse)...)
-	add(p.lateDiskSteps...)
-	if p.seedStep != nil {
-		add(*p.seedStep)
-	}
-	add(p.afterSeed...)
-	add(p.configure(waveLast)...)
-	add(restore...)
-	add(p.FinalPower()...)
-	add(p.JoinHA()...)
+	steps := slices.Concat(
+		p.LeaveHA(),
+		lift,
+		p.discardOldSeeds(),
+		p.ChangePool(),
+		p.StopFirst(),
+		p.padSeed(),
+		p.migrate(),
+	)
+	// The migration has taken from these the steps that go ahead of it.
+	steps = slices.Concat(
+		steps,
+		p.diskSteps,
+		p.StopForRestart(),
+		p.slotSteps,
+		p.configure(waveFirst),
+		p.configure(waveReuse),
+		p.lateDiskSteps,
+		p.seedSteps,
+		p.configure(waveLast),
+		restore,
+		p.FinalPower(),
+		p.JoinHA(),
+	)
 
 	p.checkMoves(steps)
 	p.announce()
@@ -107,13 +110,22 @@ func (p *planner) plan() plan {
 	return plan
 }
 
+func newStep(summary string, changes []guest.Change, needs []cluster.Need, action any) guest.Step {
+	return guest.Step{Summary: summary, Changes: changes, Needs: needs, Action: action}
+}
+
+// willHave reports a drive that passes the test, in the VM as it will be.
+func (p *planner) willHave(test func(storage.Drive) bool) bool {
+	return storage.FindSlot(p.drives, test) != ""
+}
+
 // leavesOut reports whether hardware that the Spec does not declare must go.
 func (p *planner) leavesOut(key string) bool {
 	if !p.spec.Exclusive || p.spec.Undecided.Hardware {
 		return false
 	}
 	keptFromTemplate := p.VM.Attached[key].IsNative() ||
-		isNIC(key) && !slices.ContainsFunc(config.SortedKeys(p.spec.Options), isNIC) && !p.spec.Undecided.HasSome(isNIC)
+		config.IsNIC(key) && !hasKey(p.spec.Options, config.IsNIC) && !p.spec.Undecided.HasSome(config.IsNIC)
 	return p.Creating && !keptFromTemplate || p.onceDeclared(key)
 }
 
@@ -137,7 +149,8 @@ func (p *planner) planRestart() {
 		if e.wave == waveReuse && p.spec.NoRestart && slices.ContainsFunc(p.edits, func(old edit) bool {
 			return old.removesDrive() && !hotpluggable(p.VM, old) && (old.key == e.key || p.VM.Attached[old.key].IsNative())
 		}) {
-			p.Refuse(e.key, "The change needs a restart", "The drive in %s of %s cannot be exchanged while it runs. Stop the VM, or set %s.", e.key, p.VM, diag.AllowRestart)
+			p.Refuse(e.key, "The change needs a restart",
+				"The drive in %s of %s cannot be exchanged while it runs. Stop the VM, or set %s.", e.key, p.VM, diag.AllowRestart)
 		}
 	}
 	for _, key := range p.spec.Undecided.Keys {
@@ -154,12 +167,14 @@ func (p *planner) announce() {
 	if p.Creating {
 		var leaving []string
 		for _, e := range p.edits {
-			if _, replaced := p.config[e.key]; e.to == "" && !replaced && config.VM.Row(e.key).Hardware && !p.VM.Attached[e.key].IsNative() && !p.spec.Declares(e.key) {
+			isGone := e.to == "" && p.config[e.key] == "" && !p.spec.Declares(e.key)
+			if isGone && config.VM.Row(e.key).Hardware && !p.VM.Attached[e.key].IsNative() {
 				leaving = append(leaving, fmt.Sprintf("%s (%s)", e.key, e.from))
 			}
 		}
 		if len(leaving) > 0 {
-			p.Warn("", "Hardware of the template leaves the clone", "%s does not declare: %s. Declare what it should keep.", p.VM, strings.Join(leaving, ", "))
+			p.Warn("", "Hardware of the template leaves the clone",
+				"%s does not declare: %s. Declare what it should keep.", p.VM, strings.Join(leaving, ", "))
 		}
 		return
 	}

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (p *planner) planBootOrder() {
 	}
 	before := len(p.edits)
 	p.planOption("boot", claim)
-	if len(p.edits) > before && slices.ContainsFunc(p.edits, func(e edit) bool { return config.IsDriveKey(e.key) || config.Family(e.key) == "netN" }) {
+	if len(p.edits) > before && (p.editsSome(config.IsDriveKey) || p.editsSome(config.IsNIC)) {
 		p.edits[before].wave = waveLast
 	}
 }
@@ -72,7 +73,7 @@ func (p *planner) withoutMissingDevices(claim string) string {
 	rest := withoutMissing(claim, p.config)
 	names, order := strings.Join(missing, " and no "), config.BootOrder(rest)
 	skipsDisks := p.bootDisk() != "" && slices.ContainsFunc(missing, config.IsDriveKey) &&
-		!slices.ContainsFunc(order, func(slot string) bool { return p.drives[slot].Bootable() && p.drives[slot].Kind != storage.CDROM })
+		!slices.ContainsFunc(order, func(slot string) bool { return isBootableDisk(p.drives[slot]) })
 	if len(order) == 0 || skipsDisks {
 		p.Refuse("boot", "The boot order names a missing device", "%s has no %s. Declare it, or take it out of %q.", p.VM, names, claim)
 	} else if _, differs := config.VM.Apply("boot", p.config["boot"], rest, false); differs || p.Creating {
@@ -81,22 +82,14 @@ func (p *planner) withoutMissingDevices(claim string) string {
 	return rest
 }
 
-// withoutMissing takes out of a boot order the devices that config lacks.
+// withoutMissing takes out of a boot order the devices that the values lack.
 func withoutMissing(boot string, values map[string]string) string {
-	order := config.BootOrder(boot)
-	if len(order) == 0 {
-		return boot
-	}
-	return config.FormatBootOrder(slices.DeleteFunc(order, func(device string) bool { return values[device] == "" }))
+	return config.BootOrderWithout(boot, func(device string) bool { return values[device] == "" })
 }
 
 // withoutDevices drops slots from a boot order.
 func withoutDevices(boot string, slots map[string]storage.Drive) string {
-	order := config.BootOrder(boot)
-	if len(order) == 0 {
-		return boot
-	}
-	return config.FormatBootOrder(slices.DeleteFunc(order, func(device string) bool { return slots[device].Kind != "" }))
+	return config.BootOrderWithout(boot, func(device string) bool { return slots[device].Kind != "" })
 }
 
 func (p *planner) bootsFromDrive() bool {
@@ -109,12 +102,9 @@ func (p *planner) bootsFromDrive() bool {
 
 // defaultBootOrder is Proxmox's own for a new VM: a disk, a CD-ROM, a NIC.
 func (p *planner) defaultBootOrder() []string {
-	order := []string{p.bootDisk(), firstDrive(p.drives, func(d storage.Drive) bool { return d.Kind == storage.CDROM })}
-	for _, key := range config.SortedKeys(p.config) {
-		if config.Family(key) == "netN" {
-			order = append(order, key)
-			break
-		}
+	order := []string{p.bootDisk(), firstDrive(p.drives, storage.Drive.IsCDROM)}
+	if nics := config.KeysWhere(p.config, config.IsNIC); len(nics) > 0 {
+		order = append(order, nics[0])
 	}
 	return slices.DeleteFunc(order, func(device string) bool { return device == "" })
 }
@@ -122,17 +112,15 @@ func (p *planner) defaultBootOrder() []string {
 func (p *planner) bootDisk() string { return bootDiskOf(p.config, p.drives) }
 
 func bootDiskOf(values map[string]string, drives map[string]storage.Drive) string {
-	isDisk := func(d storage.Drive) bool { return d.Bootable() && d.Kind != storage.CDROM }
 	for _, slot := range append(config.BootOrder(values["boot"]), values["bootdisk"]) {
-		if isDisk(drives[slot]) {
+		if isBootableDisk(drives[slot]) {
 			return slot
 		}
 	}
-	if slot := firstDrive(drives, func(d storage.Drive) bool { return d.Image != "" }); slot != "" {
-		return slot
-	}
-	return firstDrive(drives, isDisk)
+	return cmp.Or(firstDrive(drives, func(d storage.Drive) bool { return d.Image != "" }), firstDrive(drives, isBootableDisk))
 }
+
+func isBootableDisk(d storage.Drive) bool { return d.Bootable() && !d.IsCDROM() }
 
 // firstDrive searches the bootable drives in the order in which Proxmox does.
 func firstDrive(drives map[string]storage.Drive, test func(storage.Drive) bool) string {

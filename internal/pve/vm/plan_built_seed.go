@@ -27,7 +27,8 @@ func (p *planner) builtSeed(attached, adopts bool) seedPlan {
 	switch {
 	case adopts && p.spec.Store == guest.InNotes:
 		p.Refuse(diag.Seed, "The seed is not known", "The notes of %s have lost the line that says which documents its seed holds. "+
-			"Put that line back; or, to have cloud-init run these documents anew, remove %s first.", p.VM, p.VM.FindDrive(storage.Drive.IsOwnSeed))
+			"Put that line back; or, to have cloud-init run these documents anew, remove %s first.",
+			p.VM, p.VM.FindDrive(storage.Drive.IsOwnSeed))
 		return plan
 	case adopts, attached && !differs:
 		plan.record = plan.record.Holding(wanted)
@@ -35,7 +36,8 @@ func (p *planner) builtSeed(attached, adopts bool) seedPlan {
 		return plan
 	case documents.IgnoreChanges && !p.Creating && differs:
 		p.withheld = true
-		p.Warn(diag.Seed, "The change does not reach the guest", "With %s, %s keeps the cloud-init data that it has. A replacement would get the new data.", diag.IgnoreEdits, p.VM)
+		p.Warn(diag.Seed, "The change does not reach the guest",
+			"With %s, %s keeps the cloud-init data that it has. A replacement would get the new data.", diag.IgnoreEdits, p.VM)
 		return seedPlan{custom: attached, undecided: !attached, record: before}
 	}
 
@@ -67,50 +69,56 @@ func (p *planner) hasSameDocuments(before storage.SeedRecord) bool {
 		return false
 	}
 	for _, password := range []string{p.spec.password(), p.spec.CloudInit.Former.Password} {
-		for _, config := range []map[string]string{p.VM.Config, p.config} {
-			if config["ciuser"] == p.config["ciuser"] && digestOf(p.spec, config, password).Content == before.Content {
+		for _, values := range []map[string]string{p.VM.Config, p.config} {
+			if values["ciuser"] == p.config["ciuser"] && digestOf(p.spec, values, password).Content == before.Content {
 				return true
 			}
 		}
 	}
 	if p.spec.Store == guest.InNotes && p.edited("cipassword") && p.VM.Config["cipassword"] != "" {
-		p.Refuse("cipassword", "The documents cannot be compared", "The notes of %s hold one hash over its documents and its present password. "+
-			"Run the task once with that password and another change, such as a tag; or, to have cloud-init run the documents anew, remove %s first.", p.VM, p.VM.FindDrive(storage.Drive.IsOwnSeed))
+		p.Refuse("cipassword", "The documents cannot be compared",
+			"The notes of %s hold one hash over its documents and its present password. "+
+				"Run the task once with that password and another change, such as a tag; "+
+				"or, to have cloud-init run the documents anew, remove %s first.", p.VM, p.VM.FindDrive(storage.Drive.IsOwnSeed))
 	}
 	return false
 }
 
 // settingsThatRestart names the changes that are not left to the guest's next boot, as a name and keys are.
-func (p *planner) settingsThatRestart() (keys []string) {
-	for _, e := range p.edits {
-		if config.IsCloudInitSetting(e.key) && e.key != "sshkeys" || p.changesConfiguredMAC(e) {
-			keys = append(keys, e.key)
-		}
-	}
-	return append(keys, slices.DeleteFunc(slices.Clone(p.spec.Undecided.Keys), func(key string) bool { return !config.IsCloudInitSetting(key) || key == "sshkeys" })...)
+func (p *planner) settingsThatRestart() []string {
+	edited := p.editedKeys(func(e edit) bool { return isUrgentSetting(e.key) || p.changesConfiguredMAC(e) })
+	return append(edited, p.undecidedUrgentSettings()...)
+}
+
+func isUrgentSetting(key string) bool { return config.IsCloudInitSetting(key) && key != "sshkeys" }
+
+func (p *planner) undecidedUrgentSettings() []string {
+	return slices.DeleteFunc(slices.Clone(p.spec.Undecided.Keys), func(key string) bool { return !isUrgentSetting(key) })
 }
 
 // nextSeed begins the record of the seed that follows another. Building that gives it its stamp.
 func (p *planner) nextSeed(before storage.SeedRecord, amends bool) storage.SeedRecord {
 	documents, status := p.spec.CloudInit, p.VM.verdict().Status
-	next := storage.SeedRecord{Addresses: len(documents.NetworkConfig) == 0, Generation: 1, Amends: amends, UserDataVersion: documents.UserDataVersion}
-	next.FirstNIC = p.config["ipconfig0"]
+	next := storage.SeedRecord{
+		Generation: 1, Amends: amends, UserDataVersion: documents.UserDataVersion,
+		Addresses: len(documents.NetworkConfig) == 0, FirstNIC: p.config["ipconfig0"],
+	}
 	if recorded := p.VM.Record.Seed; recorded != nil {
 		next.Generation = recorded.Generation + 1
 	}
 	if amends {
 		next.InstanceID = p.VM.presentInstance(documents)
 	}
-	next.Unbooted = p.VM.Power == guest.Stopped && (before.Unbooted && status == verdict.Pending || p.Creating && before == storage.SeedRecord{} && !p.VM.Record.TakenOver)
+	isFirst := p.Creating && before == storage.SeedRecord{} && !p.VM.Record.TakenOver
+	next.Unbooted = p.VM.Power == guest.Stopped && (isFirst || before.Unbooted && status == verdict.Pending)
 	if p.Creating {
 		return next
 	}
 
-	var retired []string
+	retired := keyIDs(p.VM.Config)
 	if !status.Applied() {
-		retired = strings.Fields(before.RetiredKeys)
+		retired = append(retired, strings.Fields(before.RetiredKeys)...)
 	}
-	retired = append(retired, keyIDs(p.VM.Config)...)
 	retired = slices.DeleteFunc(retired, func(id string) bool { return slices.Contains(keyIDs(p.config), id) })
 	slices.Sort(retired)
 	next.RetiredKeys = strings.Join(slices.Compact(retired), " ")
@@ -127,11 +135,13 @@ func keyIDs(values map[string]string) (ids []string) {
 // checkSuccessor refuses a seed that would do more to an existing guest than was asked for, or less.
 func (p *planner) checkSuccessor(before storage.SeedRecord, next *storage.SeedRecord) {
 	if p.spec.Piecemeal && p.config["cipassword"] != "" && !p.spec.Declares("cipassword") {
-		p.Refuse("cipassword", "The password is not known", "The seed of %s must be built again, and the VM's cipassword cannot be read back. Give it here too, or delete it.", p.VM)
+		p.Refuse("cipassword", "The password is not known",
+			"The seed of %s must be built again, and the VM's cipassword cannot be read back. Give it here too, or delete it.", p.VM)
 	}
 	if next.Amends && next.InstanceID == "" {
-		p.Refuse(diag.Seed, "The instance id is not known", "No record tells the instance id of %s, and under another one all of its user-data would run again. "+
-			"If that is what you want, edit a document too.", p.VM)
+		p.Refuse(diag.Seed, "The instance id is not known",
+			"No record tells the instance id of %s, and under another one all of its user-data would run again. "+
+				"If that is what you want, edit a document too.", p.VM)
 	}
 	composed, err := p.compose(*next)
 	if err != nil {
@@ -143,11 +153,14 @@ func (p *planner) checkSuccessor(before storage.SeedRecord, next *storage.SeedRe
 	}
 	switch {
 	case next.Amends && len(settings) > 0 && !composed.AppliesSettings && (isWindows(p.config) || !composed.ForAnotherAgent):
-		p.Refuse(settings[0], "The settings cannot reach the guest", "The guest of %s applies %s only as a new instance, which runs all of its user-data again: "+
-			"it has no cloud-init, or its user-data turns vendor-data off. If that is what you want, edit a document too.", p.VM, strings.Join(settings, ", "))
+		p.Refuse(settings[0], "The settings cannot reach the guest",
+			"The guest of %s applies %s only as a new instance, which runs all of its user-data again: "+
+				"it has no cloud-init, or its user-data turns vendor-data off. If that is what you want, edit a document too.",
+			p.VM, strings.Join(settings, ", "))
 	case !next.Amends && composed.MayReformat:
-		p.Refuse(diag.Seed, "A rerun could format a disk", "The user-data of %s overwrites a file system or a partition table, and turns off the vendor-data that would prevent that. "+
-			"Remove overwrite and replace_fs from it, or replace the VM.", p.VM)
+		p.Refuse(diag.Seed, "A rerun could format a disk",
+			"The user-data of %s overwrites a file system or a partition table, and turns off the vendor-data that would prevent that. "+
+				"Remove overwrite and replace_fs from it, or replace the VM.", p.VM)
 	}
 	p.keepWriteOnlyUserData(before, next, composed.ForAnotherAgent)
 }
@@ -181,9 +194,29 @@ func (p *planner) hasBootedWithSeed() bool {
 	return record.Status.Applied() || !record.AwaitsRestart && (record.Status == verdict.Failed || p.VM.Power == guest.Running)
 }
 
-// compose is the seed as far as a plan knows it.
+// composedSeed is what a record gave.
+type composedSeed struct {
+	userdata.Composed
+	record storage.SeedRecord
+	err    error
+}
+
+// compose is the seed as far as a plan knows it. The options are settled by then, so only the record can differ between calls.
 func (p *planner) compose(record storage.SeedRecord) (userdata.Composed, error) {
-	settings := settingsOf(record, p.spec, p.config)
-	settings.Boothook = verdict.Reporter(verdict.Proofs{})
-	return userdata.Compose(p.spec.CloudInit.Documents, settings)
+	if p.composed == nil || p.composed.record != record {
+		settings := settingsOf(record, p.spec, p.config)
+		settings.Boothook = verdict.Reporter(verdict.Proofs{})
+		composed, err := userdata.Compose(p.spec.CloudInit.Documents, settings)
+		p.composed = &composedSeed{composed, record, err}
+	}
+	return p.composed.Composed, p.composed.err
+}
+
+// warnOfUnapplied names the settings that the documents leave without effect.
+func (p *planner) warnOfUnapplied(record storage.SeedRecord) {
+	composed, err := p.compose(record)
+	if err != nil {
+		p.Refuse(diag.Seed, "The seed cannot be built", "For %s: %v.", p.VM, strings.TrimSuffix(err.Error(), "."))
+	}
+	p.Notes = append(p.Notes, composed.Warnings(p.VM.String())...)
 }

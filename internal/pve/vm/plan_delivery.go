@@ -36,7 +36,8 @@ type delivery struct {
 }
 
 func (c seedChange) delivery() delivery {
-	return delivery{seed: c.seed, withheld: c.withheld, mends: len(c.rerunFor) > 0 || c.swapsSeedDisk && !c.keepsInstance, keepsInstance: c.keepsInstance}
+	mends := len(c.rerunFor) > 0 || c.swapsSeedDisk && !c.keepsInstance
+	return delivery{seed: c.seed, withheld: c.withheld, mends: mends, keepsInstance: c.keepsInstance}
 }
 
 // announceDelivery says when the guest applies its new data, and what it then runs again.
@@ -46,12 +47,15 @@ func (p *planner) announceDelivery() {
 	isOwed := owed.Status == verdict.Pending && owed.AwaitsRestart && (!p.spec.Piecemeal || owed.Delivered != 0)
 	switch reasons := strings.Join(slices.Concat(p.rerunFor, p.nextBootFor), ", "); {
 	case boots && (reasons != "" || isOwed && !p.VM.seed().Amends):
-		p.Warn("", "cloud-init will run again", "%s boots as a new instance, for: %s. %s", p.VM, cmp.Or(reasons, "an earlier change"), p.whatReruns())
+		p.Warn("", "cloud-init will run again",
+			"%s boots as a new instance, for: %s. %s", p.VM, cmp.Or(reasons, "an earlier change"), p.whatReruns())
 	case reasons != "":
-		p.Warn("", "cloud-init will run again at the next boot", "%s is not restarted. Its next boot is that of a new instance, and applies: %s. %s", p.VM, reasons, p.whatReruns())
+		p.Warn("", "cloud-init will run again at the next boot",
+			"%s is not restarted. Its next boot is that of a new instance, and applies: %s. %s", p.VM, reasons, p.whatReruns())
 	case p.amends && !boots:
-		p.Warn("", "The settings wait for the next boot", "%s applies them at its next boot, and keeps its present name, keys, password and addresses until then. "+
-			"That boot runs nothing of user-data again.", p.VM)
+		p.Warn("", "The settings wait for the next boot",
+			"%s applies them at its next boot, and keeps its present name, keys, password and addresses until then. "+
+				"That boot runs nothing of user-data again.", p.VM)
 	}
 }
 
@@ -61,11 +65,13 @@ func (p *planner) whatReruns() string {
 	}
 	again := "All of its user-data runs again, and by default replaces its SSH host keys."
 	switch snippets := config.VM.Fields("cicustom", p.config["cicustom"]); {
-	case storage.FindSlot(p.drives, storage.Drive.IsNative) == "":
+	case !p.willHave(storage.Drive.IsNative):
 	case snippets["user"]+snippets["vendor"] != "":
-		again = "Proxmox chooses the instance id, so all of its snippets run again, an fs_setup with overwrite too. By default that replaces its SSH host keys."
+		again = "Proxmox chooses the instance id, so all of its snippets run again, an fs_setup with overwrite too. " +
+			"By default that replaces its SSH host keys."
 	default:
-		again = "Proxmox chooses the instance id, so cloud-init sets up the account and the network again, upgrades packages if ciupgrade is on, and replaces the SSH host keys."
+		again = "Proxmox chooses the instance id, so cloud-init sets up the account and the network again, " +
+			"upgrades packages if ciupgrade is on, and replaces the SSH host keys."
 	}
 	return again + " SSH keys that it was given before stay in authorized_keys."
 }

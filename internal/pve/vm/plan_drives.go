@@ -36,23 +36,15 @@ func (p *planner) planDrives() {
 	p.checkSeedsThatStay()
 }
 
-// checkSeedsThatStay looks at the seeds that no edit places: a template's, and one under a changed machine.
-func (p *planner) checkSeedsThatStay() {
-	for _, slot := range config.SortedKeys(p.drives) {
-		d := p.drives[slot]
-		if (d.IsNative() || d.IsSeedDisk() || d.IsOwnSeed()) && !p.edited(slot) && (p.Creating || !FirmwareMayMiss(p.VM.Config, slot)) {
-			p.checkFirmwareSees(slot)
-		}
-	}
-}
-
 func (p *planner) removeUndeclared(wanted map[string]storage.Drive, seed seedPlan) {
 	for _, slot := range config.SortedKeys(p.VM.Attached) {
 		have := p.VM.Attached[slot]
 		want, declared := wanted[slot]
 		switch {
 		case have.IsNative() && seed.evicts && want.Kind == storage.Ignored && !p.spec.Undecided.Has(slot):
-			p.Refuse(slot, "Two cloud-init seeds", "%s of %s is ignored, but holds Proxmox's cloud-init drive, which the guest would prefer to the custom seed. Stop ignoring that slot.", slot, p.VM)
+			p.Refuse(slot, "Two cloud-init seeds",
+				"%s of %s is ignored, but holds Proxmox's cloud-init drive, which the guest would prefer to the custom seed. "+
+					"Stop ignoring that slot.", slot, p.VM)
 		case declared || have.IsNative() || p.drives[slot].Kind == "":
 		case have.IsOwnSeed():
 			if seed.dropsOwn {
@@ -63,7 +55,8 @@ func (p *planner) removeUndeclared(wanted map[string]storage.Drive, seed seedPla
 				p.removeDrive(slot)
 			}
 		case p.onceDeclared(slot) && slot == p.bootDisk() && p.claimedBootDrive(wanted, slot) == "":
-			p.Warn(slot, "The system disk stays", "%s no longer declares %s, but boots from it, so it stays attached. To detach it, give a boot order without it.", p.VM, slot)
+			p.Warn(slot, "The system disk stays", "%s no longer declares %s, but boots from it, so it stays attached. "+
+				"To detach it, give a boot order without it.", p.VM, slot)
 		case p.onceDeclared(slot):
 			p.removeDrive(slot)
 		}
@@ -72,26 +65,30 @@ func (p *planner) removeUndeclared(wanted map[string]storage.Drive, seed seedPla
 
 func (p *planner) removeDrive(slot string) {
 	have := p.drives[slot]
-	e := edit{key: slot, needs: p.driveNeeds(have), discard: have.IsOwnSeed() && have.Kind == storage.Disk}
-	if have.Kind == storage.Disk && !have.IsOwnSeed() {
-		p.Warn(slot, "A disk will be detached", "%s leaves %s of %s. It is not deleted: it stays with the VM as an unused disk, and comes back if that slot is declared again.", have.Volume, slot, p.VM)
+	if have.HoldsData() {
+		p.Warn(slot, "A disk will be detached", "%s leaves %s of %s. "+
+			"It is not deleted: it stays with the VM as an unused disk, and comes back if that slot is declared again.",
+			have.Volume, slot, p.VM)
 	}
-	p.edit(e)
+	p.edit(edit{key: slot, needs: p.driveNeeds(have), discard: have.IsOwnSeed() && have.Kind == storage.Disk})
 }
 
 func (p *planner) driveNeeds(d storage.Drive) []cluster.Need {
-	switch d.Kind {
-	case storage.Native:
+	switch source := storage.Of(d.Volume); {
+	case d.IsNative():
 		return append(p.Guest.Needs(config.CloudInit, config.CDROM), cluster.StorageNeed(d.Storage, "Datastore.AllocateSpace"))
-	case storage.CDROM:
-		if storageName := storage.Of(d.Volume); storageName != "" {
-			return append(p.Guest.Needs(config.CDROM), cluster.StorageNeed(storageName, "Datastore.Audit"))
-		}
+	case d.IsCDROM() && source != "":
+		return append(p.Guest.Needs(config.CDROM), cluster.StorageNeed(source, "Datastore.Audit"))
+	case d.IsCDROM():
 		return p.Guest.Needs(config.CDROM)
-	case storage.Disk:
-		return append(p.Guest.Needs(config.Disk), cluster.StorageNeed(d.Storage, "Datastore.AllocateSpace"))
+	case d.Kind == storage.Disk:
+		return p.diskNeeds(d.Storage)
 	}
 	return p.Guest.Needs(config.Disk)
+}
+
+func (p *planner) diskNeeds(storageName string) []cluster.Need {
+	return append(p.Guest.Needs(config.Disk), cluster.StorageNeed(storageName, "Datastore.AllocateSpace"))
 }
 
 func (p *planner) planDrive(slot string, want storage.Drive) {
@@ -102,11 +99,12 @@ func (p *planner) planDrive(slot string, want storage.Drive) {
 		p.addDrive(slot, want)
 	case have.Holds(want) && !have.IsOwnSeed() && !p.needsNewFirmwareState(slot, want):
 		p.changeDrive(slot, have, want)
-	case have.Kind == storage.CDROM || have.IsNative() || have.IsOwnSeed() || p.onceDeclared(slot) || (p.Creating && config.IsFirmwareState(slot)):
+	case have.IsCDROM() || have.IsSeed() || p.onceDeclared(slot) || p.Creating && config.IsFirmwareState(slot):
 		p.removeDrive(slot)
 		p.addDrive(slot, want)
 	default:
-		p.Refuse(slot, "The slot holds another disk", "%s of %s holds %s, which would have to make way for the declared %s. Declare that disk, or choose another slot.",
+		p.Refuse(slot, "The slot holds another disk",
+			"%s of %s holds %s, which would have to make way for the declared %s. Declare that disk, or choose another slot.",
 			slot, p.VM, have.Volume, want.Kind)
 	}
 }
@@ -199,7 +197,8 @@ func (p *planner) planDownload(slot string, want storage.Drive) *storage.Image {
 func (p *planner) checkNotShadowingTemplate(slot string) {
 	system := p.bootDisk()
 	if _, inherited := p.VM.Attached[system]; inherited && !p.spec.Declares(system) && config.Index(slot) == 0 {
-		p.Warn(slot, "A blank disk is added beside the template's", "The system disk of %s is %s, and it is kept. %s is a new, empty disk: to size the system disk, declare %s.",
+		p.Warn(slot, "A blank disk is added beside the template's",
+			"The system disk of %s is %s, and it is kept. %s is a new, empty disk: to size the system disk, declare %s.",
 			p.VM, system, slot, system)
 	}
 }
@@ -211,7 +210,8 @@ func (p *planner) setFormat(slot string, fields pveapi.Props, want storage.Drive
 	case store.OffersFormats():
 		fields["format"] = want.Format
 	case want.Format != "raw" && store.Name != "":
-		p.Warn(slot, "The format does nothing here", "Storage %s holds raw disks alone, so %s of %s is raw and not %s.", store.Name, slot, p.VM, want.Format)
+		p.Warn(slot, "The format does nothing here",
+			"Storage %s holds raw disks alone, so %s of %s is raw and not %s.", store.Name, slot, p.VM, want.Format)
 	}
 }
 
@@ -220,19 +220,6 @@ func (p *planner) checkSource(slot string, want storage.Drive) {
 	if file := want.SourceFile(); storage.ContentOf(file) != "" {
 		p.CheckStorage(slot, storage.Of(file), storage.ContentOf(file))
 		p.RefuseIfMissing(slot, file, fmt.Sprintf("Check the name, and that the file is on node %s.", p.Node))
-	}
-}
-
-// FirmwareMayMiss reports a slot in which many guests do not find their seed.
-// On q35 an IDE drive is a SATA one, for which cloud kernels have no driver.
-func FirmwareMayMiss(values map[string]string, slot string) bool {
-	return config.BusOf(slot) == "sata" || config.BusOf(slot) == "ide" && (values["bios"] == "ovmf" || strings.Contains(values["machine"], "q35"))
-}
-
-func (p *planner) checkFirmwareSees(slot string) {
-	if FirmwareMayMiss(p.config, slot) {
-		p.Warn(slot, "The guest may not see its cloud-init drive",
-			"%s has its seed on %s. Many cloud images do not find a SATA drive, or an IDE drive with q35 or OVMF. Use a SCSI slot, such as scsi1, on a VirtIO SCSI controller.", p.VM, slot)
 	}
 }
 
@@ -258,7 +245,8 @@ func (p *planner) placeDisk(slot string, have, want storage.Drive) {
 	}
 	switch from, to := pveapi.FormatSize(have.Size), pveapi.FormatSize(want.Size); {
 	case have.CompareSize(slot, want) < 0:
-		p.addDiskStep(slot, guest.Step{Summary: "grow a disk", Changes: guest.Changing(slot, from, to), Needs: p.driveNeeds(p.drives[slot]), Action: guest.Grow{Slot: slot, Size: to}})
+		grow := guest.Grow{Slot: slot, Size: to}
+		p.addDiskStep(slot, newStep("grow a disk", guest.Changing(slot, from, to), p.driveNeeds(p.drives[slot]), grow))
 	case !p.lowersSize(slot, have, want):
 		p.Notes = append(p.Notes, Outgrown(p.VM.String(), slot, have.Size, want)...)
 	case p.VM.Attached[slot].Kind == storage.Disk || slices.Contains(p.returning, slot): // a change of slot has said it
@@ -283,44 +271,11 @@ func (p *planner) moveDisk(slot string, want storage.Drive) {
 	if slot == "tpmstate0" && p.StaysUp() {
 		p.Refuse(slot, "TPM state cannot move while the VM runs", "Stop %s first, or keep its TPM state on %s.", p.VM, have.Storage)
 	}
-	moved := have
-	moved.Storage = want.Storage
-	p.drives[slot] = moved
-	p.addDiskStep(slot, guest.Step{
-		Summary: "move a disk", Changes: guest.Changing(slot, have.Volume, want.Storage), Needs: p.driveNeeds(moved),
-		Action: move{slot: slot, storage: want.Storage, format: fields["format"]},
-	})
+	have.Storage = want.Storage
+	p.drives[slot] = have
+	p.addDiskStep(slot, p.moveStep(have.Volume, move{slot, want.Storage, fields["format"]}))
 }
 
-// freeSlot returns the first of the candidates that nothing holds or wants.
-func (p *planner) freeSlot(wanted map[string]storage.Drive, candidates []string) string {
-	for _, slot := range candidates {
-		if p.drives[slot].Kind == "" && wanted[slot].Kind == "" {
-			return slot
-		}
-	}
-	return ""
-}
-
-// cdromSlots lists slots for a seed on CD, those that this VM's guest is surest to see first.
-func (p *planner) cdromSlots() []string {
-	scsi := config.VM.Slots("scsi")
-	slices.Reverse(scsi)
-	ide := []string{"ide2", "ide3", "ide0", "ide1"}
-	virtioSCSI := p.config["scsihw"] == "virtio-scsi-pci" || p.config["scsihw"] == "virtio-scsi-single"
-	if virtioSCSI && (p.config["bios"] == "ovmf" || strings.Contains(p.config["machine"], "q35")) {
-		return slices.Concat(scsi, ide)
-	}
-	return slices.Concat(ide, scsi)
-}
-
-// bootStorage is where a seed goes unless the user says otherwise.
-func (p *planner) bootStorage() string {
-	if storage := p.drives[p.bootDisk()].Storage; storage != "" || p.Survey == nil {
-		return storage
-	}
-	if storages := p.Survey.StoragesWith(p.Node, "images"); len(storages) > 0 {
-		return storages[0].Name
-	}
-	return ""
+func (p *planner) moveStep(volume string, m move) guest.Step {
+	return newStep("move a disk", guest.Changing(m.slot, volume, m.storage), p.diskNeeds(m.storage), m)
 }

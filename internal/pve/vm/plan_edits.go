@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"maps"
 	"slices"
 
 	"firstboot/internal/pve/cluster"
@@ -60,6 +59,21 @@ func (p *planner) edited(key string) bool {
 	return slices.ContainsFunc(p.edits, func(e edit) bool { return e.key == key })
 }
 
+// editsSome reports an edit of a key that passes the test.
+func (p *planner) editsSome(test func(key string) bool) bool {
+	return slices.ContainsFunc(p.edits, func(e edit) bool { return test(e.key) })
+}
+
+// editedKeys lists the keys of the edits that pass the test.
+func (p *planner) editedKeys(test func(edit) bool) (keys []string) {
+	for _, e := range p.edits {
+		if test(e) {
+			keys = append(keys, e.key)
+		}
+	}
+	return keys
+}
+
 // postpone moves the edits that pass the test to a wave.
 func (p *planner) postpone(to wave, test func(edit) bool) {
 	for i, e := range p.edits {
@@ -71,87 +85,33 @@ func (p *planner) postpone(to wave, test func(edit) bool) {
 
 // configure turns a wave into steps. "force" covers a whole write, so disks that
 // are discarded go in a write of their own, where it can reach no other.
-func (p *planner) configure(w wave) []guest.Step {
-	var steps []guest.Step
+func (p *planner) configure(w wave) (steps []guest.Step) {
+	// A guest that reboots by itself reads Proxmox's drive as it is, so that must be current.
+	keepsDrive := p.StaysUp() && !p.Restarts() && p.VM.Has(storage.Drive.IsNative) && p.willHave(storage.Drive.IsNative)
 	for _, discard := range []bool{true, false} {
-		step := guest.Step{Summary: "configure"}
-		var edits []edit
-		for _, e := range p.edits {
-			if e.wave != w || e.discard != discard {
-				continue
-			}
-			edits = append(edits, e)
-			step.Changes = append(step.Changes, e.change())
+		isOther := func(e edit) bool { return e.wave != w || e.discard != discard }
+		write := configure{edits: slices.DeleteFunc(slices.Clone(p.edits), isOther)}
+		if len(write.edits) == 0 {
+			continue
+		}
+		write.regenerate = keepsDrive && slices.ContainsFunc(write.edits, func(e edit) bool { return config.IsCloudInitOption(e.key) })
+		step := newStep("configure", changesOf(write.edits), nil, write)
+		step.Reruns = slices.ContainsFunc(slices.Concat(p.rerunFor, p.nextBootFor), write.has)
+		for _, e := range write.edits {
 			step.Needs = append(step.Needs, e.needs...)
-			step.Reruns = step.Reruns || slices.Contains(p.rerunFor, e.key) || slices.Contains(p.nextBootFor, e.key)
 		}
-		if len(edits) > 0 {
-			// A guest that reboots by itself reads the drive as it is, so it must be current.
-			regenerate := p.StaysUp() && !p.Restarts() && p.VM.Has(storage.Drive.IsNative) && storage.FindSlot(p.drives, storage.Drive.IsNative) != "" &&
-				slices.ContainsFunc(edits, func(e edit) bool { return config.IsCloudInitOption(e.key) })
-			step.Action = configure{edits: edits, regenerate: regenerate}
-			steps = append(steps, step)
-		}
+		steps = append(steps, step)
 	}
 	return steps
 }
 
-func (e edit) change() guest.Change {
-	change := guest.Change{Key: e.key, From: e.from, To: e.to}
-	if e.key == "cipassword" && e.to != "" {
-		change.To = config.MaskedPassword
-	}
-	return change
-}
-
-func (p *planner) planOptions() {
-	claims := maps.Clone(p.spec.Options)
-	if claims == nil {
-		claims = map[string]string{}
-	}
-	for _, key := range p.VM.Keys() {
-		removable := p.onceDeclared(key) || (config.VM.Row(key).Hardware && p.leavesOut(key))
-		if removable && !p.spec.Declares(key) && !config.VM.Row(key).Essential {
-			claims[key] = ""
+// changesOf shows edits, with the password masked.
+func changesOf(edits []edit) (changes []guest.Change) {
+	for _, e := range edits {
+		if e.key == "cipassword" && e.to != "" {
+			e.to = config.MaskedPassword
 		}
+		changes = append(changes, guest.Change{Key: e.key, From: e.from, To: e.to})
 	}
-	// Sorted, ipconfigN is settled before the NIC that it names.
-	for _, key := range config.SortedKeys(claims) {
-		addresses := "ipconfig" + key[min(len(key), len("net")):]
-		spared := config.Family(key) == "netN" && !p.spec.Declares(key) && (p.config[addresses] != "" || p.spec.Undecided.Has(addresses))
-		if key != "boot" && !spared && !p.spec.Undecided.Has(key) {
-			p.planOption(key, claims[key])
-		}
-	}
-	// Proxmox pins the machine of a VM that turns into a Windows one, unless the same write names a machine.
-	p.postpone(waveReuse, func(e edit) bool {
-		return e.key == "ostype" && p.Creating && isWindows(p.config) && p.edited("machine")
-	})
-	// Proxmox holds these against the values from before the write: it hashes the
-	// password unless the OS is Windows, and refuses less memory than the balloon.
-	p.postpone(waveLast, func(e edit) bool {
-		return (e.key == "cipassword" && isWindows(p.config) != isWindows(p.VM.Config)) ||
-			(e.key == "memory" && p.edited("balloon") && p.config["balloon"] == "")
-	})
-}
-
-func (p *planner) planOption(key, claim string) {
-	value, differs := config.VM.Apply(key, p.config[key], claim, p.spec.WholeValues)
-	if key == "cipassword" && p.config[key] != "" && value != "" {
-		differs = p.Creating && p.VM.Record.Password == "" || !p.VM.hasPassword(p.spec)
-	}
-	if !differs {
-		return
-	}
-	var needs []cluster.Need
-	if privilege := config.VM.Row(key).Privilege; privilege != "" {
-		needs = p.Guest.Needs(privilege)
-	}
-	switch config.Family(key) {
-	case "netN":
-		needs = append(needs, cluster.BridgeNeeds(p.config[key], value)...)
-	case "startup":
-		needs = append(needs, cluster.Need{Path: "/", Privilege: "Sys.Modify"})
-	}
-	p.edit(edit{key: key, to: value, needs: needs})
+	return changes
 }

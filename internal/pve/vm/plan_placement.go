@@ -15,11 +15,10 @@ import (
 
 // migrate moves the VM, and with it the disks that are local. A disk that is
 // bound for shared storage goes there first, so that it is copied once.
-func (p *planner) migrate() []guest.Step {
+func (p *planner) migrate() (steps []guest.Step) {
 	if !p.Migrates() {
 		return nil
 	}
-	var steps []guest.Step
 	movedFirst := map[string]bool{}
 	p.diskSteps = slices.DeleteFunc(p.diskSteps, func(step guest.Step) bool {
 		m, isMove := step.Action.(move)
@@ -36,16 +35,16 @@ func (p *planner) migrate() []guest.Step {
 		if store := p.Storage(have.Storage); store.Name == "" || store.Shared || movedFirst[slot] {
 			continue
 		}
-		if have.Kind == storage.CDROM || have.IsNative() {
-			if p.freeBeforeMigration(slot) || have.Kind == storage.CDROM {
-				continue
-			}
+		if (have.IsCDROM() || have.IsNative()) && p.freeBeforeMigration(slot) {
+			continue
 		}
 		if strings.Contains(have.Volume, "/vm-") && strings.Contains(have.Volume, "base-") {
-			p.Refuse(slot, "A linked clone cannot leave its node", "%s of %s depends on a template on the local storage %s. Use a full clone, or shared storage.", slot, p.VM, have.Storage)
+			p.Refuse(slot, "A linked clone cannot leave its node",
+				"%s of %s depends on a template on the local storage %s. Use a full clone, or shared storage.", slot, p.VM, have.Storage)
 		}
 		if online && p.spec.NoLiveDiskCopy && have.Kind == storage.Disk {
-			p.Refuse(slot, "A local disk blocks live migration", "%s of %s is on the local storage %s. Stop the VM, or set %s.", slot, p.VM, have.Storage, diag.CopyLocalDisks)
+			p.Refuse(slot, "A local disk blocks live migration",
+				"%s of %s is on the local storage %s. Stop the VM, or set %s.", slot, p.VM, have.Storage, diag.CopyLocalDisks)
 		}
 		carried = append(carried, slot)
 	}
@@ -116,7 +115,9 @@ func streamObstacles(volume string, from, to cluster.Storage) (mixed, needsRaw b
 func (p *planner) checkStreamedLive(slot, target string) {
 	have := p.VM.Attached[slot]
 	if mixed, needsRaw := streamObstacles(have.Volume, p.Storage(have.Storage), p.Storage(target)); mixed || needsRaw {
-		p.Refuse(slot, "A drive cannot follow its VM", "Proxmox cannot send %s (%s of %s) to the storage %s on node %s, which is of another type. Put that drive on shared storage first.",
+		p.Refuse(slot, "A drive cannot follow its VM",
+			"Proxmox cannot send %s (%s of %s) to the storage %s on node %s, which is of another type. "+
+				"Put that drive on shared storage first.",
 			have.Volume, slot, p.VM, target, p.Node)
 	}
 }
@@ -132,14 +133,16 @@ func (p *planner) readyForStream(slot string, targets map[string]string) []guest
 	case mixed:
 		// The boot disk that a seed lies beside has said it.
 		if !have.IsOwnSeed() || boot.Kind != storage.Disk {
-			p.Refuse(slot, "A stopped VM cannot move between ZFS and other storage", "%s of %s would go from %s (%s) on node %s to %s (%s) on node %s, which Proxmox does only while a VM runs. "+
-				"Choose storage of the same type or shared storage; or, if the VM exists, move it while it runs.", slot, p.VM, from.Name, from.Type, p.VM.Node, to.Name, to.Type, p.Node)
+			p.Refuse(slot, "A stopped VM cannot move between ZFS and other storage",
+				"%s of %s would go from %s (%s) on node %s to %s (%s) on node %s, which Proxmox does only while a VM runs. "+
+					"Choose storage of the same type or shared storage; or, if the VM exists, move it while it runs.",
+				slot, p.VM, from.Name, from.Type, p.VM.Node, to.Name, to.Type, p.Node)
 		}
 		return nil
 	case !needsRaw:
 		return nil
 	}
-	return []guest.Step{{Summary: "move a disk", Changes: guest.Changing(slot, have.Volume, first.storage), Needs: p.driveNeeds(storage.Drive{Kind: storage.Disk, Storage: first.storage}), Action: first}}
+	return []guest.Step{p.moveStep(have.Volume, first)}
 }
 
 // moves reports a disk that a step takes to another storage or format.
@@ -154,19 +157,45 @@ func (p *planner) moves(slot string) bool {
 func (p *planner) freeBeforeMigration(slot string) bool {
 	have := p.VM.Attached[slot]
 	leaves := func(e edit) bool { return e.key == slot && e.to == "" }
+	early := edit{key: slot, from: p.VM.Config[slot], wave: waveEarly, needs: p.Guest.Needs(config.CDROM)}
 	switch {
 	case !p.StaysUp() && slices.ContainsFunc(p.edits, leaves):
 		p.postpone(waveEarly, leaves)
-		return true
 	case have.Kind != storage.CDROM:
 		return false
 	case p.edited(slot) || (p.Creating && have.IsOwnSeed()):
-		p.edits = append(p.edits, edit{key: slot, from: p.VM.Config[slot], to: "none,media=cdrom", wave: waveEarly, needs: p.Guest.Needs(config.CDROM)})
+		early.to = "none,media=cdrom"
+		p.edits = append(p.edits, early)
 	case p.Creating:
 		// The ISO is attached again on the other node, which must have a file of that name.
-		p.edits = append(p.edits, edit{key: slot, from: p.VM.Config[slot], wave: waveEarly, needs: p.Guest.Needs(config.CDROM)})
+		p.edits = append(p.edits, early)
 	default:
-		p.Refuse(slot, "A local ISO blocks migration", "%s of %s holds %s, which node %s cannot read. Eject it, or put it on shared storage.", slot, p.VM, have.Volume, p.Node)
+		p.Refuse(slot, "A local ISO blocks migration",
+			"%s of %s holds %s, which node %s cannot read. Eject it, or put it on shared storage.", slot, p.VM, have.Volume, p.Node)
 	}
 	return true
+}
+
+// snapshotOf names a snapshot that holds the volume, or is "".
+func (p *planner) snapshotOf(volume string) string {
+	if p.Survey == nil {
+		return ""
+	}
+	return p.Survey.Snapshotted[volume]
+}
+
+// checkMoves refuses to move a disk away from under its snapshots.
+func (p *planner) checkMoves(steps []guest.Step) {
+	for _, step := range steps {
+		m, isMove := step.Action.(move)
+		if !isMove {
+			continue
+		}
+		// The change names the volume, which may be in another slot for now.
+		volume := step.Changes[0].From
+		if name := p.snapshotOf(volume); name != "" {
+			p.Refuse(m.slot, "A disk with a snapshot cannot move", "The snapshot %q of %s holds %s (%s). "+
+				"Delete the snapshots that hold it, or leave its storage and format as they are.", name, p.VM, m.slot, volume)
+		}
+	}
 }

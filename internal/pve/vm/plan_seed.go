@@ -38,7 +38,8 @@ func (p *planner) wantedSeed(wanted map[string]storage.Drive) seedPlan {
 	slot := storage.FindSlot(wanted, storage.Drive.IsSeedDisk)
 	id, _ := wanted[slot].SeedID()
 	if newer := p.VM.FindDrive(storage.Drive.IsNewerSeed); newer != "" && (p.spec.CloudInit != nil || slot != "") {
-		p.Refuse(diag.Seed, "The seed is from a newer firstboot", "%s has a seed in %s that this release cannot read: upgrade it.", p.VM, newer)
+		p.Refuse(diag.Seed, "The seed is from a newer firstboot",
+			"%s has a seed in %s that this release cannot read: upgrade it.", p.VM, newer)
 	}
 
 	switch {
@@ -53,7 +54,10 @@ func (p *planner) wantedSeed(wanted map[string]storage.Drive) seedPlan {
 		p.stoodIn[slot] = wanted[slot]
 		delete(wanted, slot)
 		current := own != "" && p.VM.seedStamp() == id.Stamp && (recorded != nil || !p.Creating)
-		plan := seedPlan{custom: true, staged: &id, record: storage.SeedRecord{Stamp: p.VM.Attached[own].Stamp(), Source: id.String()}, place: !current && !adopts}
+		plan := seedPlan{
+			custom: true, staged: &id, place: !current && !adopts,
+			record: storage.SeedRecord{Stamp: p.VM.Attached[own].Stamp(), Source: id.String()},
+		}
 		if recorded != nil {
 			plan.record.Freed = recorded.Freed
 		}
@@ -74,13 +78,16 @@ func (p *planner) wantedSeed(wanted map[string]storage.Drive) seedPlan {
 	if p.spec.Undecided.Hardware || p.spec.Undecided.HasSome(config.IsDriveKey) {
 		return seedPlan{undecided: true}
 	}
-	plan := seedPlan{dropsOwn: own != "" && (p.Creating || (p.spec.Exclusive && (recorded != nil || p.VM.Record.Managed && strings.HasPrefix(p.VM.Record.Verdict.Seed, nativeSeedPrefix))) || storage.FindSlot(wanted, storage.Drive.IsNative) != "")}
+	wasManaged := recorded != nil || p.VM.Record.Managed && strings.HasPrefix(p.VM.Record.Verdict.Seed, nativeSeedPrefix)
+	native := storage.FindSlot(wanted, storage.Drive.IsNative)
+	plan := seedPlan{dropsOwn: own != "" && (p.Creating || p.spec.Exclusive && wasManaged || native != "")}
 	plan.custom = own != "" && !plan.dropsOwn
 	if plan.dropsOwn && !p.Creating && !p.spec.Exclusive {
-		p.Refuse(storage.FindSlot(wanted, storage.Drive.IsNative), "Two cloud-init seeds", "%s has a seed with documents in %s, which Proxmox's own drive would displace. "+
+		p.Refuse(native, "Two cloud-init seeds", "%s has a seed with documents in %s, which Proxmox's own drive would displace. "+
 			"Leave that drive out and give %s here too, or remove %[2]s first.", p.VM, own, diag.Documents)
 	} else if plan.dropsOwn && !p.Creating && !p.hasCloudInitSettings() {
-		p.Warn("", "The seed will be removed", "Without it, the guest of %s may reset its network and SSH host keys at the next boot. Leaving it attached is harmless.", p.VM)
+		p.Warn("", "The seed will be removed",
+			"Without it, the guest of %s may reset its network and SSH host keys at the next boot. Leaving it attached is harmless.", p.VM)
 	}
 	return plan
 }
@@ -93,7 +100,8 @@ func (p *planner) announceSwap(slot string, id storage.SeedID) {
 	case p.VM.seedStamp().SameInstance(id.Stamp):
 		p.keepsInstance = true
 		p.Warn(slot, "The new seed has the same instance id",
-			"%s is not restarted, and at its next boot cloud-init repeats only what runs at every boot. Change instance-id in meta-data for a whole new run.", p.VM)
+			"%s is not restarted, and at its next boot cloud-init repeats only what runs at every boot. "+
+				"Change instance-id in meta-data for a whole new run.", p.VM)
 	default:
 		p.nextBootFor = append(p.nextBootFor, slot)
 	}
@@ -159,26 +167,25 @@ func (p *planner) planSeed(wanted map[string]storage.Drive, seed seedPlan) {
 	if action.route.Storage.Name != "" {
 		needs = append(needs, cluster.StorageNeed(action.route.Storage.Name, "Datastore.AllocateTemplate"))
 	}
-	p.seedStep = &guest.Step{
-		Summary: "attach the seed", Changes: guest.Changing(action.slot, p.VM.Attached[old].Volume, "a seed on "+placed.Storage),
-		Reruns: len(p.rerunFor)+len(p.nextBootFor) > 0, Needs: needs, Action: action,
-	}
+	step := newStep("attach the seed", guest.Changing(action.slot, p.VM.Attached[old].Volume, "a seed on "+placed.Storage), needs, action)
+	step.Reruns = len(p.rerunFor)+len(p.nextBootFor) > 0
+	p.seedSteps = []guest.Step{step}
 	p.removesSeed = old != "" && (placed.Kind == storage.Disk || action.slot != old)
 	if placed.Kind == storage.Disk && action.slot == old {
-		p.afterSeed = []guest.Step{p.discardStep(old, p.VM.Attached[old].Volume)}
+		p.seedSteps = append(p.seedSteps, p.discardStep(old, p.VM.Attached[old].Volume))
 	}
 	p.sequenceSeed(action, placed)
 }
 
 func (p *planner) sequenceSeed(action placeSeed, placed storage.Drive) {
 	changesMedium := placed.Kind == storage.CDROM && action.slot == action.old
-	if !changesMedium && (placed.Kind == storage.CDROM || !p.VM.hotplugs("disk") || p.VM.Attached[action.old].Kind == storage.CDROM) {
-		if p.StaysUp() && p.spec.NoRestart {
-			p.Refuse(diag.Seed, "The seed cannot be changed while the VM runs", "%s cannot hot-plug it. Stop the VM, or set %s.", p.VM, diag.AllowRestart)
+	isHotplugged := !placed.IsCDROM() && p.VM.hotplugs("disk") && !p.VM.Attached[action.old].IsCDROM()
+	if p.StaysUp() && !changesMedium && !isHotplugged {
+		if p.spec.NoRestart {
+			p.Refuse(diag.Seed, "The seed cannot be changed while the VM runs",
+				"%s cannot hot-plug it. Stop the VM, or set %s.", p.VM, diag.AllowRestart)
 		}
-		if p.StaysUp() {
-			p.RestartFor = append(p.RestartFor, action.slot)
-		}
+		p.RestartFor = append(p.RestartFor, action.slot)
 	}
 	if !p.Creating {
 		// While these still differ, a run that was killed shows that the seed is stale.
@@ -191,7 +198,8 @@ func (p *planner) sequenceSeed(action placeSeed, placed storage.Drive) {
 
 func (p *planner) checkStagedOnNode(id storage.SeedID) {
 	if store := p.Storage(storage.Of(id.File)); store.Name != "" && !store.Shared && p.Node != "" && p.Node != id.Node {
-		p.Refuse(diag.Seed, "The seed disk is on another node", "Its file is on %s of node %s, and %s is on %s. Store the disk on node %[4]s.", store.Name, id.Node, p.VM, p.Node)
+		p.Refuse(diag.Seed, "The seed disk is on another node",
+			"Its file is on %s of node %s, and %s is on %s. Store the disk on node %[4]s.", store.Name, id.Node, p.VM, p.Node)
 	}
 }
 
@@ -204,12 +212,16 @@ func (p *planner) chooseRoute() storage.Route {
 	case err != nil:
 		p.Refuse(diag.Seed, "The seed cannot be delivered", "For %s: %v", p.VM, err)
 	case route.Pins() && p.spec.HA != nil && p.spec.HA.State != "":
-		p.Refuse(diag.Seed, "A local ISO cannot follow an HA guest", "The seed of %s would be an ISO on %s, which other nodes cannot read. %s", p.VM, route.Storage.Name, storage.BetterRoute(p.Survey, p.Node))
+		p.Refuse(diag.Seed, "A local ISO cannot follow an HA guest",
+			"The seed of %s would be an ISO on %s, which other nodes cannot read. %s",
+			p.VM, route.Storage.Name, storage.BetterRoute(p.Survey, p.Node))
 	case route.Pins():
-		p.Warn(diag.Seed, "The seed blocks migration", "The seed of %s is an ISO on %s, which is local to node %s. %s", p.VM, route.Storage.Name, p.Node, storage.BetterRoute(p.Survey, p.Node))
+		p.Warn(diag.Seed, "The seed blocks migration", "The seed of %s is an ISO on %s, which is local to node %s. %s",
+			p.VM, route.Storage.Name, p.Node, storage.BetterRoute(p.Survey, p.Node))
 	}
 	if route.Content == "iso" && p.spec.CloudInit.Storage != "" && p.spec.CloudInit.Storage != route.Storage.Name {
-		p.Warn(diag.Seed, "The seed's storage does nothing here", "No disk can be imported on node %s, so the seed of %s is an ISO on %s.", p.Node, p.VM, route.Storage.Name)
+		p.Warn(diag.Seed, "The seed's storage does nothing here",
+			"No disk can be imported on node %s, so the seed of %s is an ISO on %s.", p.Node, p.VM, route.Storage.Name)
 	}
 	return route
 }

@@ -30,7 +30,8 @@ func (p *planner) checkStartable() {
 	}
 	check(memoryHotplugProblem(p.config), "hotplug", "memory", "numa")
 	for _, key := range config.SortedKeys(p.config) {
-		if config.Family(key) == "hostpciN" && config.VM.Fields(key, p.config[key])["pcie"] == "1" && !strings.Contains(p.config["machine"], "q35") {
+		isExpress := config.Family(key) == "hostpciN" && config.VM.Fields(key, p.config[key])["pcie"] == "1"
+		if isExpress && !strings.Contains(p.config["machine"], "q35") {
 			check("has "+key+" as PCI Express, which needs the machine type q35. Set that, or turn pcie off.", key, "machine")
 		}
 	}
@@ -41,8 +42,8 @@ func numberOf(values map[string]string, key string) int {
 	return value
 }
 
-func coresOf(config map[string]string) int {
-	return numberOf(config, "sockets") * numberOf(config, "cores")
+func coresOf(values map[string]string) int {
+	return numberOf(values, "sockets") * numberOf(values, "cores")
 }
 
 // coresProblem counts every core, as Proxmox does, however few vcpus are plugged.
@@ -51,13 +52,14 @@ func (p *planner) coresProblem() string {
 		return ""
 	}
 	if cores, most := coresOf(p.config), p.Survey.CPUs[p.Node]; most > 0 && cores > most {
-		return fmt.Sprintf("has %d cores over all its sockets, and node %s has %d CPUs. Lower cores or sockets, or choose a larger node.", cores, p.Node, most)
+		return fmt.Sprintf("has %d cores over all its sockets, and node %s has %d CPUs. Lower cores or sockets, or choose a larger node.",
+			cores, p.Node, most)
 	}
 	return ""
 }
 
-func vcpusProblem(config map[string]string) string {
-	if vcpus, cores := numberOf(config, "vcpus"), coresOf(config); vcpus > cores {
+func vcpusProblem(values map[string]string) string {
+	if vcpus, cores := numberOf(values, "vcpus"), coresOf(values); vcpus > cores {
 		return fmt.Sprintf("has %d vcpus, but its sockets and cores make %d. Lower vcpus, or raise cores.", vcpus, cores)
 	}
 	return ""
@@ -66,7 +68,7 @@ func vcpusProblem(config map[string]string) string {
 func memoryHotplugProblem(values map[string]string) string {
 	// Above a fixed part, memory comes in modules of at least this many MiB.
 	const fixed, module = 1024, 512
-	memory, _ := strconv.Atoi(cmp.Or(config.VM.Fields("memory", values["memory"])["current"], "512"))
+	memory, _ := strconv.Atoi(cmp.Or(config.VM.Fields("memory", values["memory"])["current"], config.VM.Default("memory", "")))
 	switch {
 	case !slices.Contains(config.SplitList(values["hotplug"]), "memory"):
 	case values["numa"] != "1":

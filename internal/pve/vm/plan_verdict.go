@@ -14,7 +14,8 @@ import (
 // planSerialPort gives a VM that has yet to boot with its first seed a channel that needs no agent.
 func (p *planner) planSerialPort() {
 	isNew := p.VM.Power == guest.Stopped && (p.Creating || p.VM.seedName() == noSeed && p.deliversSeed())
-	if !isNew || p.config["serial0"] != "" || p.spec.Declares("serial0") || p.spec.FirstBoot.NoSerialPort || p.spec.FirstBoot.Verify == verdict.Off {
+	isUnwanted := p.spec.FirstBoot.NoSerialPort || p.spec.FirstBoot.Verify == verdict.Off
+	if !isNew || isUnwanted || p.config["serial0"] != "" || p.spec.Declares("serial0") {
 		return
 	}
 	if s := p.subject(); !s.NoData && !s.Template && !s.OtherAgent && !s.BlankDisk {
@@ -43,8 +44,10 @@ func (p *planner) subject() verdict.Subject {
 	if p.spec.CloudInit != nil {
 		s.OtherAgent = s.OtherAgent || userdata.ForAnotherAgent(p.spec.CloudInit.UserData)
 	}
-	if c := p.Survey; s.NoChannel == "" && !planned.hasAgent() && c != nil && strings.Contains(c.Identity, "!") && !c.Release.AtLeast(8, 4) {
-		s.NoChannel = "The serial console of Proxmox VE " + c.Release.String() + " takes no API token. Install qemu-guest-agent in the template, and set " + diag.AgentOn + "."
+	refusesToken := p.Survey != nil && strings.Contains(p.Survey.Identity, "!") && !p.Survey.Release.AtLeast(8, 4)
+	if s.NoChannel == "" && !planned.hasAgent() && refusesToken {
+		s.NoChannel = "The serial console of Proxmox VE " + p.Survey.Release.String() + " takes no API token. " +
+			"Install qemu-guest-agent in the template, and set " + diag.AgentOn + "."
 	}
 	return s
 }
@@ -62,19 +65,9 @@ func (p *planner) predictVerdict() {
 		s = verdict.Subject{Name: s.Name, Template: s.Template, Running: s.Running || p.spec.Undecided.Power}
 	}
 	p.Notes = append(p.Notes, p.spec.FirstBoot.Foresee(s)...)
-	if disk := storage.FindSlot(p.spec.Drives, storage.Drive.IsSeedDisk); isWindows(p.config) && disk != "" {
-		if id, _ := p.spec.Drives[disk].SeedID(); id.Stamp.Kind() == storage.ReportingSeed {
-			p.Warn(disk, "Windows does not read this seed", "%s runs Windows, and the user-data of its seed disk is for cloud-init. "+
-				"By default cloudbase-init reads no cidata drive.", p.VM)
-		}
+	disk := storage.FindSlot(p.spec.Drives, storage.Drive.IsSeedDisk)
+	if id, _ := p.spec.Drives[disk].SeedID(); isWindows(p.config) && id.Stamp.Kind() == storage.ReportingSeed {
+		p.Warn(disk, "Windows does not read this seed", "%s runs Windows, and the user-data of its seed disk is for cloud-init. "+
+			"By default cloudbase-init reads no cidata drive.", p.VM)
 	}
-}
-
-// warnOfUnapplied names the settings that the documents leave without effect.
-func (p *planner) warnOfUnapplied(record storage.SeedRecord) {
-	composed, err := p.compose(record)
-	if err != nil {
-		p.Refuse(diag.Seed, "The seed cannot be built", "For %s: %v.", p.VM, strings.TrimSuffix(err.Error(), "."))
-	}
-	p.Notes = append(p.Notes, composed.Warnings(p.VM.String())...)
 }

@@ -80,7 +80,8 @@ func TestAnOddReplyToAWriteMakesNothingTwice(t *testing.T) {
 			if err := engine.CreatePool(l.ctx(), "team", ""); err != nil {
 				t.Fatal(err)
 			}
-			result := l.createsOne(engine, l.web(userData("runcmd: [date]"), drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: gib})))
+			result := l.createsOne(engine,
+				l.web(userData("runcmd: [date]"), drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: gib})))
 			if _, err := engine.Destroy(l.ctx(), stored(t, result), guest.Removal{}); err != nil {
 				t.Fatal(err)
 			}
@@ -98,7 +99,9 @@ func TestAnOddReplyToARestoreIsFollowedByItsTask(t *testing.T) {
 		c.VMs = []pvelab.VM{{ID: 500, Name: "db", Config: map[string]string{"scsi0": "rbd:1"}}}
 		c.Files = append(c.Files, pvelab.File{Volume: archive, BackupOf: 500})
 	})
-	spec := vm.Spec{Spec: guest.Spec{Nodes: []string{"n1"}, Source: guest.Source{Archive: archive}, Options: map[string]string{"name": "copy"}}}
+	spec := vm.Spec{Spec: guest.Spec{
+		Nodes: []string{"n1"}, Source: guest.Source{Archive: archive}, Options: map[string]string{"name": "copy"},
+	}}
 	if _, err := l.behind(spoilWrites(http.StatusInternalServerError, "<html>")).Create(l.ctx(), spec, nil); err != nil {
 		t.Fatal(err)
 	}

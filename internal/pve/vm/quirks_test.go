@@ -75,7 +75,9 @@ func TestWhatCouldNotStartIsRefusedBeforehand(t *testing.T) {
 	l.refuses(l.web(set("hotplug", "disk,memory")), "needs NUMA")
 	l.refuses(l.web(set("hotplug", "memory", "numa", "1", "memory", "2000")), "a multiple of 512")
 	l.refuses(l.web(set("hostpci0", "mapping=gpu,pcie=1")), "q35")
-	l.refuses(l.web(drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: gib, Fields: map[string]string{"bps_rd": "1000"}})), "as mbps_rd")
+	l.refuses(l.web(drive("scsi1", storage.Drive{
+		Kind: storage.Disk, Storage: "rbd", Size: gib, Fields: map[string]string{"bps_rd": "1000"},
+	})), "as mbps_rd")
 
 	created := l.create(l.web(set("cores", "2", "vcpus", "2", "hotplug", "memory", "numa", "1", "memory", "1536")))
 	says(t, l.preview(created, l.web(set("cores", "1", "vcpus", "2"))).Notes, "could not start")

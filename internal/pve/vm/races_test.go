@@ -29,7 +29,9 @@ func TestAFileArrivesThoughItsDirectoryVanishes(t *testing.T) {
 	}
 	seedDisk := func(store string) func(*lab, string) error {
 		return func(l *lab, node string) error {
-			disk := storage.SeedDisk{Name: "web", Node: node, Storage: store, Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")}}
+			disk := storage.SeedDisk{
+				Name: "web", Node: node, Storage: store, Documents: seed.Documents{UserData: []byte("#cloud-config\n{}\n")},
+			}
 			_, _, err := l.engine().Files.PutSeedDisk(l.ctx(), disk, "")
 			return err
 		}
@@ -42,7 +44,10 @@ func TestAFileArrivesThoughItsDirectoryVanishes(t *testing.T) {
 		"a seed on another node": {"n2", "imgcopy", "local:import/last.raw", create(userData("{}"))},
 		"a staged seed disk":     {"n2", "imgcopy", "local:import/last.raw", seedDisk("rbd")},
 		"a seed disk's ISO":      {"n1", "imgcopy", "local:iso/last.iso", seedDisk("local")},
-		"an image":               {"n2", "download", "local:import/last.raw", create(drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Image: origin.URL + "/data.raw"}))},
+		"an image": {
+			"n2", "download", "local:import/last.raw",
+			create(drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Image: origin.URL + "/data.raw"})),
+		},
 		"an ISO": {"n2", "imgcopy", "local:iso/last.iso", func(l *lab, node string) error {
 			return l.engine().Files.PutISO(l.ctx(), storage.ISO{URL: origin.URL, Node: node, Storage: "local", Filename: "tools.iso"})
 		}},
@@ -59,7 +64,9 @@ func TestAFileArrivesThoughItsDirectoryVanishes(t *testing.T) {
 			done := make(chan error, 1)
 			go func() { done <- c.put(l, c.node) }()
 			harness.Await(t, "the transfer", func() bool {
-				return len(done) > 0 || slices.ContainsFunc(l.Requests(), func(r pvelab.Request) bool { return strings.Contains(r.Path, ":"+c.task+":") })
+				return len(done) > 0 || slices.ContainsFunc(l.Requests(), func(r pvelab.Request) bool {
+					return strings.Contains(r.Path, ":"+c.task+":")
+				})
 			})
 			if _, err := l.Do("DELETE", "/nodes/"+c.node+"/storage/local/content/"+c.lastFile); err != nil {
 				t.Fatal(err)
@@ -90,7 +97,8 @@ func TestAFailedStartGivesItsReasonAndLeaksNoDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := startLab(t, func(c *pvelab.Cluster) { c.Timing.Start = 100 * time.Millisecond })
 			created := l.create(l.web(stopped, userData("{}")))
-			l.inject(pvelab.Fault{Kind: pvelab.FailTask, Path: "/status/start$", Times: 1, Message: "no physical interface on bridge 'vmbr0'\n" +
+			l.inject(pvelab.Fault{Kind: pvelab.FailTask, Path: "/status/start$", Times: 1, Message: "no physical interface " +
+				"on bridge 'vmbr0'\n" +
 				"kvm: -netdev type=tap,id=net0: network script /usr/libexec/qemu-server/pve-bridge failed with status 65280\n" +
 				"start failed: QEMU exited with code 1"})
 			failed, err := l.engine().Update(l.ctx(), l.web(userData("{}")), stored(t, created))
@@ -118,7 +126,9 @@ func TestAVolumeIsFreedThoughAReplyIsLost(t *testing.T) {
 
 func TestAStorageListingThatFailsInPassingIsRepeated(t *testing.T) {
 	l := startLab(t)
-	l.inject(pvelab.Fault{Kind: pvelab.FailCall, Method: "GET", Path: "/content$", Times: 2, Message: `qemu-img: Failed to get shared "write" lock`})
+	l.inject(pvelab.Fault{
+		Kind: pvelab.FailCall, Method: "GET", Path: "/content$", Times: 2, Message: `qemu-img: Failed to get shared "write" lock`,
+	})
 	if _, err := l.engine().Files.ISOExists(l.ctx(), storage.ISO{Node: "n1", Storage: "local", Filename: "tools.iso"}); err != nil {
 		t.Error(err)
 	}

@@ -19,7 +19,7 @@ import (
 // RBD images watched for a while, and the deletion would leave them behind. So they go first, as
 // drives of the VM: that fails aloud, outlasts a kill, and needs no right to free any volume.
 func (r *run) outwaitWatchers(ctx context.Context) error {
-	// Whatever fails here is left to the deletion, and to reclaimAfterDestroy.
+	// Whatever fails here is left to the deletion, which frees what Proxmox warns of.
 	wasRunning := slices.ContainsFunc(r.Result.Steps, func(step guest.Step) bool { return step.Summary == "stop" })
 	if wasRunning || r.Guest.Template {
 		return nil
@@ -45,8 +45,8 @@ func (r *run) outwaitWatchers(ctx context.Context) error {
 		if len(slots) == 0 {
 			return nil
 		}
-		err := r.Send(ctx, http.MethodPost, "config", pveapi.Params{"delete": strings.Join(slots, ","), "force": "1", "digest": r.Guest.Digest})
-		return err
+		params := pveapi.Params{"delete": strings.Join(slots, ","), "force": "1", "digest": r.Guest.Digest}
+		return r.Send(ctx, http.MethodPost, "config", params)
 	})
 	if errors.Is(err, guest.ErrGone) {
 		return err
@@ -58,11 +58,12 @@ func (r *run) outwaitWatchers(ctx context.Context) error {
 // keeps the VM from getting another. It holds nothing but what Proxmox writes at each start.
 func (r *run) reclaimNative(ctx context.Context, edits []edit) (freed bool) {
 	for _, e := range edits {
-		storage, isNew := strings.CutSuffix(storage.VolumeIn(e.to), ":cloudinit")
+		storageName, isNew := strings.CutSuffix(storage.VolumeIn(e.to), ":cloudinit")
 		if !isNew || !config.IsDriveKey(e.key) {
 			continue
 		}
-		volumes, _ := r.Files.Volumes(ctx, time.Now(), r.Guest.Node, storage, pveapi.Params{"vmid": r.Guest.ID()}) // without them, the caller's error stands
+		// Without the list, the caller's error stands.
+		volumes, _ := r.Files.Volumes(ctx, time.Now(), r.Guest.Node, storageName, pveapi.Params{"vmid": r.Guest.ID()})
 		for _, volume := range volumes {
 			if strings.Contains(volume, "vm-"+r.Guest.ID()+"-cloudinit") && !r.Guest.RefersTo(volume) {
 				freed = r.Reclaim(ctx, volume)

@@ -21,7 +21,9 @@ func TestDriveLabelsHaveProxmoxsForms(t *testing.T) {
 		"vendor=My Disk": true, "vendor=Too long a name": false, "product=a.b": false,
 	} {
 		field, value, _ := strings.Cut(label, "=")
-		notes := vm.Check(vm.Spec{Spec: guest.Spec{Drives: map[string]storage.Drive{"scsi0": {Kind: storage.Disk, Fields: pveapi.Props{field: value}}}}})
+		notes := vm.Check(vm.Spec{Spec: guest.Spec{Drives: map[string]storage.Drive{"scsi0": {
+			Kind: storage.Disk, Fields: pveapi.Props{field: value},
+		}}}})
 		equal(t, "the validity of "+label, len(notes) == 0, valid)
 	}
 }
@@ -53,7 +55,8 @@ func TestASeedBehindAHCIDrawsAWarning(t *testing.T) {
 		machine, slot string
 		warnings      int
 	}{{"pc", "ide2", 0}, {"q35", "ide2", 1}, {"q35", "ide3", 1}, {"pc", "sata0", 1}, {"q35", "scsi1", 0}} {
-		plan, err := l.engine().Preview(l.ctx(), l.web(set("machine", c.machine), drive(c.slot, storage.Drive{Kind: storage.Native, Storage: "rbd"})), nil)
+		plan, err := l.engine().Preview(l.ctx(),
+			l.web(set("machine", c.machine), drive(c.slot, storage.Drive{Kind: storage.Native, Storage: "rbd"})), nil)
 		equal(t, "the error", err, nil)
 		equal(t, fmt.Sprint("the number of warnings for ", c), strings.Count(fmt.Sprint(plan.Notes), warning), c.warnings)
 	}

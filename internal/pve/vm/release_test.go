@@ -46,7 +46,9 @@ func TestRelease80IsSupported(t *testing.T) {
 func TestAnOlderReleaseIsOnlyRead(t *testing.T) {
 	const tooOld = "Proxmox VE 7.4 is too old"
 	l := startLab(t, func(c *pvelab.Cluster) {
-		c.Version, c.Pools, c.VMs = "7.4", []string{"team"}, []pvelab.VM{{ID: 100, Name: "web1", Running: true, Config: map[string]string{"scsi0": "rbd:10"}}}
+		c.Version, c.Pools, c.VMs = "7.4", []string{"team"}, []pvelab.VM{{
+			ID: 100, Name: "web1", Running: true, Config: map[string]string{"scsi0": "rbd:10"},
+		}}
 	})
 	l.refuses(l.web(), tooOld, "8.0 or later")
 	l.WritesNothing(func() {
@@ -73,7 +75,8 @@ func TestAnOlderReleaseIsOnlyRead(t *testing.T) {
 		disk := storage.SeedDisk{Name: "s", Node: "n1", Storage: "local"}
 		disk.UserData = []byte("#cloud-config\nruncmd: [ls]\n")
 		_, _, seedErr := e.Files.PutSeedDisk(ctx, disk, "")
-		for _, err := range []error{updateErr, resetErr, destroyErr, seedErr, e.CreatePool(ctx, "new", ""), e.CommentPool(ctx, "team", "x"), e.DeletePool(ctx, "team")} {
+		for _, err := range []error{updateErr, resetErr, destroyErr, seedErr, e.CreatePool(ctx, "new", ""), e.CommentPool(ctx,
+			"team", "x"), e.DeletePool(ctx, "team")} {
 			says(t, err, tooOld)
 		}
 	})

@@ -17,7 +17,9 @@ import (
 func mixedStorage(c *pvelab.Cluster) {
 	for _, kind := range []string{"dir", "lvmthin", "zfspool"} {
 		for _, node := range []string{"1", "2"} {
-			c.Storages = append(c.Storages, pvelab.Storage{Name: kind + node, Type: kind, Content: []string{"images"}, Nodes: []string{"n" + node}})
+			c.Storages = append(c.Storages, pvelab.Storage{
+				Name: kind + node, Type: kind, Content: []string{"images"}, Nodes: []string{"n" + node},
+			})
 		}
 	}
 }
@@ -101,13 +103,15 @@ func TestTheSeedAllowsSnapshotsOnThickLVM(t *testing.T) {
 func TestMovesThatProxmoxWouldRefuse(t *testing.T) {
 	l := startLab(t, mixedStorage)
 	created := l.create(l.web(writes("one"), stopped, bootsFrom("n1", "zfspool1", "")))
-	says(t, l.preview(created, l.web(writes("one"), stopped, bootsFrom("n2", "lvmthin2", ""))).Notes, "between ZFS and other storage", "scsi0")
+	says(t, l.preview(created, l.web(writes("one"), stopped, bootsFrom("n2", "lvmthin2", ""))).Notes, "between ZFS and other storage",
+		"scsi0")
 
 	l.ByHand("web1", "POST", "/snapshot", "snapname", "before")
 	says(t, l.preview(created, l.web(writes("one"), stopped, bootsFrom("n1", "rbd", ""))).Notes, `snapshot "before"`, "scsi0")
 	// A disk that came after the snapshot is free to move.
 	later := func(store string) vm.Spec {
-		return l.web(writes("one"), stopped, bootsFrom("n1", "zfspool1", ""), drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: store, Size: gib}))
+		return l.web(writes("one"), stopped, bootsFrom("n1", "zfspool1", ""),
+			drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: store, Size: gib}))
 	}
 	l.update(l.update(created, later("zfspool1")), later("rbd"))
 }

@@ -48,7 +48,9 @@ func testRoute(t *testing.T, version, kind, files string) {
 	result := l.create(l.web(onTarget, writes("one")))
 	equal(t, "warning of the route", strings.Contains(fmt.Sprint(result.Planned), "blocks migration"), files == "local ISO")
 	config := l.Only("web1").Config
-	says(t, config["virtio15"]+config["ide2"], map[string]string{"import": "target:", "shared ISO": "nas:iso/", "local ISO": "local:iso/"}[files], "serial=fbr")
+	says(t, config["virtio15"]+config["ide2"], map[string]string{
+		"import": "target:", "shared ISO": "nas:iso/", "local ISO": "local:iso/",
+	}[files], "serial=fbr")
 	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 
 	hostKey := l.GuestFile("web1", "/etc/ssh/ssh_host_ed25519_key.pub")
@@ -70,7 +72,9 @@ func TestAClosedRouteNamesTheCommandThatOpensOne(t *testing.T) {
 
 func TestAStagingFileThatMayNotBeDeletedIsBlanked(t *testing.T) {
 	l := startLab(t)
-	l.grant(pvelab.Grant{Path: "/", Roles: []string{"PVEVMAdmin", "PVESDNUser"}, Privileges: []string{"Datastore.AllocateSpace", "Datastore.AllocateTemplate"}})
+	l.grant(pvelab.Grant{Path: "/", Roles: []string{
+		"PVEVMAdmin", "PVESDNUser",
+	}, Privileges: []string{"Datastore.AllocateSpace", "Datastore.AllocateTemplate"}})
 	result, err := l.engine().Create(l.ctx(), l.web(writes("x")), nil)
 	if err != nil {
 		t.Fatal(err)
@@ -127,13 +131,15 @@ func TestASeedDiskIsEditedUnderARunningVM(t *testing.T) {
 		t.Run(store, func(t *testing.T) {
 			l := startLab(t)
 			put := func(text, previous string) (string, vm.Spec) {
-				stored, _, err := l.engine().Files.PutSeedDisk(l.ctx(), storage.SeedDisk{Name: "web 1", Node: "n1", Storage: store, Documents: seed.Documents{
-					UserData: []byte("#cloud-config\nwrite_files: [{path: /srv/ok, content: " + text + "}]\n"),
-				}}, previous)
+				stored, _, err := l.engine().Files.PutSeedDisk(l.ctx(),
+					storage.SeedDisk{Name: "web 1", Node: "n1", Storage: store, Documents: seed.Documents{
+						UserData: []byte("#cloud-config\nwrite_files: [{path: /srv/ok, content: " + text + "}]\n"),
+					}}, previous)
 				if err != nil {
 					t.Fatal(err)
 				}
-				return stored.ID, l.web(drive("ide2", storage.Drive{Kind: storage.CDROM, Volume: stored.ID}), set("ciuser", "", "sshkeys", "", "ipconfig0", ""))
+				return stored.ID, l.web(drive("ide2", storage.Drive{Kind: storage.CDROM, Volume: stored.ID}),
+					set("ciuser", "", "sshkeys", "", "ipconfig0", ""))
 			}
 			id, spec := put("one", "")
 			result := l.create(spec)

@@ -34,21 +34,23 @@ type CloudInit struct {
 func seedSettings(spec Spec, values map[string]string) userdata.Settings {
 	settings := userdata.Settings{
 		Name: values["name"], User: values["ciuser"], Password: spec.Options["cipassword"],
-		SSHKeys: config.Lines(values["sshkeys"]), Nameservers: config.SplitList(values["nameserver"]), SearchDomains: config.SplitList(values["searchdomain"]),
+		SSHKeys:     config.Lines(values["sshkeys"]),
+		Nameservers: config.SplitList(values["nameserver"]), SearchDomains: config.SplitList(values["searchdomain"]),
 		Upgrade: config.VM.Clean("ciupgrade", spec.Options["ciupgrade"]) == "1", Windows: isWindows(values),
 	}
 	for _, nic := range nicsOf(values) {
 		addresses := config.VM.Fields("ipconfig0", values[fmt.Sprint("ipconfig", nic.index)])
 		settings.Interfaces = append(settings.Interfaces, userdata.Interface{
-			Index: nic.index, MAC: nic.mac, IPv4: addresses["ip"], Gateway4: addresses["gw"], IPv6: addresses["ip6"], Gateway6: addresses["gw6"],
+			Index: nic.index, MAC: nic.mac,
+			IPv4: addresses["ip"], Gateway4: addresses["gw"], IPv6: addresses["ip6"], Gateway6: addresses["gw6"],
 		})
 	}
 	return settings
 }
 
 // settingsOf is all that goes into the seed which a record begins, apart from the documents and the reporter.
-func settingsOf(s storage.SeedRecord, spec Spec, config map[string]string) userdata.Settings {
-	settings := seedSettings(spec, config)
+func settingsOf(s storage.SeedRecord, spec Spec, values map[string]string) userdata.Settings {
+	settings := seedSettings(spec, values)
 	settings.InstanceID, settings.Amends = s.InstanceID, s.Amends
 	settings.RetiredKeys, settings.KeptUserData = strings.Fields(s.RetiredKeys), s.UserDataOf
 	settings.Rerun, settings.KeepHostKeys = !s.Unbooted, !s.Unbooted
@@ -58,14 +60,15 @@ func settingsOf(s storage.SeedRecord, spec Spec, config map[string]string) userd
 // password is cipassword, or what stands in for it.
 func (s Spec) password() string { return cmp.Or(s.PasswordVersion, s.Options["cipassword"]) }
 
-func seedFingerprints(spec Spec, config map[string]string) storage.SeedDigest {
-	return digestOf(spec, config, spec.password())
+func seedFingerprints(spec Spec, values map[string]string) storage.SeedDigest {
+	return digestOf(spec, values, spec.password())
 }
 
 func digestOf(spec Spec, values map[string]string, password string) storage.SeedDigest {
 	given := seedSettings(spec, values)
 	texts := func(d seed.Documents) []string {
-		return []string{cmp.Or(spec.CloudInit.UserDataVersion, string(d.UserData)), string(d.VendorData), string(d.MetaData), string(d.NetworkConfig), given.User}
+		userData := cmp.Or(spec.CloudInit.UserDataVersion, string(d.UserData))
+		return []string{userData, string(d.VendorData), string(d.MetaData), string(d.NetworkConfig), given.User}
 	}
 	var upgrade, addresses []string
 	if given.Upgrade {
@@ -76,7 +79,7 @@ func digestOf(spec Spec, values map[string]string, password string) storage.Seed
 			addresses = append(addresses, nic.MAC, nic.IPv4, nic.Gateway4, nic.IPv6, nic.Gateway6)
 		}
 	}
-	others := []string{password, config.VM.Clean("nameserver", values["nameserver"]), config.VM.Clean("searchdomain", values["searchdomain"])}
+	others := []string{password, strings.Join(given.Nameservers, " "), strings.Join(given.SearchDomains, " ")}
 	labels := []string{given.Name, strings.Join(given.SSHKeys, "\n")}
 	return storage.SeedDigest{
 		Documents: fingerprint.Of(slices.Concat(texts(userdata.CanonicalDocuments(spec.CloudInit.Documents)), upgrade)...),

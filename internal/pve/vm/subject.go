@@ -2,71 +2,16 @@ package vm
 
 import (
 	"context"
-	"fmt"
 	"regexp"
-	"slices"
-	"strings"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
-	"firstboot/internal/fingerprint"
 	"firstboot/internal/poll"
-	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 )
-
-// noSeed is the seedName of a VM without cloud-init data. That of Proxmox's own drive starts with nativeSeedPrefix.
-const noSeed, nativeSeedPrefix = "none", "drive-"
-
-// seedName tells the VM's present seed from any other that it had, by its configuration alone.
-func (vm *VM) seedName() string {
-	switch disk := vm.Attached[vm.FindDrive(storage.Drive.IsSeedDisk)]; {
-	case vm.hasNativeData():
-		return vm.nativeSeedName()
-	case vm.seedStamp() != "":
-		return string(vm.seedStamp())
-	case disk.Kind != "":
-		return disk.Volume
-	}
-	return noSeed
-}
-
-// nativeSeedName follows what Proxmox hashes into its instance id, but for the password, which reads back masked.
-func (vm *VM) nativeSeedName() string {
-	snippets := vm.Fields("cicustom")
-	keys, parts := []string{"cicustom", "citype"}, []string(nil)
-	if snippets["meta"]+snippets["user"] == "" {
-		keys = append(keys, "name", "ciuser", "sshkeys", "ciupgrade", "searchdomain")
-	}
-	if snippets["meta"]+snippets["network"] == "" {
-		keys = append(keys, "nameserver", "searchdomain")
-		for _, nic := range nicsOf(vm.Config) {
-			if addresses := vm.Config[fmt.Sprint("ipconfig", nic.index)]; addresses != "" {
-				parts = append(parts, nic.mac, addresses)
-			}
-		}
-	}
-	for _, key := range keys {
-		parts = append(parts, vm.Config[key])
-	}
-	return nativeSeedPrefix + fingerprint.Of(parts...)[:12]
-}
-
-// seedStamp is that of the VM's custom seed, or "".
-func (vm *VM) seedStamp() storage.Stamp {
-	own := vm.FindDrive(storage.Drive.IsOwnSeed)
-	id, _ := vm.Attached[vm.FindDrive(storage.Drive.IsSeedDisk)].SeedID()
-	if own == "" {
-		return id.Stamp
-	}
-	if imported, ok := storage.ParseSeedID(vm.seed().Source); ok {
-		return imported.Stamp
-	}
-	return vm.Attached[own].Stamp()
-}
 
 // verdict is the record about the VM's present seed. It is zero where firstboot never had a part in that.
 func (vm *VM) verdict() verdict.Record {
@@ -87,14 +32,14 @@ func (vm *VM) Verdict() verdict.Record {
 // AwaitsVerdict reports a guest that has booted with a seed which no run has judged.
 func (vm *VM) AwaitsVerdict() bool { return vm.describe().Awaits() }
 
-// isWindows relies on every such OS type starting with a w: wxp, w2k8, win11...
-func isWindows(config map[string]string) bool { return strings.HasPrefix(config["ostype"], "w") }
-
-func (vm *VM) hasNativeData() bool {
-	return vm.Has(storage.Drive.IsNative) && slices.ContainsFunc(vm.Keys(), config.IsCloudInitSetting)
+// AwaitsRestart reports a running guest that is not known to have booted since it was given its seed.
+func (vm *VM) AwaitsRestart() bool {
+	s := vm.describe()
+	return s.Running && s.Record.AwaitsRestart && s.Record.Delivered != 0 && !s.Awaits()
 }
 
-func (vm *VM) hasSerialPort() bool { return vm.Running("serial0") == "socket" }
+// OwesRestart reports that the seed's content waits for that restart, and not only its name or keys.
+func (vm *VM) OwesRestart() bool { return vm.AwaitsRestart() && vm.seed().Edited }
 
 // describe gives what the first-boot policy asks of a VM, which may be a planned one.
 func (vm *VM) describe() verdict.Subject {
@@ -138,8 +83,9 @@ func (r *run) watch(ctx context.Context, agent *guestAgent) (verdict.Watch, erro
 		return watch, err
 	}
 	kind := stamp.Kind()
-	watch.Amends = record.Amends
-	watch.Reporter, watch.Seal, watch.AnyAgent = kind == storage.ReportingSeed || kind == storage.SettingsSeed, stamp.Seal(), kind == storage.SettingsSeed || stamp == ""
+	watch.Amends, watch.Seal = record.Amends, stamp.Seal()
+	watch.Reporter = kind == storage.ReportingSeed || kind == storage.SettingsSeed
+	watch.AnyAgent = kind == storage.SettingsSeed || stamp == ""
 	if record.InstanceID != "" && r.Guest.Has(storage.Drive.IsOwnSeed) {
 		watch.IsInstance = func(got string) bool { return got == record.InstanceID }
 	} else if stamp.Instance() != "" {
@@ -192,12 +138,3 @@ func (r *run) dump(ctx context.Context, document string) (text string, err error
 	})
 	return text, r.Explain(err)
 }
-
-// AwaitsRestart reports a running guest that is not known to have booted since it was given its seed.
-func (vm *VM) AwaitsRestart() bool {
-	s := vm.describe()
-	return s.Running && s.Record.AwaitsRestart && s.Record.Delivered != 0 && !s.Awaits()
-}
-
-// OwesRestart reports that the seed's content waits for that restart, and not only its name or keys.
-func (vm *VM) OwesRestart() bool { return vm.AwaitsRestart() && vm.seed().Edited }

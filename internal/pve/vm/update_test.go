@@ -86,7 +86,8 @@ func TestAFailedRestartLeavesTheGuestRunning(t *testing.T) {
 
 func TestOnlyWhatWasDeclaredIsRemoved(t *testing.T) {
 	l := startLab(t)
-	created := l.create(l.web(set("net1", "virtio,bridge=vmbr0", "tags", "a"), drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: gib})))
+	created := l.create(l.web(set("net1", "virtio,bridge=vmbr0", "tags", "a"),
+		drive("scsi1", storage.Drive{Kind: storage.Disk, Storage: "rbd", Size: gib})))
 	l.ByHand("web1", "POST", "/config", "scsi5", "rbd:1", "net5", "virtio,bridge=vmbr0")
 	l.update(created, l.web())
 	config := l.Only("web1").Config

@@ -55,7 +55,8 @@ func TestAVerdictChangesOnlyWhereThePlanLeftItOpen(t *testing.T) {
 					continue
 				}
 				before, after := last.VM.Verdict(), result.VM.Verdict()
-				open := vm.MayChange(specOf(chosen), specOf(next)).Verdict || before.Status == verdict.Pending || before.Status == verdict.Failed
+				open := vm.MayChange(specOf(chosen), specOf(next)).Verdict || before.Status == verdict.Pending ||
+					before.Status == verdict.Failed
 				if !open && before != after {
 					t.Errorf("from %v to %v, the verdict went from %+v to %+v", chosen, next, before, after)
 				}
@@ -90,8 +91,10 @@ func withoutSerialPort(c *pvelab.Cluster) { delete(c.Templates[0].Config, "seria
 
 func TestTheSerialPortCostsNoPrivilege(t *testing.T) {
 	l := startLab(t, withoutSerialPort)
-	l.grant(pvelab.Grant{Path: "/", Privileges: strings.Fields("VM.Allocate VM.Audit VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit " +
-		"VM.Config.Disk VM.Config.Memory VM.Config.Network VM.Config.Options VM.GuestAgent.FileRead VM.PowerMgmt Datastore.AllocateSpace Datastore.Audit SDN.Use")})
+	l.grant(pvelab.Grant{Path: "/", Privileges: strings.Fields("VM.Allocate VM.Audit VM.Clone VM.Config.CDROM VM.Config.CPU " +
+		"VM.Config.Cloudinit " +
+		"VM.Config.Disk VM.Config.Memory VM.Config.Network VM.Config.Options VM.GuestAgent.FileRead VM.PowerMgmt Datastore.AllocateSpace " +
+		"Datastore.Audit SDN.Use")})
 	result := l.create(l.web())
 	equal(t, "the verdict", result.VM.Verdict().Status, verdict.Done)
 	says(t, result.Notes, "gets no serial port", "VM.Config.HWType")

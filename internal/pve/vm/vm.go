@@ -1,7 +1,9 @@
 package vm
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"strings"
 
 	"firstboot/internal/pve/config"
@@ -89,4 +91,34 @@ func (vm *VM) DriveMatches(slot string, want storage.Drive) bool {
 	}
 	_, changed := storage.ApplyDriveClaim(vm.Config[slot], want, false)
 	return len(changed) == 0
+}
+
+// isWindows relies on every such OS type starting with a w: wxp, w2k8, win11...
+func isWindows(values map[string]string) bool { return strings.HasPrefix(values["ostype"], "w") }
+
+func (vm *VM) hasSerialPort() bool { return vm.Running("serial0") == "socket" }
+
+func (vm *VM) hasAgent() bool {
+	return config.VM.Fields("agent", vm.Running("agent"))["enabled"] == "1"
+}
+
+type nic struct {
+	index int
+	mac   string
+}
+
+// nicsOf lists the NICs by their numbers.
+func nicsOf(values map[string]string) (nics []nic) {
+	for key, value := range values {
+		if config.IsNIC(key) {
+			nics = append(nics, nic{config.Index(key), strings.ToLower(config.NICFormat.Parse(value)["macaddr"])})
+		}
+	}
+	slices.SortFunc(nics, func(a, b nic) int { return cmp.Compare(a.index, b.index) })
+	return nics
+}
+
+// hasKey reports whether a key of the values passes the test.
+func hasKey(values map[string]string, test func(key string) bool) bool {
+	return len(config.KeysWhere(values, test)) > 0
 }

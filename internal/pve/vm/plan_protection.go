@@ -19,16 +19,24 @@ func (p *planner) liftProtection() (lift, restore []guest.Step) {
 		return nil, nil
 	}
 	p.edits = slices.DeleteFunc(p.edits, func(e edit) bool { return e.key == "protection" })
-	if staysProtected {
-		restore = []guest.Step{{Summary: "protect", Changes: guest.Changing("protection", "0", "1"), Needs: p.Guest.Needs(config.Options), Action: guest.Protect{On: true}}}
-	}
-	for _, e := range p.edits {
-		if have := p.VM.Attached[e.key]; (isProtected || lifted) && e.removesDrive() && staysProtected && !p.Creating && !have.IsOwnSeed() && (have.Kind == storage.Disk || have.Kind == storage.Passthrough) {
-			p.Refuse(e.key, "The VM is protected", "Protection forbids detaching %s from %s. Turn it off first.", e.key, p.VM)
-		}
+	set := func(summary, from, to string, action guest.Protect) []guest.Step {
+		return []guest.Step{newStep(summary, guest.Changing("protection", from, to), p.Guest.Needs(config.Options), action)}
 	}
 	if isProtected {
-		lift = []guest.Step{{Summary: "lift the protection", Changes: guest.Changing("protection", "1", "0"), Needs: p.Guest.Needs(config.Options), Action: guest.Protect{Owed: staysProtected}}}
+		lift = set("lift the protection", "1", "0", guest.Protect{Owed: staysProtected})
+	}
+	if staysProtected {
+		restore = set("protect", "0", "1", guest.Protect{On: true})
+	}
+	if staysProtected && (isProtected || lifted) && !p.Creating {
+		for _, slot := range p.editedKeys(p.detachesData) {
+			p.Refuse(slot, "The VM is protected", "Protection forbids detaching %s from %s. Turn it off first.", slot, p.VM)
+		}
 	}
 	return lift, restore
+}
+
+func (p *planner) detachesData(e edit) bool {
+	have := p.VM.Attached[e.key]
+	return e.removesDrive() && !have.IsOwnSeed() && (have.Kind == storage.Disk || have.Kind == storage.Passthrough)
 }

@@ -3,7 +3,6 @@ package vm
 import (
 	"context"
 	"net/http"
-	"slices"
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
@@ -14,14 +13,14 @@ import (
 // lastingChores outlive a run that ended well: a seed that the guest would not let go is unused only after a restart.
 func (vm *VM) lastingChores() guest.Chores {
 	return guest.Chores{OldSeeds: vm.Notes.Chores.OldSeeds}.KeepingOldSeeds(func(volume string) bool {
-		return slices.ContainsFunc(config.SortedKeys(vm.Live), func(key string) bool { return storage.VolumeIn(vm.Live[key]) == volume })
+		return hasKey(vm.Live, func(key string) bool { return storage.VolumeIn(vm.Live[key]) == volume })
 	})
 }
 
 // oldSeeds lists the unusedN keys whose volumes are to be deleted.
 func (vm *VM) oldSeeds() []string {
 	unused := vm.Unused()
-	return slices.DeleteFunc(config.SortedKeys(unused), func(key string) bool { return !vm.Notes.Chores.HasOldSeed(unused[key]) })
+	return config.KeysWhere(unused, func(key string) bool { return vm.Notes.Chores.HasOldSeed(unused[key]) })
 }
 
 func (vm *VM) hasChores() bool { return vm.Notes.Chores.Protection || len(vm.oldSeeds()) > 0 }
@@ -33,7 +32,8 @@ func (d discardOldSeed) do(ctx context.Context, r *run) error {
 	volume := r.Guest.Unused()[d.key]
 	err := r.Send(ctx, http.MethodPost, "config", pveapi.Params{"delete": d.key, "digest": r.Guest.Digest})
 	if pveapi.Says(err, pveapi.VolumeInUse) {
-		r.Warn("The old seed stays as an unused disk", "A snapshot or a linked clone of %s refers to %s, so it cannot be deleted.", r.Guest, volume)
+		r.Warn("The old seed stays as an unused disk",
+			"A snapshot or a linked clone of %s refers to %s, so it cannot be deleted.", r.Guest, volume)
 	} else if err != nil {
 		return err
 	}
@@ -58,6 +58,13 @@ func (p *planner) discardOldSeeds() (steps []guest.Step) {
 }
 
 func (p *planner) discardStep(key, volume string) guest.Step {
-	needs := append(p.driveNeeds(storage.Drive{Kind: storage.Disk, Storage: storage.Of(volume)}), p.Guest.Needs(config.Options)...)
-	return guest.Step{Summary: "delete the old seed", Changes: guest.Changing(key, volume, ""), Needs: needs, Action: discardOldSeed{key}}
+	needs := append(p.diskNeeds(storage.Of(volume)), p.Guest.Needs(config.Options)...)
+	return newStep("delete the old seed", guest.Changing(key, volume, ""), needs, discardOldSeed{key})
+}
+
+// detachSnapshottedSeed keeps an old seed that a snapshot still needs.
+func (r *run) detachSnapshottedSeed(ctx context.Context, slot string) error {
+	r.Warn("The old seed stays as an unused disk",
+		"A snapshot of %s refers to %s, so it cannot be deleted.", r.Guest, r.Guest.Attached[slot].Volume)
+	return r.Send(ctx, http.MethodPost, "config", pveapi.Params{"delete": slot})
 }
