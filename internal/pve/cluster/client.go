@@ -54,11 +54,12 @@ type Client struct {
 func New(api *pveapi.Client, options Options) *Client {
 	c := &Client{
 		API:         api,
-		Lists:       &Lists{api: api},
+		Lists:       &Lists{api: api, turns: pveapi.NewGates(1)},
 		Journal:     journal.New(options.JournalDir),
 		Log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		TaskTimeout: cmp.Or(options.TaskTimeout, defaultTaskTimeout),
 		Exclusive:   pveapi.NewGates(1),
+		Claims:      Claims{nodes: map[string]int{}},
 	}
 	if options.Parallel > 0 {
 		c.parallel = semaphore.NewWeighted(int64(options.Parallel))

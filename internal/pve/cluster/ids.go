@@ -29,9 +29,6 @@ func (c *Claims) Claim(id int) bool {
 func (c *Claims) Place(node string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.nodes == nil {
-		c.nodes = map[string]int{}
-	}
 	c.nodes[node]++
 }
 
@@ -39,7 +36,7 @@ func (c *Claims) Place(node string) {
 func (c *Claims) Placed() map[string]int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return maps.Collect(maps.All(c.nodes))
+	return maps.Clone(c.nodes)
 }
 
 // NextID proposes a free id. Proxmox reserves nothing, so another run may still take it.

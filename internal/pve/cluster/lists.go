@@ -18,12 +18,13 @@ const listLifetime = time.Minute
 type Lists struct {
 	api     *pveapi.Client
 	answers sync.Map // request -> *answer
+	// turns let one caller ask, while the others wait for that answer.
+	turns *pveapi.Gates
 	// changed is when this run last wrote, in Unix nanoseconds.
 	changed atomic.Int64
 }
 
 type answer struct {
-	turn  chan struct{}
 	asked atomic.Int64 // in Unix nanoseconds
 	value any
 }
@@ -42,14 +43,14 @@ func (l *Lists) SinceChange() time.Time {
 // Get returns the answer to a GET that was sent no earlier than since.
 // Callers must not modify it.
 func Get[T any](ctx context.Context, l *Lists, since time.Time, path string, params pveapi.Params) (value T, err error) {
-	stored, _ := l.answers.LoadOrStore(path+"?"+pveapi.Props(params).String(), &answer{turn: make(chan struct{}, 1)})
-	a := stored.(*answer)
-	select {
-	case a.turn <- struct{}{}:
-		defer func() { <-a.turn }()
-	case <-ctx.Done():
-		return value, context.Cause(ctx)
+	request := path + "?" + pveapi.Props(params).String()
+	leave, err := l.turns.Enter(ctx, request)
+	if err != nil {
+		return value, err
 	}
+	defer leave()
+	stored, _ := l.answers.LoadOrStore(request, &answer{})
+	a := stored.(*answer)
 	if a.value != nil && time.Unix(0, a.asked.Load()).After(since) {
 		return a.value.(T), nil
 	}

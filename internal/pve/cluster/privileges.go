@@ -25,8 +25,7 @@ func GuestNeed(vmid int, privilege string) Need {
 func StorageNeed(storage, privilege string) Need { return Need{"/storage/" + storage, privilege} }
 
 // BridgeNeeds assumes a plain bridge; for an SDN network, Proxmox's refusal names the zone.
-func BridgeNeeds(nics ...string) []Need {
-	var needs []Need
+func BridgeNeeds(nics ...string) (needs []Need) {
 	for _, nic := range nics {
 		if bridge := config.NICFormat.Parse(nic)["bridge"]; bridge != "" {
 			needs = append(needs, Need{"/sdn/zones/localnetwork/" + bridge, "SDN.Use"})

@@ -7,8 +7,7 @@ import (
 )
 
 // Lines returns the lines of text that are not blank, trimmed.
-func Lines(text string) []string {
-	var found []string
+func Lines(text string) (found []string) {
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		if line := strings.TrimSpace(line); line != "" {
 			found = append(found, line)
@@ -27,8 +26,7 @@ func sortedSet(text string) string {
 }
 
 // SortedKeys returns the keys of all the maps, each once.
-func SortedKeys[M ~map[string]V, V any](all ...M) []string {
-	var keys []string
+func SortedKeys[M ~map[string]V, V any](all ...M) (keys []string) {
 	for _, m := range all {
 		keys = slices.AppendSeq(keys, maps.Keys(m))
 	}

@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -79,9 +80,7 @@ func readAll(ctx context.Context, e *vm.Engine) ([]*guest.Guest, error) {
 			})
 		}
 	}
-	if err == nil {
-		err = group.Wait()
-	}
+	err = cmp.Or(err, group.Wait())
 	vms = slices.DeleteFunc(vms, func(g *guest.Guest) bool { return g == nil })
 	slices.SortFunc(vms, func(a, b *guest.Guest) int { return a.VMID - b.VMID })
 	return vms, err

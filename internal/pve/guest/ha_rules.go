@@ -83,7 +83,7 @@ func (r *Run) keepRules(ctx context.Context) (report func()) {
 		r.DropKeptRule(ctx, rule.Rule)
 		if key, err := r.RuleKey(ctx, rule.Rule); err == nil {
 			entry := r.Journal.Start(key)
-			_ = entry.Save(cluster.KeptRule{journal.Version, rule}) // plain data always encodes
+			_ = entry.Save(cluster.KeptRule{Version: journal.Version, Rule: rule}) // plain data always encodes
 			entry.Close()
 		}
 		if err == nil {

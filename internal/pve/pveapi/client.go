@@ -135,8 +135,7 @@ func (c *Client) Do(ctx context.Context, method, path string, params Params, out
 }
 
 func nodeOf(path string) string {
-	rest, _ := strings.CutPrefix(path, "/nodes/")
-	node, _, _ := strings.Cut(rest, "/")
+	node, _, _ := strings.Cut(strings.TrimPrefix(path, "/nodes/"), "/")
 	return node
 }
 

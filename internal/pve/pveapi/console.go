@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"time"
 
+	"firstboot/internal/poll"
+
 	"github.com/coder/websocket"
 )
 
@@ -66,16 +68,9 @@ type console struct {
 func (c *console) Close() error { return c.close() }
 
 func keepAlive(ctx context.Context, stream io.Writer) {
-	ticker := time.NewTicker(consoleKeepAlive)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
+	for pace := (poll.Backoff{Min: consoleKeepAlive, Max: consoleKeepAlive}); pace.Pause(ctx) == nil; {
+		if _, err := io.WriteString(stream, "2"); err != nil {
 			return
-		case <-ticker.C:
-			if _, err := io.WriteString(stream, "2"); err != nil {
-				return
-			}
 		}
 	}
 }

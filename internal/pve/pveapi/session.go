@@ -1,6 +1,7 @@
 package pveapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,12 +38,7 @@ func newSession(config Config) *session {
 	return s
 }
 
-func (s *session) identity() string {
-	if s.tokenID != "" {
-		return s.tokenID
-	}
-	return s.user
-}
+func (s *session) identity() string { return cmp.Or(s.tokenID, s.user) }
 
 // credentials returns the headers that authenticate a request, signing in when it must.
 func (s *session) credentials(ctx context.Context, c *Client) (http.Header, error) {

@@ -120,7 +120,7 @@ func (c *Client) awaitExit(ctx context.Context, upid UPID) (string, error) {
 }
 
 // ActiveTasks lists the caller's running tasks on a node that are about one guest, or with 0 about any.
-func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID, error) {
+func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) (running []UPID, err error) {
 	var tasks []struct {
 		UPID    UPID `json:"upid"`
 		EndTime Int  `json:"endtime"`
@@ -129,8 +129,7 @@ func (c *Client) ActiveTasks(ctx context.Context, node string, vmid int) ([]UPID
 	if vmid != 0 {
 		params["vmid"] = fmt.Sprint(vmid)
 	}
-	err := c.Get(ctx, Path("nodes", node, "tasks"), params, &tasks)
-	var running []UPID
+	err = c.Get(ctx, Path("nodes", node, "tasks"), params, &tasks)
 	for _, task := range tasks {
 		if task.EndTime == 0 {
 			running = append(running, task.UPID)

@@ -20,16 +20,12 @@ type File struct {
 
 // Upload puts a file on a storage, over any file of the same name, and waits until it is there.
 func (c *Client) Upload(ctx context.Context, node, storage string, file File) error {
-	body, err := newMultipartBody(file)
-	if err != nil {
-		return err
-	}
 	var upid UPID
-	req := request{method: http.MethodPost, path: Path("nodes", node, "storage", storage, "upload"), upload: body}
+	req := request{method: http.MethodPost, path: Path("nodes", node, "storage", storage, "upload"), upload: newMultipartBody(file)}
 	if err := c.sendSignedIn(ctx, req, &upid); err != nil {
 		return err
 	}
-	_, err = c.Wait(ctx, upid)
+	_, err := c.Wait(ctx, upid)
 	return err
 }
 
@@ -40,27 +36,20 @@ type multipartBody struct {
 	data        *io.SectionReader
 }
 
-func newMultipartBody(file File) (*multipartBody, error) {
+// newMultipartBody writes to memory alone, which cannot fail.
+func newMultipartBody(file File) *multipartBody {
 	var buffer bytes.Buffer
 	writer := multipart.NewWriter(&buffer)
 	// Proxmox reads the fields in this order and no other.
-	fields := [][2]string{{"content", file.Content}}
+	_ = writer.WriteField("content", file.Content)
 	if file.SHA256 != "" {
-		fields = append(fields, [2]string{"checksum-algorithm", "sha256"}, [2]string{"checksum", file.SHA256})
+		_ = writer.WriteField("checksum-algorithm", "sha256")
+		_ = writer.WriteField("checksum", file.SHA256)
 	}
-	for _, field := range fields {
-		if err := writer.WriteField(field[0], field[1]); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := writer.CreateFormFile("filename", file.Name); err != nil {
-		return nil, err
-	}
+	_, _ = writer.CreateFormFile("filename", file.Name)
 	headLength := buffer.Len()
-	if err := writer.Close(); err != nil {
-		return nil, err
-	}
-	return &multipartBody{writer.FormDataContentType(), buffer.Bytes()[:headLength], buffer.Bytes()[headLength:], file.Data}, nil
+	_ = writer.Close()
+	return &multipartBody{writer.FormDataContentType(), buffer.Bytes()[:headLength], buffer.Bytes()[headLength:], file.Data}
 }
 
 func (b *multipartBody) request(ctx context.Context, address string) (*http.Request, error) {

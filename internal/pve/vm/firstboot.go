@@ -107,9 +107,3 @@ func (r *run) NoteDelivery() {
 	}
 	r.seedBefore, r.newPassword = seed, false
 }
-
-// Subject describes a VM to the first-boot policy, for a caller who holds none of its documents.
-func (e *Engine) Subject(vm *VM) verdict.Subject {
-	r := e.newRun(Spec{}, vm)
-	return r.subject(r.agent())
-}

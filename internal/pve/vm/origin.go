@@ -155,11 +155,10 @@ func (o *origin) cloneStorage(survey *cluster.Survey, spec Spec) (storageName, f
 		return ""
 	}
 	storageName, format = cmp.Or(spec.Source.Storage, common(storages)), cmp.Or(spec.Source.Format, common(formats))
-	problem := survey.StorageProblem(o.Template.Node, storageName, "images")
-	if problem != "" && spec.Source.Storage != "" {
-		o.refuse("Unusable storage "+storageName, "For the clone of %s: %s", o.Template, problem)
-	}
-	if problem != "" {
+	if problem := survey.StorageProblem(o.Template.Node, storageName, "images"); problem != "" {
+		if spec.Source.Storage != "" {
+			o.refuse("Unusable storage "+storageName, "For the clone of %s: %s", o.Template, problem)
+		}
 		return "", ""
 	}
 	o.Params["storage"] = storageName

@@ -34,7 +34,11 @@ func unsaltedFingerprint(spec Spec) string {
 }
 
 func isSaltedFingerprint(recorded string, spec Spec) bool {
-	return crypt.IsHashSupported(recorded) && crypt.NewFromHash(recorded).Verify(recorded, []byte(unsaltedFingerprint(spec))) == nil
+	return isHashOf(recorded, unsaltedFingerprint(spec))
+}
+
+func isHashOf(hash, secret string) bool {
+	return crypt.IsHashSupported(hash) && crypt.NewFromHash(hash).Verify(hash, []byte(secret)) == nil
 }
 
 // refreshedFingerprint keeps one that is salted and still true, so that state does not change for nothing.
@@ -47,14 +51,9 @@ func refreshedFingerprint(recorded string, spec Spec) string {
 
 // hasPassword compares by the record, and by the stored hash if that was read. With neither, it cannot tell, and agrees.
 func (vm *VM) hasPassword(spec Spec) bool {
-	password, stored := spec.Options["cipassword"], vm.passwordHash
-	switch recorded := vm.Record.Password; {
-	case recorded != "" && recorded != unsaltedFingerprint(spec) && !isSaltedFingerprint(recorded, spec):
-		return false
-	case stored == "" || stored == config.MaskedPassword || stored == password:
-		return true
-	}
-	return crypt.IsHashSupported(stored) && crypt.NewFromHash(stored).Verify(stored, []byte(password)) == nil
+	password, stored, recorded := spec.Options["cipassword"], vm.passwordHash, vm.Record.Password
+	fitsRecord := recorded == "" || recorded == unsaltedFingerprint(spec) || isSaltedFingerprint(recorded, spec)
+	return fitsRecord && (stored == "" || stored == config.MaskedPassword || stored == password || isHashOf(stored, password))
 }
 
 // PickUp asks a VM whose creation is taken up again whether it has the password, since the journal

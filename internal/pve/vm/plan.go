@@ -181,3 +181,13 @@ func (p *planner) announce() {
 	p.AnnounceRestart()
 	p.announceDelivery()
 }
+
+// planned is the VM as it will be.
+func (p *planner) planned() *VM {
+	planned := &guest.Guest{Ref: p.VM.Ref, Kind: Kind, Config: p.config, Attached: p.drives, Power: guest.Stopped}
+	planned.Template, planned.Record.Seed = p.VM.Template || p.spec.Template, p.seed
+	if p.StaysUp() || p.spec.WantedPower() == guest.Running {
+		planned.Power = guest.Running
+	}
+	return asVM(planned, "")
+}

@@ -62,14 +62,12 @@ func (p *planner) wantedNativeDrive(wanted map[string]storage.Drive, seed seedPl
 		}
 		return "", want
 	case slot != "":
-	case seed.custom || seed.undecided:
+	case seed.custom || seed.undecided || present != "" && p.hasCloudInitSettings():
 		return present, want
 	case !p.hasCloudInitSettings():
 		if p.leavesOut(present) || p.spec.Exclusive && !p.spec.Undecided.Hardware && p.VM.Record.NativeDrive {
 			return "", want
 		}
-		return present, want
-	case present != "":
 		return present, want
 	case inherited.IsNative() || (p.spec.Exclusive && (p.Creating || seed.dropsOwn || len(p.editedSettings()) > 0 || p.dropsSeedDisk())):
 		slot = p.freeNativeSlot(wanted, present, "")

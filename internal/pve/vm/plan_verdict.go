@@ -27,17 +27,7 @@ func (p *planner) deliversSeed() bool {
 	return p.Creating || len(p.rerunFor)+len(p.nextBootFor) > 0 || p.amends
 }
 
-// planned is the VM as it will be.
-func (p *planner) planned() *VM {
-	planned := &guest.Guest{Ref: p.VM.Ref, Kind: Kind, Config: p.config, Attached: p.drives, Power: guest.Stopped}
-	planned.Template, planned.Record.Seed = p.VM.Template || p.spec.Template, p.seed
-	if p.StaysUp() || p.spec.WantedPower() == guest.Running {
-		planned.Power = guest.Running
-	}
-	return asVM(planned, "")
-}
-
-// subject describes that VM to the first-boot policy.
+// subject describes the planned VM to the first-boot policy.
 func (p *planner) subject() verdict.Subject {
 	planned := p.planned()
 	s := planned.describe()

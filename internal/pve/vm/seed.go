@@ -23,14 +23,11 @@ func (vm *VM) seed() storage.SeedRecord {
 // SeedDrifted reports that the seed which the engine attached has been removed, or exchanged for another,
 // or that an exchange was cut short.
 func (vm *VM) SeedDrifted() bool {
-	if vm.hasChores() {
-		return true
-	}
 	recorded := vm.Record.Seed
-	if !vm.Has(storage.Drive.IsOwnSeed) {
-		return recorded != nil && recorded.Source == ""
+	if vm.Has(storage.Drive.IsOwnSeed) {
+		return vm.hasChores() || recorded != nil && vm.seed() != *recorded
 	}
-	return recorded != nil && vm.seed() != *recorded
+	return vm.hasChores() || recorded != nil && recorded.Source == ""
 }
 
 // noSeed is the seedName of a VM without cloud-init data. That of Proxmox's own drive starts with nativeSeedPrefix.

@@ -138,3 +138,9 @@ func (r *run) dump(ctx context.Context, document string) (text string, err error
 	})
 	return text, r.Explain(err)
 }
+
+// Subject describes a VM to the first-boot policy, for a caller who holds none of its documents.
+func (e *Engine) Subject(vm *VM) verdict.Subject {
+	r := e.newRun(Spec{}, vm)
+	return r.subject(r.agent())
+}

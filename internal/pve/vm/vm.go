@@ -54,13 +54,11 @@ func (vm *VM) Matches(key, want string) bool {
 // with the drives for which it stands in.
 func (vm *VM) Drives() map[string]storage.Drive {
 	drives := maps.Clone(vm.Attached)
-	seeded := false
+	seeded := vm.Has(storage.Drive.IsSeedDisk) || vm.Has(storage.Drive.IsOwnSeed)
 	for slot, drive := range vm.Attached {
-		id, isSeedDisk := drive.SeedID()
-		seeded = seeded || isSeedDisk || drive.IsOwnSeed()
 		if drive.IsOwnSeed() {
 			delete(drives, slot)
-		} else if isSeedDisk {
+		} else if id, isSeedDisk := drive.SeedID(); isSeedDisk {
 			drive.Volume = id.String()
 			drives[slot] = drive
 		}
