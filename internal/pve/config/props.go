@@ -88,9 +88,9 @@ func (f *Format) sameField(field, a, b string) bool {
 			return strconv.FormatFloat(number, 'f', -1, 64)
 		case value == "":
 			return f.defaults[field]
-		case field == "macaddr", field == "uuid":
+		case field == "macaddr", field == "hwaddr", field == "uuid":
 			return strings.ToLower(value)
-		case field == "flags", field == "trunks":
+		case field == "flags", field == "trunks", field == "mountoptions", field == "mount":
 			return sortedSet(value)
 		}
 		return value

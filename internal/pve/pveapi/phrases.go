@@ -28,7 +28,7 @@ var (
 	Paused         = Phrases{read("VM is paused")}
 	startFailed    = Phrases{recorded("start failed")}
 	NeedsPurge     = Phrases{recorded("purge parameter not set"), read("used in replication job"), read("used by replication job")}
-	StillRunning   = Phrases{recorded("is running - destroy failed")}
+	StillRunning   = Phrases{recorded("is running - destroy failed"), recorded("container is running")}
 
 	HotplugFailed = Phrases{read("hotplug problem")}
 	BootDiskStays = Phrases{read("hotplug problem - can't unplug bootdisk")}

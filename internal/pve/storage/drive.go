@@ -41,7 +41,7 @@ var (
 	nativeVolume = regexp.MustCompile(`[:/](vm-\d+-)?cloudinit(\.\w+)?$`)
 	newVolume    = regexp.MustCompile(`^([^:/]+):(\d+(?:\.\d+)?)$`)
 	// ownedVolume has the owner's id in one of its groups: LINSTOR puts it last.
-	ownedVolume = regexp.MustCompile(`[:/](?:vm|base)-(\d+)-[^/]+$|:pm-[0-9a-f]{8}_(\d+)$`)
+	ownedVolume = regexp.MustCompile(`[:/](?:vm|base|subvol|basevol)-(\d+)-[^/]+$|:pm-[0-9a-f]{8}_(\d+)$`)
 )
 
 // ParseDrive reads a drive in Proxmox's syntax, such as "local-lvm:32,ssd=1" or
