@@ -187,7 +187,8 @@ func (r run) rangeText() string {
 
 func runs[T any](items map[string]T) (found []run) {
 	for _, name := range sortedNames(items) {
-		if last := len(found) - 1; last >= 0 && stem(found[last].first) == stem(name) && reflect.DeepEqual(items[found[last].first], items[name]) {
+		if last := len(found) - 1; last >= 0 && stem(found[last].first) == stem(name) &&
+			reflect.DeepEqual(items[found[last].first], items[name]) {
 			found[last].last = name
 		} else {
 			found = append(found, run{name, name})

@@ -71,7 +71,8 @@ func covers(t *testing.T, path string, ours, theirs reference.Block) {
 	for name, their := range theirs.Nested {
 		our, found := ours.Nested[name]
 		if !found || our.Nesting != their.Nesting || our.Max != 0 && our.Max < their.Max {
-			t.Errorf("block %s.%s is %q with at most %d, not %q with at most %d", path, name, our.Nesting, our.Max, their.Nesting, their.Max)
+			t.Errorf("block %s.%s is %q with at most %d, not %q with at most %d",
+				path, name, our.Nesting, our.Max, their.Nesting, their.Max)
 		}
 		covers(t, path+"."+name, our.Block, their.Block)
 	}

@@ -2,6 +2,7 @@ package binding
 
 import (
 	"cmp"
+	"strings"
 
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/pveapi"
@@ -9,6 +10,23 @@ import (
 
 // Claims are what a resource asks of each key. An empty field asks for absence, and the field "" is the key's whole value.
 type Claims map[string]pveapi.Props
+
+// Extra names what Proxmox has no key or field for, such as a guest's pool or a disk's image. The dialect gives it its meaning.
+type Extra string
+
+// Name stands for the extra among keys or fields, and in private state. It is no name of Proxmox's.
+func (e Extra) Name() string { return "@" + string(e) }
+
+// In returns the extra's value among the fields of a key.
+func (e Extra) In(fields pveapi.Props) string { return fields[e.Name()] }
+
+// ExtraOf returns the extra that a key or a field stands for, or "" if it is Proxmox's own.
+func ExtraOf(name string) Extra {
+	if extra, isExtra := strings.CutPrefix(name, "@"); isExtra {
+		return Extra(extra)
+	}
+	return ""
+}
 
 // Add merges fields into a key. An absence never displaces a value, and Proxmox's list of flags gathers its items.
 func (c Claims) Add(key string, fields pveapi.Props) {

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -22,10 +22,10 @@ func Same(text string) string { return text }
 var (
 	Trimmed  = Codec{strings.TrimSpace, strings.TrimSpace}
 	Caseless = Codec{strings.ToUpper, strings.ToLower}
-	Lines    = Codec{func(text string) string { return strings.Join(nonEmptyLines(text), "\n") }, Same}
-	Words    = Codec{func(list string) string { return strings.Join(words(list), " ") }, Same}
+	Lines    = Codec{func(text string) string { return strings.Join(config.Lines(text), "\n") }, Same}
+	Words    = Codec{func(list string) string { return strings.Join(config.SplitList(list), " ") }, Same}
 	Tags     = Codec{func(list string) string {
-		return strings.Join(slices.Compact(slices.Sorted(slices.Values(words(list)))), ";")
+		return strings.Join(slices.Compact(slices.Sorted(slices.Values(config.SplitList(list)))), ";")
 	}, Same}
 	// Positive is a number of which 0 and -1 both mean "not set".
 	Positive = numberIf(func(number float64) bool { return number > 0 }, "")
@@ -87,17 +87,4 @@ func numberIf(isSet func(float64) bool, unset string) Codec {
 		}
 		return ""
 	}, Omitting(unset).Parse}
-}
-
-func words(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
-}
-
-func nonEmptyLines(text string) (lines []string) {
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		if trimmed := strings.TrimSpace(line); trimmed != "" {
-			lines = append(lines, trimmed)
-		}
-	}
-	return lines
 }

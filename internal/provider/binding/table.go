@@ -5,8 +5,7 @@
 // layouts the package validates a configuration, completes a plan, gathers the claims
 // that a Spec is built from, and writes drift into state.
 //
-// It knows no attribute by name, and no kind of guest. A key or a field that
-// begins with "@" is not Proxmox's own, and means what the dialect says.
+// It knows no attribute by name, and no kind of guest.
 package binding
 
 import (
@@ -83,6 +82,12 @@ func (a *Arg) SetsFieldOf(key, field string) *Arg {
 	return a.edit(func() { a.key, a.Field, a.isSetting = key, field, true })
 }
 
+// SetsExtra ties the arg to something about the guest that is no key.
+func (a *Arg) SetsExtra(e Extra) *Arg { return a.SetsKey(e.Name()) }
+
+// SetsExtraField ties the arg to something about its block's device that is no field.
+func (a *Arg) SetsExtraField(e Extra) *Arg { return a.SetsField(e.Name()) }
+
 // WrittenAs says how the value is spelt in Proxmox. Values that are written alike mean the same.
 func (a *Arg) WrittenAs(c Codec) *Arg {
 	return a.edit(func() { a.codec, a.Same = c, func(x, y string) bool { return c.Write(x) == c.Write(y) } })
@@ -115,7 +120,7 @@ func (a *Arg) ReadBy(read func(Bound, pveapi.Props) string) *Arg {
 
 // Reports makes the arg a fact about its device, which claims nothing.
 func (a *Arg) Reports(read func(Bound, pveapi.Props) string) *Arg {
-	return a.SetsField("@" + a.Name).KeptIfUnset().ClaimsNothingIf(func(Bound, string) bool { return true }).ReadBy(read)
+	return a.SetsExtraField(Extra(a.Name)).KeptIfUnset().ClaimsNothingIf(func(Bound, string) bool { return true }).ReadBy(read)
 }
 
 // Default gives the value of an unset arg, and adds it to the description.

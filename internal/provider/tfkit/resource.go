@@ -96,21 +96,17 @@ func (r *Resource[M, E, P]) Schema(_ context.Context, _ resource.SchemaRequest, 
 	resp.Schema = r.Shape
 }
 
-// decode returns nil for a null value.
-func decode[M any](ctx context.Context, from tfsdk.State, diags *diag.Diagnostics) (m *M) {
-	diags.Append(from.Get(ctx, &m)...)
-	return m
-}
-
 // run acts on the planned model, or else on the prior one. It returns that model, and nil if the object is gone.
 func (r *Resource[M, E, P]) run(
 	ctx context.Context, call Call[E], state tfsdk.State, plan *tfsdk.Plan, act func(m P, ctx context.Context, engine E, prior *M) error,
 ) *M {
-	prior, source := decode[M](ctx, state, call.Diagnostics), state
+	var prior, m *M // nil for a null value
+	source := state
 	if plan != nil {
 		source = tfsdk.State(*plan)
 	}
-	m := cmp.Or(decode[M](ctx, source, call.Diagnostics), new(M))
+	call.Diagnostics.Append(append(state.Get(ctx, &prior), source.Get(ctx, &m)...)...)
+	m = cmp.Or(m, new(M))
 	if call.Diagnostics.HasError() {
 		return m
 	}

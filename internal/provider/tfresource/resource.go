@@ -76,10 +76,7 @@ func (d Diagnostics) protocol() (converted []*tfprotov6.Diagnostic) {
 			severity = tfprotov6.DiagnosticSeverityError
 		}
 		converted = append(converted, &tfprotov6.Diagnostic{
-			Severity:  severity,
-			Summary:   diagnostic.Summary,
-			Detail:    diagnostic.Detail,
-			Attribute: diagnostic.Path.protocol(),
+			Severity: severity, Summary: diagnostic.Summary, Detail: diagnostic.Detail, Attribute: diagnostic.Path.protocol(),
 		})
 	}
 	return converted

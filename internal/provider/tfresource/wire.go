@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -136,11 +135,7 @@ type encoder struct {
 // unknownOnWire is extension 0 with one byte of content.
 var unknownOnWire = []byte{msgpcode.FixExt1, 0, 0}
 
-func (e *encoder) note(err error) {
-	if err != nil {
-		e.err = errors.Join(e.err, err)
-	}
-}
+func (e *encoder) note(err error) { e.err = cmp.Or(e.err, err) }
 
 func (e *encoder) block(b *Block, object Object) {
 	if object == nil {

@@ -49,6 +49,8 @@ type fields = map[string]schema.Attribute
 var (
 	foundID    = foundText("Its id in Xen Orchestra.")
 	givenName  = givenText("Its name, compared exactly.")
+	sortBy     = optionalText("`id` or `name_label`.", oneOf("id", "name_label"))
+	sortOrder  = optionalText("`asc` or `desc`.", oneOf("asc", "desc"))
 	filterText = textOrActual("Narrows the search.")
 	filterTags = schema.SetAttribute{ElementType: types.StringType, Optional: true, Computed: true,
 		Description: "Tags that must all be there."}

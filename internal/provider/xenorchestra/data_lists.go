@@ -20,11 +20,6 @@ import (
 	"firstboot/internal/xo/xoapi"
 )
 
-var (
-	sortBy    = optionalText("`id` or `name_label`.", oneOf("id", "name_label"))
-	sortOrder = optionalText("`asc` or `desc`.", oneOf("asc", "desc"))
-)
-
 // sortedFacts lists objects in the order that was asked for, or else in that of their ids.
 func sortedFacts[T any](given tfkit.Arguments, objects []T, name func(T) string, factsOf func(T) tfkit.Facts) (list []tfkit.Facts) {
 	if given.Text("sort_by") == "name_label" {

@@ -27,12 +27,12 @@ var text, flag, number, fraction = binding.Text, binding.Flag, binding.Number, b
 
 // Settings that are not keys of a VM's configuration.
 const (
-	keyPool     = "@pool"
-	keyHAState  = "@hastate"
-	keyHAGroup  = "@hagroup"
-	keyPower    = "@power"
-	keyTemplate = "@template"
-	keyNative   = "@native"
+	extraPool     binding.Extra = "pool"
+	extraHAState  binding.Extra = "hastate"
+	extraHAGroup  binding.Extra = "hagroup"
+	extraPower    binding.Extra = "power"
+	extraTemplate binding.Extra = "template"
+	extraNative   binding.Extra = "native"
 )
 
 // vmSection describes proxmox_vm_qemu.
@@ -72,7 +72,7 @@ func optionArgs() []*arg {
 		text("description", "The notes that Proxmox shows.").SetsKey("description").WrittenAs(binding.Trimmed).Default(defaultComment),
 		text("desc", "Older name of `description`.").SetsKey("description").WrittenAs(binding.Trimmed).ShowsDefault(),
 		text("tags", "Tags, separated by `;` or `,`.").SetsKey("tags").WrittenAs(binding.Tags).NotInherited(),
-		text("pool", "The VM's pool.").SetsKey(keyPool),
+		text("pool", "The VM's pool.").SetsExtra(extraPool),
 		number("memory", "Memory in MiB.").SetsFieldOf("memory", "current").AbsentIsDefault().Between(16, math.MaxInt32).Default("512"),
 		number("balloon", "The least memory in MiB that ballooning leaves; 0 turns it off.").
 			SetsKey("balloon").FormerlyIgnored("0").Default("0"),
@@ -107,16 +107,16 @@ func optionArgs() []*arg {
 
 func lifeArgs() []*arg {
 	return []*arg{
-		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsKey(keyTemplate).AsSwitch().KeptIfUnset(),
+		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(extraTemplate).AsSwitch().KeptIfUnset(),
 		text("hastate", "The state that the HA manager keeps the VM in.").
-			SetsKey(keyHAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
+			SetsExtra(extraHAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
 		text("hagroup", "The HA group, or the node affinity rule on Proxmox 9. Needs `hastate`.").
-			SetsKey(keyHAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
+			SetsExtra(extraHAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
 		text("power_state", "`running` or `stopped`. Default: `running`, except for a template or where `hastate` stops the VM.").
-			SetsKey(keyPower).ClaimsNothingIf(isEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
+			SetsExtra(extraPower).ClaimsNothingIf(isEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
 		text("vm_state", "Older name of `power_state`. `started` starts a new VM, and then leaves it alone.").
-			SetsKey(keyPower).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
-		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsKey(keyPower).
+			SetsExtra(extraPower).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
+		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsExtra(extraPower).
 			ClaimsNothingIf(func(binding.Bound, string) bool { return true }).
 			ReadBy(func(binding.Bound, pveapi.Props) string { return "" }),
 		flag("automatic_reboot", "Restart the VM when a change needs it. The plan says when.").Default("true"),
@@ -139,7 +139,7 @@ func cloudInitArgs() []*arg {
 		flag("ciupgrade", "Upgrade packages at first boot. Default: `false`.").SetsKey("ciupgrade").AsSwitch().DefaultFrom(defaultUpgrade),
 		text("cloudinit_cdrom_storage",
 			"Older way to ask for a cloud-init drive on this storage: on `ide2` beside 2.x `disk` blocks, or else on `ide3`.").
-			SetsKey(keyNative).ClaimsNothingIf(isEmpty),
+			SetsExtra(extraNative).ClaimsNothingIf(isEmpty),
 	}
 	for i := range 16 {
 		key := fmt.Sprint("ipconfig", i)

@@ -65,7 +65,7 @@ func cpuFlagsSection() *section {
 // cpuFlag is one item of the field "flags", which binding.Claims joins.
 func cpuFlag(name, flag string) *arg {
 	items := map[string]string{"on": "+" + flag, "off": "-" + flag}
-	return text(name, "`on` or `off` for the flag "+flag+".").SetsFieldOf("cpu", "@"+flag).WrittenAs(binding.Caseless).
+	return text(name, "`on` or `off` for the flag "+flag+".").SetsFieldOf("cpu", binding.Extra(flag).Name()).WrittenAs(binding.Caseless).
 		Matching(`(?i)on|off`, "write one of: on, off").
 		ClaimedBy(func(_ binding.Bound, value string) pveapi.Props {
 			return pveapi.Props{"flags": items[strings.ToLower(value)]}

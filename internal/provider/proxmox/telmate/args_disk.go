@@ -16,15 +16,15 @@ import (
 	"firstboot/internal/pve/storage"
 )
 
-// The parts of a storage.Drive, as fields.
+// The parts of a storage.Drive that are not among its fields.
 const (
-	fieldStorage  = "@storage"
-	fieldSize     = "@size"
-	fieldFormat   = "@format"
-	fieldVolume   = "@volume"
-	fieldHostCD   = "@host"
-	fieldImage    = "@image"
-	fieldChecksum = "@checksum"
+	extraStorage  binding.Extra = "storage"
+	extraSize     binding.Extra = "size"
+	extraFormat   binding.Extra = "format"
+	extraVolume   binding.Extra = "volume"
+	extraHostCD   binding.Extra = "host"
+	extraImage    binding.Extra = "image"
+	extraChecksum binding.Extra = "checksum"
 )
 
 // The volumes of an empty CD drive, and of the node's own.
@@ -71,7 +71,7 @@ func diskSection() *section {
 			Reports(diskNumber).DefaultFrom(func(d *binding.Device) any {
 			return cmp.Or(defaultSlotNumber(d), binding.FromGuest)
 		}).OnlyIf(holdsData),
-		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").SetsField(fieldStorage).KeptIfUnset().
+		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").SetsExtraField(extraStorage).KeptIfUnset().
 			OnlyIf(func(d *binding.Device) bool {
 				return d.Kind == kindDisk || d.Kind == kindNative || holdsData(d) && isOldForm(d)
 			}),
@@ -79,9 +79,9 @@ func diskSection() *section {
 		formatArg().OnlyIf(ofKind(kindDisk)),
 		isoArg().OnlyIf(func(d *binding.Device) bool { return d.Kind == kindCDROM && !isOldForm(d) }),
 		flag("passthrough", "Attach `disk_file`, or for a `cdrom` the node's own drive.").
-			SetsField(fieldHostCD).AsSwitch().ReadBy(usesHostDevice).Default("false").
+			SetsExtraField(extraHostCD).AsSwitch().ReadBy(usesHostDevice).Default("false").
 			OnlyIf(func(d *binding.Device) bool { return (holdsData(d) || d.Kind == kindCDROM) && !isOldForm(d) }),
-		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsField(fieldVolume).
+		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsExtraField(extraVolume).
 			OnlyIf(func(d *binding.Device) bool { return d.Kind == kindPassthrough && !isOldForm(d) }),
 		linkedDiskArg().OnlyIf(holdsData),
 		replicateArg(text).TrueOrFalse().DefaultFrom(defaultReplicate).OnlyIf(holdsData),
@@ -141,14 +141,12 @@ func defaultSlotNumber(d *binding.Device) any {
 }
 
 // defaultReplicate follows the form: Telmate 2.x left replication on, and 3.x turns it off.
-func defaultReplicate(d *binding.Device) any {
-	return strconv.FormatBool(isOldForm(d))
-}
+func defaultReplicate(d *binding.Device) any { return strconv.FormatBool(isOldForm(d)) }
 
 func sizeArg() *arg {
 	return text("size", "The size, such as `20G`; a bare number is GiB. A disk grows in place and never shrinks. "+
 		"Unset keeps the template's or the image's.").
-		SetsField(fieldSize).WrittenAs(binding.Codec{Write: writeDiskSize, Parse: binding.Same}).
+		SetsExtraField(extraSize).WrittenAs(binding.Codec{Write: writeDiskSize, Parse: binding.Same}).
 		Check(func(size string) error { _, err := parseDiskSize(size); return err }).KeptIfUnset()
 }
 
@@ -175,13 +173,13 @@ func writeDiskSize(size string) string {
 
 func formatArg() *arg {
 	return text("format", "`raw`, `qcow2` or `vmdk`. A change converts the disk. Unset keeps what it has.").
-		SetsField(fieldFormat).KeptIfUnset().
+		SetsExtraField(extraFormat).KeptIfUnset().
 		OneOf("raw", "qcow2", "vmdk", "qed", "qcow", "cloop")
 }
 
 func isoArg() *arg {
 	write := binding.Omitting(noMedium).Write
-	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").SetsField(fieldVolume).
+	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").SetsExtraField(extraVolume).
 		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(hostCD).Write(volume)) }})
 }
 
@@ -189,12 +187,12 @@ func imageArgs() []*arg {
 	return []*arg{
 		imageArg("image",
 			"A cloud image that fills a new disk: a URL, or the id of a volume to import. Changing it to another replaces the VM."),
-		text("image_checksum", "The checksum of that URL's content, such as `sha512:...`.").SetsField(fieldChecksum).ReadBy(asInState),
+		text("image_checksum", "The checksum of that URL's content, such as `sha512:...`.").SetsExtraField(extraChecksum).ReadBy(asInState),
 	}
 }
 
 func imageArg(name, description string) *arg {
-	return text(name, description).SetsField(fieldImage).ReadBy(asInState)
+	return text(name, description).SetsExtraField(extraImage).ReadBy(asInState)
 }
 
 func replicateArg(boolean func(name, description string) *arg) *arg {
@@ -205,7 +203,7 @@ func replicateArg(boolean func(name, description string) *arg) *arg {
 func linkedDiskArg() *arg {
 	return number("linked_disk_id", "The number of the template's disk that this one is linked to, or -1.").Computed().
 		Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, disk := linkedTo(fields[fieldVolume])
+			_, disk := linkedTo(extraVolume.In(fields))
 			return disk
 		})
 }
@@ -263,11 +261,12 @@ func oldDriveOptions() []*arg {
 
 func oldVolumeArgs() []*arg {
 	return []*arg{
-		text("volume", "2.x form: the volume. Set it to attach one that exists.").SetsField(fieldVolume).KeptIfUnset().OnlyIf(isOldForm).
+		text("volume", "2.x form: the volume. Set it to attach one that exists.").
+			SetsExtraField(extraVolume).KeptIfUnset().OnlyIf(isOldForm).
 			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Kind == kindDisk || b.Kind == kindNative }),
 		text("file", "2.x form: the volume's name on its storage.").
 			OnlyIf(isOldForm).Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, file, _ := strings.Cut(fields[fieldVolume], ":")
+			_, file, _ := strings.Cut(extraVolume.In(fields), ":")
 			return file
 		}),
 		text("media", "2.x form: `cdrom` makes `volume` a CD.").OneOf("disk", "cdrom"),
@@ -321,11 +320,11 @@ func slotContents(bus string) []*section {
 			number("id", "The number in the volume's name.").Computed().Reports(diskNumber),
 		}, imageArgs(), options)...),
 		driveSection("passthrough", "", kindPassthrough, "An existing volume, or a device of the node.", slices.Concat([]*arg{
-			text("file", "The volume, or the device's path.").SetsField(fieldVolume).Required(),
-			text("size", "Its size.").Computed().Reports(func(_ binding.Bound, fields pveapi.Props) string { return fields[fieldSize] }),
+			text("file", "The volume, or the device's path.").SetsExtraField(extraVolume).Required(),
+			text("size", "Its size.").Computed().Reports(func(_ binding.Bound, fields pveapi.Props) string { return extraSize.In(fields) }),
 		}, options)...),
 		driveSection("cdrom", "", kindCDROM, "A CD drive.",
-			isoArg(), flag("passthrough", "Attach the node's own drive.").SetsField(fieldHostCD).AsSwitch().ReadBy(usesHostDevice)),
+			isoArg(), flag("passthrough", "Attach the node's own drive.").SetsExtraField(extraHostCD).AsSwitch().ReadBy(usesHostDevice)),
 	}
 	if bus != "virtio" {
 		contents = append(contents, driveSection("cloudinit", "", kindNative, "Proxmox's cloud-init drive.", storageArg()))
@@ -334,7 +333,7 @@ func slotContents(bus string) []*section {
 }
 
 func storageArg() *arg {
-	return text("storage", "The storage. A change moves the disk.").SetsField(fieldStorage).Required()
+	return text("storage", "The storage. A change moves the disk.").SetsExtraField(extraStorage).Required()
 }
 
 // driveSection describes a block whose kind is fixed. Without a key it is in its parent's slot.
@@ -367,7 +366,7 @@ func topLevelISO() *section {
 
 func topLevelDisk() *section {
 	return flattened("virtio0", kindDisk,
-		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsField(fieldSize).KeptIfUnset().
+		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsExtraField(extraSize).KeptIfUnset().
 			WrittenAs(binding.Codec{Write: writeDiskSize, Parse: func(size string) string {
 				bytes, _ := pveapi.ParseSize(size)
 				return strconv.FormatFloat(float64(bytes)/(1<<30), 'f', -1, 64)
@@ -388,7 +387,7 @@ func flattened(key string, kind binding.Kind, args ...*arg) *section {
 func asInState(b binding.Bound, _ pveapi.Props) string { return b.Text() }
 
 func usesHostDevice(b binding.Bound, fields pveapi.Props) string {
-	return strconv.FormatBool(b.Kind == kindPassthrough || fields[fieldVolume] == hostCD)
+	return strconv.FormatBool(b.Kind == kindPassthrough || extraVolume.In(fields) == hostCD)
 }
 
 var (
@@ -400,7 +399,7 @@ func diskNumber(b binding.Bound, fields pveapi.Props) string {
 	if isOldForm(b.Device) {
 		return b.Text()
 	}
-	if match := volumeNumber.FindStringSubmatch(fields[fieldVolume]); match != nil {
+	if match := volumeNumber.FindStringSubmatch(extraVolume.In(fields)); match != nil {
 		return match[1]
 	}
 	return "-1"

@@ -114,7 +114,7 @@ func (r request) markOutputsUnknown(before, after vm.Spec, restarts bool) vm.Out
 	changesDevices := isUndecided || r.private.Applied && !slices.Equal(r.DeclaredKeys(), r.prior.DeclaredKeys())
 	for _, s := range r.Settings {
 		b := s.First()
-		describesVolume := b.Kind != "" && strings.HasPrefix(b.Field, "@") && moves(b.Key())
+		describesVolume := b.Kind != "" && binding.ExtraOf(b.Field) != "" && moves(b.Key())
 		if r.private.Left[s.Name] == binding.Unspecified && b.Given[b.Name] == nil &&
 			(describesVolume || b.Key() == "boot" && changesDevices) {
 			b.Set(tfresource.Unknown)

@@ -30,18 +30,18 @@ func (o observation) FieldsOf(key string) pveapi.Props {
 		}
 		return pveapi.Props{"": value}
 	}
-	switch key {
-	case keyPool:
+	switch binding.ExtraOf(key) {
+	case extraPool:
 		return whole(o.Pool, o.PoolKnown)
-	case keyHAState:
+	case extraHAState:
 		return whole(o.HA.State, o.HAKnown)
-	case keyHAGroup:
+	case extraHAGroup:
 		return whole(o.HA.Group, o.HAKnown)
-	case keyPower:
+	case extraPower:
 		return whole(string(o.Power), o.Power != "")
-	case keyTemplate:
+	case extraTemplate:
 		return whole(pveapi.FormatBool(o.Template), true)
-	case keyNative:
+	case extraNative:
 		for _, drive := range o.drives {
 			if drive.Kind == storage.Native {
 				return whole(drive.Storage, true)
@@ -52,8 +52,8 @@ func (o observation) FieldsOf(key string) pveapi.Props {
 	fields := pveapi.Props{}
 	if drive, ok := o.drives[key]; ok {
 		maps.Copy(fields, drive.Fields)
-		fields[fieldStorage], fields[fieldFormat], fields[fieldVolume] = drive.Storage, drive.Format, drive.Volume
-		fields[fieldSize] = writeDiskSize(strconv.FormatInt(drive.Size>>10, 10) + "K")
+		fields[extraStorage.Name()], fields[extraFormat.Name()], fields[extraVolume.Name()] = drive.Storage, drive.Format, drive.Volume
+		fields[extraSize.Name()] = writeDiskSize(strconv.FormatInt(drive.Size>>10, 10) + "K")
 	} else {
 		maps.Copy(fields, o.Fields(key))
 		fields[""] = o.Option(key)
@@ -63,13 +63,13 @@ func (o observation) FieldsOf(key string) pveapi.Props {
 
 func (o observation) Meets(b binding.Bound, fields pveapi.Props) bool {
 	switch key, claim := b.Key(), b.Claim(); {
-	case key == keyHAState:
+	case binding.ExtraOf(key) == extraHAState:
 		return isStarted(claim[""]) && isStarted(fields[""])
-	case isOwnName(key):
+	case binding.ExtraOf(key) != "":
 		return false
 	case b.Kind != "":
-		if b.Kind == kindPassthrough && b.Field != fieldVolume {
-			claim[fieldVolume] = fields[fieldVolume]
+		if b.Kind == kindPassthrough && b.Field != extraVolume.Name() {
+			claim[extraVolume.Name()] = extraVolume.In(fields)
 		}
 		return o.DriveMatches(key, driveOf(b.Kind, claim))
 	default:
@@ -81,7 +81,7 @@ func isStarted(hastate string) bool { return hastate == "started" || hastate == 
 
 // Exceeds is no drift from a size that is declared, since no plan could mend it.
 func (o observation) Exceeds(b binding.Bound) bool {
-	return b.Field == fieldSize && len(vm.Outgrown("", b.Key(), o.drives[b.Key()].Size, driveOf(b.Kind, b.Claim()))) > 0
+	return b.Field == extraSize.Name() && len(vm.Outgrown("", b.Key(), o.drives[b.Key()].Size, driveOf(b.Kind, b.Claim()))) > 0
 }
 
 func (o observation) Has(d *binding.Device) bool {

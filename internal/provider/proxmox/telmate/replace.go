@@ -125,12 +125,12 @@ func (r request) replacements() (paths []tfresource.Path) {
 func isFixed(now, was binding.Bound) bool {
 	differs := now.Value() == tfresource.Unknown || !maps.Equal(now.Claim(), was.Claim())
 	switch {
-	case now.Key() == keyTemplate:
+	case now.Key() == extraTemplate.Name():
 		return differs && was.Text() == "true"
-	case now.Field == fieldImage:
+	case now.Field == extraImage.Name():
 		return differs && was.Text() != "" && !now.AsksNothing()
 	case now.Key() == "efidisk0", now.Key() == "tpmstate0":
-		return differs && now.Field != fieldStorage && now.Field != fieldFormat
+		return differs && now.Field != extraStorage.Name() && now.Field != extraFormat.Name()
 	}
 	return false
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"firstboot/internal/cloudinit/seed"
@@ -52,20 +51,20 @@ func (r request) spec() vm.Spec {
 		Nodes:     nodesOf(root),
 		Options:   map[string]string{},
 		Drives:    map[string]storage.Drive{},
-		Power:     guest.Power(claimed[keyPower][""]),
-		Template:  claimed[keyTemplate][""] == "1",
+		Power:     guest.Power(claimed[extraPower.Name()][""]),
+		Template:  claimed[extraTemplate.Name()][""] == "1",
 		Addresses: addressWaitOf(root),
 		Undecided: r.undecided(unknownKeys),
 		Policy:    guest.Policy{Exclusive: true, NoRestart: root.Text("automatic_reboot") == "false"},
 	}, CloudInit: r.cloudInit(), FirstBoot: firstBootOf(root)}
 	r.addHardware(&spec, claimed)
-	if pool, ok := claimed[keyPool][""]; ok {
+	if pool, ok := claimed[extraPool.Name()][""]; ok {
 		spec.Pool = &pool
 	}
-	if state, ok := claimed[keyHAState][""]; ok && (state != "" || !r.isCreation()) {
+	if state, ok := claimed[extraHAState.Name()][""]; ok && (state != "" || !r.isCreation()) {
 		spec.HA = &guest.HA{State: state, Group: root.Text("hagroup")}
 	}
-	if storage := claimed[keyNative][""]; storage != "" {
+	if storage := claimed[extraNative.Name()][""]; storage != "" {
 		spec.NativeDrive = &vm.NativeDrive{Storage: storage, Slot: r.nativeSlot(spec.Drives)}
 	}
 	if version := root.Text("cipassword_wo_version"); version != "" {
@@ -82,8 +81,8 @@ func (r request) spec() vm.Spec {
 func (r request) undecided(keys []string) guest.Undecided {
 	root, documents := r.Root, r.Root.Block("cloud_init")
 	undecided := guest.Undecided{
-		Keys:      slices.DeleteFunc(slices.Clone(keys), isOwnName),
-		Power:     slices.Contains(keys, keyPower),
+		Keys:      slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return binding.ExtraOf(key) != "" }),
+		Power:     slices.Contains(keys, extraPower.Name()),
 		Nodes:     root.IsUnknown("target_node", "target_nodes"),
 		Source:    r.isCreation() && root.IsUnknown("clone", "clone_id", "full_clone", "force_create"),
 		Documents: root.IsUnknown("cloud_init") || documents.IsUnknown(documentNames...) || documents.IsUnknown("storage", "on_change"),
@@ -97,12 +96,9 @@ func (r request) undecided(keys []string) guest.Undecided {
 	return undecided
 }
 
-// isOwnName reports a key or a field that is not Proxmox's.
-func isOwnName(name string) bool { return strings.HasPrefix(name, "@") }
-
 func (r request) addHardware(spec *vm.Spec, claimed binding.Claims) {
 	if !binding.IsBlank(r.Root["disk_gb"]) {
-		claimed.Add("virtio0", pveapi.Props{fieldStorage: r.Root.Text("storage")})
+		claimed.Add("virtio0", pveapi.Props{extraStorage.Name(): r.Root.Text("storage")})
 	}
 	for d := range r.Declared {
 		if d.Kind != "" {
@@ -110,7 +106,7 @@ func (r request) addHardware(spec *vm.Spec, claimed binding.Claims) {
 		}
 	}
 	for key, fields := range claimed {
-		if _, isDrive := spec.Drives[key]; !isDrive && !strings.HasPrefix(key, "@") {
+		if _, isDrive := spec.Drives[key]; !isDrive && binding.ExtraOf(key) == "" {
 			spec.Options[key] = optionOf(key, fields)
 		}
 	}
@@ -138,19 +134,19 @@ func optionOf(key string, fields pveapi.Props) string {
 
 func driveOf(kind binding.Kind, fields pveapi.Props) storage.Drive {
 	drive := storage.Drive{Kind: storage.DriveKind(kind), Fields: maps.Clone(fields)}
-	maps.DeleteFunc(drive.Fields, func(field, _ string) bool { return strings.HasPrefix(field, "@") })
+	maps.DeleteFunc(drive.Fields, func(field, _ string) bool { return binding.ExtraOf(field) != "" })
 	switch drive.Kind {
 	case storage.Disk:
-		drive.Storage, drive.Format = fields[fieldStorage], fields[fieldFormat]
-		drive.Image, drive.ImageChecksum = fields[fieldImage], fields[fieldChecksum]
-		drive.Size, _ = parseDiskSize(fields[fieldSize])
+		drive.Storage, drive.Format = extraStorage.In(fields), extraFormat.In(fields)
+		drive.Image, drive.ImageChecksum = extraImage.In(fields), extraChecksum.In(fields)
+		drive.Size, _ = parseDiskSize(extraSize.In(fields))
 	case storage.Native:
-		drive.Storage = fields[fieldStorage]
+		drive.Storage = extraStorage.In(fields)
 	case storage.Passthrough:
-		drive.Volume = fields[fieldVolume]
+		drive.Volume = extraVolume.In(fields)
 	case storage.CDROM:
-		drive.Volume = cmp.Or(fields[fieldVolume], noMedium)
-		if fields[fieldHostCD] != "" {
+		drive.Volume = cmp.Or(extraVolume.In(fields), noMedium)
+		if extraHostCD.In(fields) != "" {
 			drive.Volume = hostCD
 		}
 	}

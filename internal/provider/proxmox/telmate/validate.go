@@ -89,7 +89,7 @@ func bootsFromNetwork(boot string) bool {
 // checkNewValues judges what the engine does not see, and only where it is new or changed.
 func (r request) checkNewValues() tfresource.Diagnostics {
 	var idle []binding.Bound
-	if hagroup := r.ByName[keyHAGroup].First(); hagroup.Text() != "" && binding.IsBlank(r.Root["hastate"]) {
+	if hagroup := r.ByName[extraHAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(r.Root["hastate"]) {
 		idle = append(idle, hagroup)
 	}
 	diags := r.WarnOfIdle(r.prior.Root, idle...)
