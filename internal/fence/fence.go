@@ -29,8 +29,8 @@ func (e *Error) Error() string {
 		problem = fmt.Sprintf("cannot be shown to be that lab (%v)", e.Cause)
 	}
 	return fmt.Sprintf("this runs under firstboot-lab, and %s %s, so it was sent no credentials and no change. "+
-		"Leave the address out of the provider block or the task, and the lab supplies its own. For a real server, run without the lab and with %s unset",
-		e.Host, problem, Variable)
+		"Leave the address out of the provider block or the task, and the lab supplies its own. "+
+		"For a real server, run without the lab and with %s unset", e.Host, problem, Variable)
 }
 
 // Wrap returns next itself outside the lab. Under it, a request passes only to

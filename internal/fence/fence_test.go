@@ -35,7 +35,8 @@ func TestOnlyTheLabGetsARequest(t *testing.T) {
 			host := server.Listener.Addr().String()
 			t.Setenv(fence.Variable, strings.ReplaceAll(c.variable, "SERVER", host))
 			api := "http://user:secret@" + host + "/api"
-			reply, err := (&http.Client{Transport: fence.Wrap(http.DefaultTransport, api)}).Post(api+"/write", "text/plain", strings.NewReader("x"))
+			client := &http.Client{Transport: fence.Wrap(http.DefaultTransport, api)}
+			reply, err := client.Post(api+"/write", "text/plain", strings.NewReader("x"))
 			if err == nil {
 				reply.Body.Close()
 			}

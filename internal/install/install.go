@@ -51,7 +51,8 @@ func CopyProvider(name, from, pluginDir string) (Provider, error) {
 	if err != nil {
 		return Provider{}, err
 	}
-	if pluginDir, err = filepath.Abs(pluginDir); err != nil {
+	pluginDir, err = filepath.Abs(pluginDir)
+	if err != nil {
 		return Provider{}, err
 	}
 

@@ -6,7 +6,6 @@ package journal
 import (
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,18 +48,7 @@ type Entry struct {
 	lock *flock.Flock
 }
 
-// Begin takes over the abandoned entry with this key and decodes it into
-// progress, or starts a new one. The key says what is being created, and where.
-func (j *Journal) Begin(key string, progress any) (*Entry, error) {
-	for _, marker := range j.Markers(key) {
-		if entry, err := j.Resume(marker, progress); entry != nil || err != nil && !errors.Is(err, ErrHeld) {
-			return entry, err
-		}
-	}
-	return j.Start(key), nil
-}
-
-// Start opens a new entry, which leaves no trace until it is saved.
+// Start opens a new entry, which leaves no trace until it is saved. The key says what is being created, and where.
 func (j *Journal) Start(key string) *Entry {
 	entry, _ := j.hold(prefixOf(key), strings.ToLower(rand.Text())) // nobody holds a new marker
 	return entry
@@ -110,7 +98,8 @@ func read(path string, progress any) error {
 	var header struct{ Version int }
 	data, err := os.ReadFile(path)
 	if err == nil && json.Unmarshal(data, &header) == nil && header.Version > Version {
-		return fmt.Errorf("a newer firstboot wrote %s (version %d), which notes an interrupted creation: upgrade this one", path, header.Version)
+		return fmt.Errorf("a newer firstboot wrote %s (version %d), which notes an interrupted creation: upgrade this one",
+			path, header.Version)
 	}
 	if err == nil {
 		err = json.Unmarshal(data, progress)
@@ -143,10 +132,7 @@ func (j *Journal) HasResumed(id string) bool {
 	return resumed
 }
 
-func prefixOf(key string) string {
-	sum := sha256.Sum256([]byte(key))
-	return hex.EncodeToString(sum[:8]) + "-"
-}
+func prefixOf(key string) string { return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(key))) }
 
 func (j *Journal) find(marker string) (prefix string, found bool) {
 	for _, name := range j.names() {

@@ -30,7 +30,8 @@ func (m *migration) switchPlaybook(path string) error {
 	loader, err := yaml.NewLoader(strings.NewReader(f.text))
 	for err == nil {
 		var document yaml.Node
-		if err = loader.Load(&document); err == nil {
+		err = loader.Load(&document)
+		if err == nil {
 			m.switchTasks(f, document.Content[0])
 		}
 	}

@@ -47,7 +47,8 @@ func (m *migration) read(path string) (*file, error) {
 	if info.Size() > maxFileSize {
 		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	if f.original, err = os.ReadFile(path); err != nil {
+	f.original, err = os.ReadFile(path)
+	if err != nil {
 		return nil, err
 	}
 	f.text = strings.TrimPrefix(string(f.original), byteOrderMark)

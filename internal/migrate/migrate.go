@@ -4,6 +4,7 @@
 package migrate
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -60,7 +61,7 @@ func Prepare(dir string) (*Plan, error) {
 	var m migration
 	// With a final separator, a link to a directory is walked too.
 	err := filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		switch path = filepath.Clean(path); {
+		switch path := filepath.Clean(path); {
 		case err != nil:
 			return err
 		case entry.IsDir() && path != filepath.Clean(dir) && holdsOthersWork(entry.Name()):
@@ -148,10 +149,7 @@ func (p *Plan) Write() error {
 		}
 		temporary := filepath.Join(filepath.Dir(target), "."+filepath.Base(target)+".firstboot")
 		defer os.Remove(temporary)
-		if err := os.WriteFile(temporary, c.After, 0o600); err != nil {
-			return fmt.Errorf("no file was changed: %w", err)
-		}
-		if err := os.Chmod(temporary, mode); err != nil {
+		if err := cmp.Or(os.WriteFile(temporary, c.After, 0o600), os.Chmod(temporary, mode)); err != nil {
 			return fmt.Errorf("no file was changed: %w", err)
 		}
 		all = append(all, staged{temporary, target})

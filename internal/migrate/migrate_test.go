@@ -21,7 +21,8 @@ var marked = regexp.MustCompile(`(?s)«(.*?)\|(.*?)»`)
 func (tr tree) side(template string, saved func(string) string) tree {
 	side := tree{}
 	for path, text := range tr {
-		if text = marked.ReplaceAllString(text, template); text != "" {
+		text = marked.ReplaceAllString(text, template)
+		if text != "" {
 			side[path] = saved(text)
 		}
 	}
@@ -194,15 +195,17 @@ locals {
     loop = local.loop
     changed = [
         proxmox_vm_qemu.one["cpu«|_type»"], proxmox_vm_qemu.many["cpu"].cpu«|_type», proxmox_vm_qemu.many.cpu.cpu«|_type»,
-        local.all[*].cpu«|_type», local.all.*.cpu«|_type», element(local.all, 0).cpu«|_type», lookup(proxmox_vm_qemu.one, "cpu«|_type»", ""),
+        local.all[*].cpu«|_type», local.all.*.cpu«|_type», element(local.all, 0).cpu«|_type»,
+        lookup(proxmox_vm_qemu.one, "cpu«|_type»", ""),
         { for name, vm in proxmox_vm_qemu.many : name => vm.cpu«|_type» if vm.cpu«|_type» != "" },
     ]
     kept = [var.cpu, proxmox_vm_qemu.many["cpu"], [for vm in var.vms : vm.cpu], proxmox_vm_qemu.one.vga[0].cpu]
 }
 `},
 	"outputs of a module": {
-		"main.tf":   "module \"m\" { source = \"./m\" }\noutput \"o\" { value = [module.m.vm.cpu«|_type», module.m.cpu] }\n",
-		"m/main.tf": telmate + "resource \"proxmox_vm_qemu\" \"vm\" { cpu«|_type» = \"host\" }\noutput \"vm\" { value = proxmox_vm_qemu.vm }\n",
+		"main.tf": "module \"m\" { source = \"./m\" }\noutput \"o\" { value = [module.m.vm.cpu«|_type», module.m.cpu] }\n",
+		"m/main.tf": telmate +
+			"resource \"proxmox_vm_qemu\" \"vm\" { cpu«|_type» = \"host\" }\noutput \"vm\" { value = proxmox_vm_qemu.vm }\n",
 	},
 	"JSON": {"main.tf.json": `{
   "terraform": {"required_providers": {"proxmox": {"source": "«telmate/proxmox|localhost/firstboot/proxmox»", "version": "«>= 2|~> 1.0»"}}},
@@ -325,7 +328,8 @@ func TestLinksAndModesSurvive(t *testing.T) {
 	must(t, plan.Write())
 	link, _ := os.Lstat("a/versions.tf")
 	target, _ := os.Stat("shared/versions.tf")
-	if len(plan.Changes) != 1 || link.Mode().Type() != fs.ModeSymlink || target.Mode().Perm() != 0o640 || !strings.Contains(onDisk(t)["shared/versions.tf"], "firstboot") {
+	if len(plan.Changes) != 1 || link.Mode().Type() != fs.ModeSymlink || target.Mode().Perm() != 0o640 ||
+		!strings.Contains(onDisk(t)["shared/versions.tf"], "firstboot") {
 		t.Errorf("%d changes, link %v, target %v", len(plan.Changes), link.Mode(), target.Mode())
 	}
 }
@@ -333,11 +337,12 @@ func TestLinksAndModesSurvive(t *testing.T) {
 func TestObstaclesLeaveEverythingAsItIs(t *testing.T) {
 	old := tree{"main.tf": telmate + bareVM, "site.yml": "- proxmox_kvm: {}\n"}.side("${1}", asIs)
 	for want, tr := range map[string]tree{
-		"ct.tf:2: firstboot has no resource type proxmox_lxc":  old.with("ct.tf", "\nresource \"proxmox_lxc\" \"ct\" {}\n"),
-		"m/a.tf:1: firstboot has no data type xenorchestra_vm": old.with("m/a.tf", "data \"xenorchestra_vm\" \"a\" {}\ndata \"xenorchestra_sr\" \"a\" {}\n"),
-		"b.tf:2: this VM has both":                             old.with("b.tf", "resource \"proxmox_vm_qemu\" \"b\" {\ncpu = 1\ncpu_type = 1\n}\n"),
-		"b.tf:1: this file cannot be parsed":                   old.with("b.tf", "resource \"proxmox_pool\" {\n"),
-		"b.yml:2: this file mentions proxmox_kvm":              old.with("b.yml", "- proxmox_kvm:\n\tname: a\n"),
+		"ct.tf:2: firstboot has no resource type proxmox_lxc": old.with("ct.tf", "\nresource \"proxmox_lxc\" \"ct\" {}\n"),
+		"m/a.tf:1: firstboot has no data type xenorchestra_vm": old.with("m/a.tf",
+			"data \"xenorchestra_vm\" \"a\" {}\ndata \"xenorchestra_sr\" \"a\" {}\n"),
+		"b.tf:2: this VM has both":                old.with("b.tf", "resource \"proxmox_vm_qemu\" \"b\" {\ncpu = 1\ncpu_type = 1\n}\n"),
+		"b.tf:1: this file cannot be parsed":      old.with("b.tf", "resource \"proxmox_pool\" {\n"),
+		"b.yml:2: this file mentions proxmox_kvm": old.with("b.yml", "- proxmox_kvm:\n\tname: a\n"),
 		`b.tf:1: module "r" is not local`: old.with("b.tf", `module "r" { source = "git::https://example.com/r" }`).
 			with(".terraform/modules/modules.json", `{"Modules": [{"Key": "r", "Dir": ".terraform/modules/r"}]}`).
 			with(".terraform/modules/r/main.tf", bareVM),
@@ -360,7 +365,8 @@ func TestNotes(t *testing.T) {
 		},
 		"b.tf:2: this passes on a whole VM": {
 			"v.tf": telmate,
-			"b.tf": "resource \"proxmox_vm_qemu\" \"vm\" { cpu«|_type» = 1 }\noutput \"o\" { value = templatefile(\"t\", { vm = proxmox_vm_qemu.vm }) }",
+			"b.tf": "resource \"proxmox_vm_qemu\" \"vm\" { cpu«|_type» = 1 }\n" +
+				"output \"o\" { value = templatefile(\"t\", { vm = proxmox_vm_qemu.vm }) }",
 		},
 		"a.yml:2: the defaults of group/": {"a.yml": "- module_defaults:\n    group/community.proxmox.proxmox: {}\n"},
 	} {
@@ -381,7 +387,8 @@ func TestMovesUseTheAddressesThatStateHas(t *testing.T) {
 		{base, " state replace-provider telmate/proxmox" + ours},
 		{base.with(".terraform.lock.hcl", lock), "terraform state replace-provider mirror.terraform.io/telmate/proxmox" + ours},
 		{base.with("terraform.tfstate", state("provider.proxmox")), " state replace-provider -- -/proxmox" + ours},
-		{switched.with("terraform.tfstate.d/a/terraform.tfstate", state(`provider[\"mirror.opentofu.org/telmate/proxmox\"].b`)), "tofu state replace-provider mirror.opentofu.org/telmate/proxmox" + ours},
+		{switched.with("terraform.tfstate.d/a/terraform.tfstate", state(`provider[\"mirror.opentofu.org/telmate/proxmox\"].b`)),
+			"tofu state replace-provider mirror.opentofu.org/telmate/proxmox" + ours},
 		{switched.with("terraform.tfstate", state(`provider[\"localhost/firstboot/proxmox\"]`)), ""},
 		{switched, ""},
 	} {

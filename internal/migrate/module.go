@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -141,13 +142,8 @@ func (m *migration) reportUnparsable(f *file, d *hcl.Diagnostic) {
 	report(f, offset, "this file cannot be parsed (%s). Mend it, and run this again.", strings.ToLower(d.Summary))
 }
 
-func (mod *module) blocksOf(types ...string) (blocks []block) {
-	for _, b := range mod.blocks {
-		if slices.Contains(types, b.Type) {
-			blocks = append(blocks, b)
-		}
-	}
-	return blocks
+func (mod *module) blocksOf(types ...string) []block {
+	return slices.DeleteFunc(slices.Clone(mod.blocks), func(b block) bool { return !slices.Contains(types, b.Type) })
 }
 
 // reachable returns the module and those that it calls, however indirectly.
@@ -173,13 +169,9 @@ func (b block) attribute(name string) *hcl.Attribute {
 }
 
 // attributes returns a block's attributes in the order of the file.
-func (b block) attributes() (all []*hcl.Attribute) {
+func (b block) attributes() []*hcl.Attribute {
 	byName, _ := b.Body.JustAttributes() // nested blocks are an error, but hide no attribute
-	for _, a := range byName {
-		all = append(all, a)
-	}
-	slices.SortFunc(all, func(x, y *hcl.Attribute) int { return x.Range.Start.Byte - y.Range.Start.Byte })
-	return all
+	return slices.SortedFunc(maps.Values(byName), func(x, y *hcl.Attribute) int { return x.Range.Start.Byte - y.Range.Start.Byte })
 }
 
 func (b block) nested(typ string, labels ...string) []block {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
 )
 
 // A provider is one of ours, and what it takes over from.
@@ -86,11 +88,7 @@ func (u use) givesAway(p *provider) bool {
 	case p.succeeds(u.source) || u.source == p.source():
 		return true
 	case u.Type == "provider" && p.argumentPrefix != "" && u.localName == p.name:
-		for _, a := range u.attributes() {
-			if strings.HasPrefix(a.Name, p.argumentPrefix) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(u.attributes(), func(a *hcl.Attribute) bool { return strings.HasPrefix(a.Name, p.argumentPrefix) })
 	case u.Type == "resource" || u.Type == "data":
 		return u.Labels[0] == p.landmark || u.source == impliedSource(p.name) && p.servesType(u.block)
 	}
@@ -157,7 +155,8 @@ func (m *migration) switchUse(u use, p *provider) {
 		}
 	case "resource", "data":
 		if !p.servesType(u.block) {
-			m.obstruct(u.file, u.start(), "firstboot has no %s type %s. Move it to a configuration of its own, which keeps the old provider.", u.Type, u.Labels[0])
+			m.obstruct(u.file, u.start(), "firstboot has no %s type %s. "+
+				"Move it to a configuration of its own, which keeps the old provider.", u.Type, u.Labels[0])
 		}
 	}
 }
@@ -184,7 +183,8 @@ func (m *migration) checkRemoteModules(mod *module) {
 		case old:
 			m.obstruct(call.file, call.start(), "module %q is not local, and uses the old provider. "+fix, call.Labels[0])
 		case !downloaded && (len(mod.switched) > 0 || mentionsProvider.MatchString(call.literal("source"))):
-			m.note(call.file, call.start(), "module %q is not local, so it is not switched. Does it use the old provider? "+fix, call.Labels[0])
+			m.note(call.file, call.start(), "module %q is not local, so it is not switched. Does it use the old provider? "+fix,
+				call.Labels[0])
 		}
 	}
 }

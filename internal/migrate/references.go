@@ -123,8 +123,8 @@ func (s scope) traceAny(expr hcl.Expression) (h holder) {
 }
 
 var (
-	collectionFunctions = []string{"values", "tolist", "toset", "tomap", "concat", "merge", "slice", "reverse", "distinct", "try", "coalesce", "coalescelist"}
-	elementFunctions    = []string{"one", "element", "lookup"}
+	collectionFunctions = strings.Fields("values tolist toset tomap concat merge slice reverse distinct try coalesce coalescelist")
+	elementFunctions    = strings.Fields("one element lookup")
 )
 
 // trace returns what an expression holds, and renames what it reads on the way.
@@ -236,11 +236,9 @@ func (t *tracer) follow(mod *module, blockType, name string) holder {
 	for _, b := range mod.blocksOf(blockType) {
 		a := b.attribute(name)
 		if blockType == "output" {
-			if a = b.attribute("value"); b.Labels[0] != name {
-				continue
-			}
+			a = b.attribute("value")
 		}
-		if a != nil {
+		if a != nil && (blockType != "output" || b.Labels[0] == name) {
 			t.followed[key] = t.scopeOf(mod, b.file).traceAny(a.Expr)
 		}
 	}

@@ -72,7 +72,8 @@ func (mod *module) moves() (moves []Move) {
 // successorOf returns the provider that takes over from an old address, if one does.
 func successorOf(address string, switched map[string]*provider) *provider {
 	for source, p := range switched {
-		if address != p.source() && (p.succeeds(address) || strings.HasSuffix("/"+address, "/"+source) || strings.HasSuffix("/"+address, "/-/"+p.name)) {
+		isOld := p.succeeds(address) || strings.HasSuffix("/"+address, "/"+source) || strings.HasSuffix("/"+address, "/-/"+p.name)
+		if isOld && address != p.source() {
 			return p
 		}
 	}

@@ -3,7 +3,6 @@ package qemu
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,8 +29,7 @@ func Cached(ctx context.Context, name, recipe string, progress Progress, create 
 	if err != nil {
 		return "", err
 	}
-	digest := sha256.Sum256([]byte(recipe))
-	path := filepath.Join(root, "firstboot", "images", name+"-"+hex.EncodeToString(digest[:6])+".img")
+	path := filepath.Join(root, "firstboot", "images", fmt.Sprintf("%s-%.6x.img", name, sha256.Sum256([]byte(recipe))))
 	if exists(path) {
 		return path, nil
 	}

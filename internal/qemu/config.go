@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strconv"
 )
 
@@ -138,11 +139,8 @@ func (c Config) board() commandLine {
 	if c.UUID != "" {
 		line.add("-uuid", c.UUID)
 	}
-	for _, drive := range c.Drives {
-		if drive.Bus == SATA {
-			line.add("-device", "ahci,id=ahci")
-			break
-		}
+	if slices.ContainsFunc(c.Drives, func(d Drive) bool { return d.Bus == SATA }) {
+		line.add("-device", "ahci,id=ahci")
 	}
 	for i, nic := range c.NICs {
 		nic.plug(&line, fmt.Sprintf("net%d", i), c.Network)

@@ -25,7 +25,8 @@ const (
 func Installed() error {
 	for _, program := range []string{emulator, imageTool} {
 		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("QEMU is not installed: %s is not on PATH (on Debian: sudo apt-get install qemu-system-x86 qemu-utils)", program)
+			return fmt.Errorf("QEMU is not installed: %s is not on PATH (on Debian: sudo apt-get install qemu-system-x86 qemu-utils)",
+				program)
 		}
 	}
 	return nil

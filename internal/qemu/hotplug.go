@@ -54,7 +54,8 @@ func (vm *VM) Plug(ctx context.Context, drive Drive) (err error) {
 		err = vm.control(ctx, "blockdev-add", node)
 	}
 	if err == nil {
-		if err = vm.control(ctx, "device_add", device); err != nil {
+		err = vm.control(ctx, "device_add", device)
+		if err != nil {
 			_ = vm.closeImages(ctx, vm.drives[drive.Slot])
 		}
 	}

@@ -40,11 +40,13 @@ func (r Release) Image(ctx context.Context, source string, progress Progress) (D
 	var err error
 	switch {
 	case source == "":
-		path, err = Cached(ctx, "debian"+r.version(), buildScript, progress, func(path string) error { return build(ctx, r, path, progress) })
+		create := func(path string) error { return build(ctx, r, path, progress) }
+		path, err = Cached(ctx, "debian"+r.version(), buildScript, progress, create)
 	case strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://"):
 		path, err = Cached(ctx, "download", source, progress, func(path string) error { return download(ctx, source, path, progress) })
 	default:
-		if path, err = filepath.Abs(source); err == nil {
+		path, err = filepath.Abs(source)
+		if err == nil {
 			_, err = os.Stat(path)
 		}
 	}

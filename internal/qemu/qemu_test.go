@@ -135,7 +135,11 @@ func TestDrivesOfARunningMachine(t *testing.T) {
 	}
 	root, disc := Slot{Bus: SCSI}, Slot{Bus: SATA, Index: 5}
 	first := overlay(Disk{}, "first", 1<<20)
-	vm, err := Start(ctx, Config{MemoryMiB: 32, NICs: make([]NIC, 1), Drives: []Drive{{Slot: root, Disk: first, Serial: "a,b"}, {Slot: disc, CDROM: true}}})
+	vm, err := Start(ctx, Config{
+		MemoryMiB: 32,
+		NICs:      make([]NIC, 1),
+		Drives:    []Drive{{Slot: root, Disk: first, Serial: "a,b"}, {Slot: disc, CDROM: true}},
+	})
 	check(err)
 	defer vm.Kill()
 	check(vm.Pause(ctx))

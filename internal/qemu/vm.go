@@ -104,7 +104,8 @@ func listen(config Config, line *commandLine) (*sockets, error) {
 	open := func(name string) (id string) {
 		id = fmt.Sprintf("c%d", len(s.listeners))
 		listener, failure := net.Listen("unix", filepath.Join(dir, id))
-		if err = errors.Join(err, failure); failure == nil {
+		err = errors.Join(err, failure)
+		if failure == nil {
 			s.listeners[name] = listener
 		}
 		line.add("-chardev", fmt.Sprintf("socket,id=%s,path=%[1]s", id))

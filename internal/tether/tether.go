@@ -23,7 +23,8 @@ const (
 // when cut is called or this program ends. The caller must call cut, and may
 // do so more than once.
 func Start(command *exec.Cmd, signal Signal) (cut func(), err error) {
-	if cut, err = start(command, signal); err != nil {
+	cut, err = start(command, signal)
+	if err != nil {
 		return nil, err
 	}
 	return sync.OnceFunc(cut), nil
@@ -46,10 +47,12 @@ func Run(ctx context.Context, command *exec.Cmd) error {
 // Scratch makes a private directory that goes when remove is called or, outside
 // Windows, when this program ends.
 func Scratch() (dir string, remove func(), err error) {
-	if dir, err = os.MkdirTemp("", "firstboot-"); err != nil {
+	dir, err = os.MkdirTemp("", "firstboot-")
+	if err != nil {
 		return "", nil, err
 	}
-	if remove, err = removeAfterUs(dir); err != nil {
+	remove, err = removeAfterUs(dir)
+	if err != nil {
 		return "", nil, errors.Join(err, os.Remove(dir))
 	}
 	return dir, sync.OnceFunc(remove), nil

@@ -44,7 +44,8 @@ func TestNothingOutlivesAKilledProgram(t *testing.T) {
 	victim := exec.Command(os.Args[0])
 	victim.Env = append(os.Environ(), "TETHER_TEST_VICTIM=1")
 	output, err := victim.StdoutPipe()
-	if err = errors.Join(err, victim.Start()); err != nil {
+	err = errors.Join(err, victim.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = victim.Wait() }()

@@ -43,7 +43,8 @@ type Guest struct {
 // documents leave a password. The reporter runs itself again, with an argument.
 const rootShell = `[ $# = 0 ] && systemctl mask --runtime --quiet serial-getty@ttyS0.service &&
 	systemd-run --quiet --no-block --unit=firstboot-shell -p DefaultDependencies=no -p Restart=always -p User=root \
-	-p TTYPath=/dev/ttyS0 -p StandardInput=tty-force -p StandardOutput=tty -p SendSIGHUP=yes -p Conflicts=shutdown.target /bin/sh -c 'exec "$SHELL" -l'
+	-p TTYPath=/dev/ttyS0 -p StandardInput=tty-force -p StandardOutput=tty -p SendSIGHUP=yes \
+	-p Conflicts=shutdown.target /bin/sh -c 'exec "$SHELL" -l'
 `
 
 // Boothook returns what the documents of a trial must be composed with. With
@@ -65,7 +66,8 @@ func Start(ctx context.Context, composed userdata.Composed, o Options) (*Guest, 
 	}
 	g := &Guest{composed: composed, seal: o.Seal, remove: remove}
 	g.fromBoot = g.port.Connect(io.Discard)
-	if g.vm, err = g.powerOn(ctx, dir, o); err != nil {
+	g.vm, err = g.powerOn(ctx, dir, o)
+	if err != nil {
 		remove()
 		return nil, err
 	}
@@ -129,7 +131,8 @@ func (g *Guest) Await(ctx context.Context, documents seed.Documents, timeout tim
 func (g *Guest) watchConsole(context.Context) (io.ReadCloser, error) {
 	// The stream ends only when the guest does.
 	stream := g.fromBoot
-	if g.fromBoot = nil; stream == nil {
+	g.fromBoot = nil
+	if stream == nil {
 		return nil, verdict.ErrStopped
 	}
 	return stream, nil

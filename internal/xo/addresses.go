@@ -25,11 +25,11 @@ func (r *run) awaitAddresses(ctx context.Context) error {
 	ctx, cancel := limit(ctx, r.Spec.AddressTimeout, "addresses come from the Xen guest tools, so check that the guest has them")
 	defer cancel()
 	var lacking string
-	vm, err := r.engine.await(ctx, r.ID, func(o *Observed) bool {
+	err := r.await(ctx, func(o *Observed) bool {
 		lacking = r.Spec.lackingAddress(o)
 		return lacking == "" || o.Power == xoapi.Halted
 	})
-	if r.VM = cmp.Or(vm, r.VM); lacking != "" {
+	if lacking != "" {
 		return fmt.Errorf("%s: %w", lacking, cmp.Or(err, errors.New("the VM went off")))
 	}
 	return err
@@ -47,8 +47,7 @@ func (r *run) hopeForAddress(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	vm, _ := r.engine.await(ctx, r.ID, func(o *Observed) bool { return o.hasUsableAddress() || o.Power == xoapi.Halted })
-	r.VM = cmp.Or(vm, r.VM)
+	_ = r.await(ctx, func(o *Observed) bool { return o.hasUsableAddress() || o.Power == xoapi.Halted })
 }
 
 func (o *Observed) hasUsableAddress() bool {

@@ -31,14 +31,15 @@ type Result struct {
 // Update makes a VM match a spec.
 func (e *Engine) Update(ctx context.Context, ref Ref, spec Spec) (Result, error) {
 	preview, err := e.PreviewUpdate(ctx, ref, spec)
-	if err = cmp.Or(err, preview.refusal()); err != nil {
+	if err := cmp.Or(err, preview.refusal()); err != nil {
 		return Result{ID: ref.ID}, err
 	}
 	r := &run{engine: e, hadAddress: preview.VM.hasUsableAddress(), Result: Result{ID: preview.VM.ID, VM: preview.VM, Spec: preview.spec}}
 	r.Spec.CloudInit.Verdict = r.VM.About(r.Spec.CloudInit.Verdict)
 	work, cancel := r.working(ctx)
 	defer cancel()
-	if err = r.apply(ctx, work); err != nil {
+	err = r.apply(ctx, work)
+	if err != nil {
 		r.recover(ctx)
 	}
 	return r.Result, err
@@ -64,6 +65,10 @@ type run struct {
 	owesStart, started bool
 	// booted is set once this run has started the VM from off.
 	booted bool
+}
+
+func (r *run) warn(summary, detail string, args ...any) {
+	r.Warnings = append(r.Warnings, diag.Warningf(summary, detail, args...))
 }
 
 func limit(ctx context.Context, timeout time.Duration, advice string) (context.Context, context.CancelFunc) {
@@ -122,21 +127,29 @@ func (r *run) runPhase(ctx context.Context, current phase) error {
 		}
 		lost = lost || err != nil
 	}
-	err := r.settle(ctx, steps)
-	if lost && errors.Is(err, errUnsettled) && len(r.VM.Operations) == 0 && !slices.ContainsFunc(Plan(r.VM, r.Spec), func(s Step) bool { return s.slow }) {
+	err := r.awaitSteps(ctx, steps)
+	isSlow := func(s Step) bool { return s.slow }
+	if lost && errors.Is(err, errNotShown) && len(r.VM.Operations) == 0 && !slices.ContainsFunc(Plan(r.VM, r.Spec), isSlow) {
 		return fmt.Errorf("%w; %w", err, errNeverArrived)
 	}
 	return err
 }
 
-// settle waits until none of the steps is planned any more. A write that Xen
+// await waits until the VM passes a test, and keeps the last state that it saw.
+func (r *run) await(ctx context.Context, test func(*Observed) bool) error {
+	vm, err := r.engine.await(ctx, r.ID, test)
+	r.VM = cmp.Or(vm, r.VM)
+	return err
+}
+
+// awaitSteps waits until none of the steps is planned any more. A write that Xen
 // Orchestra accepts and then drops is thereby an error, and not a silent success.
-func (r *run) settle(ctx context.Context, steps []Step) error {
+func (r *run) awaitSteps(ctx context.Context, steps []Step) error {
 	if len(steps) == 0 {
 		return nil
 	}
 	open := &steps[0]
-	vm, err := r.engine.settle(ctx, r.ID, func(o *Observed) bool {
+	vm, err := r.engine.awaitWrite(ctx, r.ID, func(o *Observed) bool {
 		planned := Plan(o, r.Spec)
 		open = first(steps, func(done Step) bool {
 			return !done.unseen && slices.ContainsFunc(planned, func(s Step) bool { return s.subject == done.subject })
@@ -159,16 +172,16 @@ func (s Step) failure(err error) error {
 
 // recover starts a VM that a failed update had shut down, and reads what is left.
 func (r *run) recover(ctx context.Context) {
-	ctx, cancel := r.engine.tidying(ctx)
+	ctx, cancel := r.engine.cleanupContext(ctx)
 	defer cancel()
 	restarted := false
 	if r.owesStart && r.VM.Power == xoapi.Halted {
 		err := r.engine.API.Call(ctx, "vm.start", xoapi.Params{"id": r.ID}, nil)
-		if restarted = err == nil; !restarted {
-			r.Warnings = append(r.Warnings, diag.Warningf("VM "+r.Spec.Name+" is still off", "It was shut down for this change, and did not start again: %v.", err))
+		restarted = err == nil
+		if !restarted {
+			r.warn("VM "+r.Spec.Name+" is still off", "It was shut down for this change, and did not start again: %v.", err)
 		}
 	}
-	vm, _ := r.engine.await(ctx, r.ID, func(o *Observed) bool { return !restarted || o.Power != xoapi.Halted })
-	r.VM = cmp.Or(vm, r.VM)
+	_ = r.await(ctx, func(o *Observed) bool { return !restarted || o.Power != xoapi.Halted })
 	r.noteDelivery()
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 
 	"firstboot/internal/cloudinit/seed"
+	"firstboot/internal/cloudinit/userdata"
 )
 
 var (
@@ -43,10 +44,11 @@ func (v fat16) documents() (seed.Documents, error) {
 		return seed.Documents{}, fmt.Errorf("it is labelled %q, and cloud-init looks for \"cidata\"", label)
 	}
 	var d seed.Documents
-	files := map[string]*[]byte{"user-data": &d.UserData, "meta-data": &d.MetaData, "vendor-data": &d.VendorData, "network-config": &d.NetworkConfig}
-	for name, entry := range v.root() {
-		if content := files[name]; content != nil {
-			if *content = v.content(entry); *content == nil {
+	entries := v.root()
+	for _, kind := range userdata.Kinds {
+		if entry, found := entries[kind.String()]; found {
+			*kind.In(&d) = v.content(entry)
+			if *kind.In(&d) == nil {
 				return seed.Documents{}, errDamagedDrive
 			}
 		}

@@ -18,7 +18,8 @@ var longDocument = "#cloud-config\n" + strings.Repeat("# a comment\n", 1000)
 
 func driveFromXO(t *testing.T, viridian bool) []byte {
 	b := newBench(t, func(c *xolab.Cluster) { c.Templates[0].Viridian = viridian })
-	must(b.lab.Call("vm.create", filter{"template": b.id("VM-template", "tpl"), "name_label": "a", "cloudConfig": longDocument, "networkConfig": "version: 2"}))
+	must(b.lab.Call("vm.create",
+		filter{"template": b.id("VM-template", "tpl"), "name_label": "a", "cloudConfig": longDocument, "networkConfig": "version: 2"}))
 	return must(b.lab.DiskContent(b.id("VDI", SeedName)))
 }
 
@@ -59,7 +60,9 @@ func TestASpoiltConfigDriveIsAnError(t *testing.T) {
 }
 
 func TestTheVersionsThatLoseUploads(t *testing.T) {
-	for version, want := range map[string]bool{"5.109.1": false, "5.109.2": true, "5.111.0": true, "5.114.1": true, "5.114.2": false, "6.110.0": false, "": false} {
+	for version, want := range map[string]bool{
+		"5.109.1": false, "5.109.2": true, "5.111.0": true, "5.114.1": true, "5.114.2": false, "6.110.0": false, "": false,
+	} {
 		if losesRedirectedUploads(version) != want {
 			t.Errorf("%q: want %v", version, want)
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -31,7 +32,7 @@ const rightToClone = "the admin role on the pool, or a resource_set that has thi
 // Create makes a VM. If the Result has an ID, the VM is the caller's to track, error or not.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	preview, err := e.PreviewCreate(ctx, spec)
-	if err = cmp.Or(err, preview.refusal()); err != nil {
+	if err := cmp.Or(err, preview.refusal()); err != nil {
 		return Result{}, err
 	}
 	r := &run{engine: e, creating: true, blankBootDisk: len(preview.VM.Disks) == 0, Result: Result{Spec: preview.spec}}
@@ -45,7 +46,8 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 	defer entry.Close()
 	r.Spec.Description = markerPrefix + entry.Marker
 	// Saved after a resume too, since version 1 noted the seed.
-	if err = entry.Save(creation{Version: creationVersion}); err == nil && r.VM == nil {
+	err = entry.Save(creation{Version: creationVersion})
+	if err == nil && r.VM == nil {
 		err = r.clone(work, preview.VM, entry)
 	}
 	if err == nil {
@@ -55,7 +57,8 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 		return Result{Warnings: r.Warnings}, errors.Join(err, entry.Finish())
 	}
 	if r.VM != nil {
-		if r.Cloned = r.VM.clonedFrom(preview.VM); r.Spec.seed != nil {
+		r.Cloned = r.VM.clonedFrom(preview.VM)
+		if r.Spec.seed != nil {
 			r.noteDelivery()
 		}
 	}
@@ -66,17 +69,14 @@ func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {
 // finish takes the marker off, also after a failure, since the caller tracks the VM from here.
 func (r *run) finish(ctx context.Context, entry *journal.Entry, failure error) (Result, error) {
 	if !strings.HasPrefix(r.ID, pendingPrefix) {
-		ctx, cancel := r.engine.tidying(ctx)
+		ctx, cancel := r.engine.cleanupContext(ctx)
 		defer cancel()
-		unmark := Step{What: "set its description", Needs: administrateVM}
 		err := r.engine.write(ctx, "vm.set", xoapi.Params{"id": r.ID, "name_description": r.Spec.Description})
 		if err == nil || errors.Is(err, xoapi.ErrReplyLost) {
-			var vm *Observed
-			vm, err = r.engine.await(ctx, r.ID, func(o *Observed) bool { return o.Description == r.Spec.Description })
-			r.VM = cmp.Or(vm, r.VM)
+			err = r.await(ctx, func(o *Observed) bool { return o.Description == r.Spec.Description })
 		}
 		if err != nil && failure == nil {
-			failure = unmark.failure(err)
+			failure = Step{What: "set its description", Needs: administrateVM}.failure(err)
 		}
 	}
 	return r.Result, cmp.Or(failure, entry.Finish())
@@ -84,7 +84,8 @@ func (r *run) finish(ctx context.Context, entry *journal.Entry, failure error) (
 
 // clone sends vm.create once. If its reply is lost, the marker finds the VM.
 func (r *run) clone(ctx context.Context, template *Observed, entry *journal.Entry) error {
-	if err := errors.Join(r.engine.refuseNamesakes(ctx, r.Spec.Name), r.Spec.seed.build(r.Spec, markerToken(entry.Marker, r.Spec.CloudInit))); err != nil {
+	token := markerToken(entry.Marker, r.Spec.CloudInit)
+	if err := errors.Join(r.engine.refuseNamesakes(ctx, r.Spec.Name), r.Spec.seed.build(r.Spec, token)); err != nil {
 		return err
 	}
 	mac := cmp.Or(r.Spec.NICs[0].MAC, macFrom(entry.Marker))
@@ -92,26 +93,26 @@ func (r *run) clone(ctx context.Context, template *Observed, entry *journal.Entr
 	cloned := func(o *Observed) bool {
 		return o.NIC(0) != nil && sameMAC(mac, o.NIC(0)) && (r.Spec.ResourceSet == "" || o.ResourceSet == r.Spec.ResourceSet)
 	}
-	step := Step{What: fmt.Sprintf("clone template %q", template.Name), Needs: rightToClone}
 	err := r.engine.API.Call(ctx, "vm.create", r.Spec.cloneParams(template, mac), &r.ID)
 	if err == nil && r.ID == "" {
 		err = fmt.Errorf("vm.create: %w", xoapi.ErrReplyLost)
 	}
 	switch {
 	case err == nil:
-		r.VM, err = r.engine.settle(ctx, r.ID, cloned)
+		r.VM, err = r.engine.awaitWrite(ctx, r.ID, cloned)
 	case errors.Is(err, xoapi.ErrReplyLost):
 		r.ID = pendingPrefix + entry.Marker
-		if r.VM, err = r.engine.awaitMarked(ctx, entry.Marker, template.ID, cloned); r.VM != nil {
+		r.VM, err = r.engine.awaitMarked(ctx, entry.Marker, template.ID, cloned)
+		if r.VM != nil {
 			r.ID = r.VM.ID
 		} else {
-			err = fmt.Errorf("%w. Xen Orchestra may still finish the clone, so state keeps its place: the next apply or destroy finds it and removes it",
-				cmp.Or(err, xoapi.ErrReplyLost))
+			err = fmt.Errorf("%w. Xen Orchestra may still finish the clone, so state keeps its place: "+
+				"the next apply or destroy finds it and removes it", cmp.Or(err, xoapi.ErrReplyLost))
 		}
 	}
 	// Xen Orchestra removes what a refused vm.create made.
 	if err != nil {
-		return step.failure(err)
+		return Step{What: fmt.Sprintf("clone template %q", template.Name), Needs: rightToClone}.failure(err)
 	}
 	return nil
 }
@@ -165,7 +166,7 @@ func (e *Engine) findMarked(ctx context.Context, marker string) (string, error) 
 func (e *Engine) awaitMarked(ctx context.Context, marker, templateID string, cloned func(*Observed) bool) (vm *Observed, err error) {
 	for busy := true; busy; {
 		busy = false
-		round, cancel := e.settling(ctx)
+		round, cancel := e.limitCacheLag(ctx)
 		err = e.API.Until(round, func() (bool, []string, error) {
 			template, err := xoapi.Get[xoapi.Template](round, e.API, templateID)
 			if err != nil {
@@ -179,7 +180,8 @@ func (e *Engine) awaitMarked(ctx context.Context, marker, templateID string, clo
 			vm, err = e.await(round, id, cloned)
 			return true, nil, err
 		})
-		if cancel(); !errors.Is(err, errUnsettled) {
+		cancel()
+		if !errors.Is(err, errNotShown) {
 			return vm, err
 		}
 	}
@@ -187,10 +189,6 @@ func (e *Engine) awaitMarked(ctx context.Context, marker, templateID string, clo
 }
 
 func isBeingCloned(template *xoapi.Template) bool {
-	for _, operation := range template.Operations {
-		if slices.Contains([]string{"clone", "copy"}, operation) {
-			return true
-		}
-	}
-	return false
+	operations := slices.Collect(maps.Values(template.Operations))
+	return slices.Contains(operations, "clone") || slices.Contains(operations, "copy")
 }

@@ -24,8 +24,9 @@ type Removal struct {
 // and its seed. What others attached, or use too, is kept. It is a pure function.
 func PlanRemoval(vm *Observed, declared []DiskRef) (r Removal) {
 	if _, blocked := vm.BlockedOperations["destroy"]; blocked {
-		r.Blocked = fmt.Errorf(`the VM is protected against deletion: its blocked_operations has "destroy". If the configuration has that, take it out and apply. `+
-			"If an administrator set it, they can lift it under Advanced, or with `xo-cli vm.set id=%s blockedOperations=json:'{\"destroy\":null}'`", vm.ID)
+		r.Blocked = fmt.Errorf(`the VM is protected against deletion: its blocked_operations has "destroy". `+
+			"If the configuration has that, take it out and apply. If an administrator set it, they can lift it under Advanced, "+
+			"or with `xo-cli vm.set id=%s blockedOperations=json:'{\"destroy\":null}'`", vm.ID)
 	}
 	var detach []Step
 	for _, drive := range vm.Disks {
@@ -54,11 +55,13 @@ func PlanRemoval(vm *Observed, declared []DiskRef) (r Removal) {
 // Notes list the disks, with their sizes.
 func (r Removal) Notes(name string) (notes []diag.Message) {
 	if len(r.Deleted) > 0 {
-		notes = append(notes, diag.Warningf("The disks of "+name+" will be deleted", "These go with the VM, with all their data: %s.", listDrives(r.Deleted)))
+		notes = append(notes, diag.Warningf("The disks of "+name+" will be deleted",
+			"These go with the VM, with all their data: %s.", listDrives(r.Deleted)))
 	}
 	if len(r.Kept) > 0 {
 		notes = append(notes, diag.Warningf(name+" has disks that are kept",
-			"Something else attached these or uses them, so they are detached and stay on their SR: %s. No new VM gets them.", listDrives(r.Kept)))
+			"Something else attached these or uses them, so they are detached and stay on their SR: %s. No new VM gets them.",
+			listDrives(r.Kept)))
 	}
 	return notes
 }
@@ -109,7 +112,10 @@ func (e *Engine) Destroy(ctx context.Context, ref Ref, declared []DiskRef) (err 
 	var vm *Observed
 	if marker, pending := strings.CutPrefix(ref.ID, pendingPrefix); !pending {
 		vm, err = e.Observe(ctx, ref)
-	} else if err = e.poolIsListed(ctx, ref.Witnesses); err == nil {
+	} else {
+		if err := e.poolIsListed(ctx, ref.Witnesses); err != nil {
+			return err
+		}
 		vm, err = e.awaitMarked(ctx, marker, ref.Template, func(o *Observed) bool { return len(o.NICs) > 0 })
 	}
 	if vm == nil || err != nil {
@@ -146,19 +152,8 @@ func (e *Engine) awaitDeletion(ctx context.Context, vm *Observed, own []Drive) e
 			ids = append(ids, drive.ID)
 		}
 	}
-	ctx, cancel := e.settling(ctx)
-	defer cancel()
-	err := e.API.Until(ctx, func() (bool, []string, error) {
-		for len(ids) > 0 {
-			if listed, err := e.API.Listed(ctx, ids[0]); listed || err != nil {
-				return false, ids, err
-			}
-			ids = ids[1:]
-		}
-		// Everything leaves the list when the pool disconnects, too.
-		return true, nil, e.poolIsListed(ctx, []string{vm.Pool})
-	})
-	if errors.Is(err, errUnsettled) && len(ids) > 0 && ids[0] != vm.ID {
+	ids, err := e.awaitUnlisted(ctx, ids, vm.Pool)
+	if errors.Is(err, errNotShown) && len(ids) > 0 && ids[0] != vm.ID {
 		return fmt.Errorf("the VM is deleted, but Xen Orchestra left a disk behind: delete it with `xo-cli vdi.delete id=%s`", ids[0])
 	}
 	return err

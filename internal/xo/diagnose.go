@@ -18,7 +18,7 @@ func (e *Engine) Diagnose(ctx context.Context, id string) ([]diag.Section, error
 	if vm == nil {
 		return nil, cmp.Or(err, fmt.Errorf("no VM has the UUID %s: check it, and that its pool is connected to Xen Orchestra", id))
 	}
-	o, err := e.settle(ctx, id, func(*Observed) bool { return true })
+	o, err := e.awaitWrite(ctx, id, func(*Observed) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,8 @@ func (e *Engine) Diagnose(ctx context.Context, id string) ([]diag.Section, error
 		return nil, err
 	}
 	drive, err := e.driveNotes(ctx, o, reported != nil)
-	return []diag.Section{{Title: fmt.Sprintf("VM %q (%s)", o.Name, id), Messages: drive}, {Title: "The guest", Messages: guestNotes(o, reported)}}, err
+	title := fmt.Sprintf("VM %q (%s)", o.Name, id)
+	return []diag.Section{{Title: title, Messages: drive}, {Title: "The guest", Messages: guestNotes(o, reported)}}, err
 }
 
 // reportedVerdict is nil unless this VM's own guest has written a report.
@@ -61,9 +62,11 @@ func (o *Observed) isNotedFailed() bool {
 func guestNotes(o *Observed, reported *diag.Message) (notes []diag.Message) {
 	switch {
 	case o.Power == xoapi.Halted:
-		notes = append(notes, diag.Warningf("The VM is off", "Xen Orchestra does not tell a client of vm.create when the start fails. If it should be on, start it and read the error."))
+		notes = append(notes, diag.Warningf("The VM is off",
+			"Xen Orchestra does not tell a client of vm.create when the start fails. If it should be on, start it and read the error."))
 	case o.Power != xoapi.Running:
-		notes = append(notes, diag.Warningf("The VM is "+strings.ToLower(string(o.Power)), "cloud-init makes no progress until it is resumed."))
+		notes = append(notes, diag.Warningf("The VM is "+strings.ToLower(string(o.Power)),
+			"cloud-init makes no progress until it is resumed."))
 	case o.HasGuestTools:
 		notes = append(notes, diag.Message{Summary: "The guest tools answer"})
 	default:
@@ -74,7 +77,8 @@ func guestNotes(o *Observed, reported *diag.Message) (notes []diag.Message) {
 		return append(notes, *reported)
 	}
 	if o.isNotedFailed() {
-		return append(notes, diag.Errorf("First boot failed", "%s The guest has written no report: it did not boot, or its template lacks cloud-init or has it disabled.", notedFailure))
+		return append(notes, diag.Errorf("First boot failed",
+			"%s The guest has written no report: it did not boot, or its template lacks cloud-init or has it disabled.", notedFailure))
 	}
 	return append(notes, diag.Warningf("First boot unverified", "%s", whyNoReport(o)))
 }
@@ -86,5 +90,6 @@ func whyNoReport(o *Observed) string {
 	case first(o.Seeds, Drive.isOurs) == nil:
 		return "Only a config drive made by firstboot carries the reporter. In the guest, run `cloud-init status --long`."
 	}
-	return `The guest has written no report to xenstore. Unless it has yet to boot, or has ` + diag.VerifyOff + ", its template lacks cloud-init, or has it disabled."
+	return "The guest has written no report to xenstore. Unless it has yet to boot, or has " + diag.VerifyOff +
+		", its template lacks cloud-init, or has it disabled."
 }

@@ -27,11 +27,13 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 	case len(o.Seeds) == 0 && reported:
 		return []diag.Message{{Summary: "The config drive was removed after the first boot"}}, nil
 	case len(o.Seeds) == 0:
-		return []diag.Message{diag.Errorf("No config drive", "No disk is named %q, so nothing tells the guest what to do, unless a CD or a disk of another name does. "+
-			"Either the VM was created without cloud_config, or destroy_cloud_config_vdi_after_boot has removed the drive.", SeedName)}, nil
+		return []diag.Message{diag.Errorf("No config drive", "No disk is named %q, so nothing tells the guest what to do, "+
+			"unless a CD or a disk of another name does. Either the VM was created without cloud_config, "+
+			"or destroy_cloud_config_vdi_after_boot has removed the drive.", SeedName)}, nil
 	case len(o.Seeds) > 1:
 		notes = append(notes, diag.Errorf(fmt.Sprintf("%d config drives", len(o.Seeds)),
-			"The guest reads one of them and ignores the rest without a word. Usually the template has one of its own: delete it there, and create the VM again."))
+			"The guest reads one of them and ignores the rest without a word. "+
+				"Usually the template has one of its own: delete it there, and create the VM again."))
 	}
 	for _, drive := range o.Seeds {
 		maker := "Xen Orchestra"
@@ -39,19 +41,16 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 			maker = "firstboot"
 		}
 		notes = append(notes, diag.Infof(fmt.Sprintf("A config drive from %s, at position %d", maker, drive.Position), "VDI %s", drive.ID))
-		var more []diag.Message
-		var err error
-		switch {
-		case !drive.Attached:
-			more = e.contentNotes(ctx, o, drive)
-		case !drive.isOurs():
+		if !drive.Attached {
+			notes = append(notes, e.contentNotes(ctx, o, drive)...)
+		} else if !drive.isOurs() {
 			// Storage may refuse to export a disk that is in use, and a snapshot would be a write.
-			more, err = e.suspicions(ctx, o, drive)
+			more, err := e.suspicions(ctx, o, drive)
+			if err != nil {
+				return nil, err
+			}
+			notes = append(notes, more...)
 		}
-		if err != nil {
-			return nil, err
-		}
-		notes = append(notes, more...)
 	}
 	return notes, nil
 }
@@ -67,7 +66,8 @@ func (e *Engine) contentNotes(ctx context.Context, o *Observed, drive Drive) (no
 	documents, err := readConfigDrive(image)
 	switch {
 	case errors.Is(err, errBlankDrive):
-		return append(notes, diag.Errorf("The drive is blank", "Its upload failed, and Xen Orchestra attached it all the same. %s", blankDriveCure))
+		return append(notes, diag.Errorf("The drive is blank",
+			"Its upload failed, and Xen Orchestra attached it all the same. %s", blankDriveCure))
 	case err != nil:
 		return append(notes, diag.Errorf("The drive is no seed", "cloud-init passes it over: %v.", err))
 	}
@@ -105,14 +105,17 @@ func (e *Engine) suspicions(ctx context.Context, o *Observed, drive Drive) (note
 	switch {
 	case sr.Container == pool.ID || sr.Container == pool.Master:
 	case losesRedirectedUploads(version):
-		notes = append(notes, diag.Errorf("The drive is probably blank", "%s. xo-server %s loses such an upload, and reports success. %s", where, version, blankDriveCure))
+		notes = append(notes, diag.Errorf("The drive is probably blank",
+			"%s. xo-server %s loses such an upload, and reports success. %s", where, version, blankDriveCure))
 	default:
-		notes = append(notes, diag.Warningf("The drive may be blank", "%s. If Xen Orchestra cannot reach that host, it attaches a blank drive and reports success.", where))
+		notes = append(notes, diag.Warningf("The drive may be blank",
+			"%s. If Xen Orchestra cannot reach that host, it attaches a blank drive and reports success.", where))
 	}
 	stored, err := xoapi.List(ctx, e.API, func(c xoapi.CloudConfig) bool { return BreaksOnPlaceholders([]byte(c.Template)) })
 	for _, config := range stored {
 		notes = append(notes, diag.Warningf(fmt.Sprintf("The stored cloud config %q works only in the web page", config.Name),
-			"The API leaves {name} and %% as they are, which is not valid YAML. If a tool gave it to this VM, cloud-init dropped all of it. firstboot expands them in hostname and fqdn."))
+			"The API leaves {name} and %% as they are, which is not valid YAML. "+
+				"If a tool gave it to this VM, cloud-init dropped all of it. firstboot expands them in hostname and fqdn."))
 	}
 	return append(notes, diag.Warningf("The drive cannot be read while the VM uses it", haltToRead)), err
 }

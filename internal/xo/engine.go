@@ -49,7 +49,7 @@ func New(api *xoapi.Client, options Options) *Engine {
 	}
 }
 
-var errUnsettled = errors.New("it was accepted, but Xen Orchestra does not show the result")
+var errNotShown = errors.New("it was accepted, but Xen Orchestra does not show the result")
 
 // Lookup returns an object, or nil if it was deleted. A pool that disconnects
 // takes all its objects with it, so absence counts only while one of the
@@ -79,7 +79,7 @@ func (e *Engine) poolIsListed(ctx context.Context, witnesses []string) error {
 
 // Settled waits until an object that was just written passes a test.
 func Settled[T xoapi.Object](ctx context.Context, e *Engine, id string, test func(*T) bool) (object *T, err error) {
-	ctx, cancel := e.settling(ctx)
+	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
 	err = e.API.Until(ctx, func() (bool, []string, error) {
 		object, err = xoapi.Get[T](ctx, e.API, id)
@@ -97,23 +97,32 @@ func Delete[T xoapi.Object](ctx context.Context, e *Engine, method, id string, w
 	if err := e.write(ctx, method, xoapi.Params{"id": id}); err != nil && !errors.Is(err, xoapi.ErrReplyLost) {
 		return err
 	}
-	ctx, cancel := e.settling(ctx)
+	_, err := e.awaitUnlisted(ctx, []string{id}, witnesses...)
+	return err
+}
+
+// awaitUnlisted waits until deleted objects are gone, in turn, and returns those from the first that is not.
+func (e *Engine) awaitUnlisted(ctx context.Context, ids []string, witnesses ...string) ([]string, error) {
+	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
-	return e.API.Until(ctx, func() (bool, []string, error) {
-		if listed, err := e.API.Listed(ctx, id); listed || err != nil {
-			return false, []string{id}, err
+	err := e.API.Until(ctx, func() (bool, []string, error) {
+		for ; len(ids) > 0; ids = ids[1:] {
+			if listed, err := e.API.Listed(ctx, ids[0]); listed || err != nil {
+				return false, ids, err
+			}
 		}
-		return true, nil, e.poolIsListed(ctx, witnesses)
+		return true, nil, e.poolIsListed(ctx, witnesses) // everything leaves the list when the pool disconnects, too
 	})
+	return ids, err
 }
 
-func (e *Engine) settling(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, e.settleLimit, errUnsettled)
+func (e *Engine) limitCacheLag(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, e.settleLimit, errNotShown)
 }
 
-// tidying gives time to clean up after ctx has ended.
-func (e *Engine) tidying(ctx context.Context) (context.Context, context.CancelFunc) {
-	return e.settling(context.WithoutCancel(ctx))
+// cleanupContext gives time to clean up after ctx has ended.
+func (e *Engine) cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return e.limitCacheLag(context.WithoutCancel(ctx))
 }
 
 // write makes a call, and repeats it while the guest is still loading its
@@ -126,7 +135,8 @@ func (e *Engine) write(ctx context.Context, method string, params xoapi.Params) 
 			return err
 		}
 		if !time.Now().Before(giveUp) || backoff.Pause(ctx) != nil {
-			return fmt.Errorf("%w; the guest has no Xen PV drivers running: install the guest tools, or shut the VM down from inside first", err)
+			return fmt.Errorf("%w; the guest has no Xen PV drivers running: "+
+				"install the guest tools, or shut the VM down from inside first", err)
 		}
 	}
 }

@@ -145,7 +145,8 @@ func TestABlankDriveIsNeverStarted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, func(c *xolab.Cluster) { c.Faults = xolab.Faults{BlankDrive: true, BlankImports: true} })
 			spec := b.spec()
-			if spec.Disks[0].SR = b.id("SR", "xcp2"); selfService {
+			spec.Disks[0].SR = b.id("SR", "xcp2")
+			if selfService {
 				b.selfService(&spec)
 			}
 			result, err := b.Create(t.Context(), spec)
@@ -377,7 +378,8 @@ func TestUpdatesConverge(t *testing.T) {
 		for i := range spec.Disks {
 			disk, nic := &spec.Disks[i], &spec.NICs[i]
 			disk.SR, disk.Size = rapid.SampledFrom(srs).Draw(t, "sr"), disk.Size+rapid.Int64Range(0, 1).Draw(t, "growth")*gib
-			disk.Attached, disk.Description = i == 0 || rapid.Bool().Draw(t, "disk plugged"), rapid.StringMatching("a?").Draw(t, "description")
+			disk.Attached = i == 0 || rapid.Bool().Draw(t, "disk plugged")
+			disk.Description = rapid.StringMatching("a?").Draw(t, "description")
 			nic.Network, nic.Attached = rapid.SampledFrom(networks).Draw(t, "network"), rapid.Bool().Draw(t, "NIC plugged")
 			nic.MAC = rapid.SampledFrom([]string{"", fmt.Sprint("02:00:00:00:00:0", i), fmt.Sprint("02:00:00:00:01:0", i)}).Draw(t, "mac")
 		}

@@ -86,13 +86,14 @@ func expandJSON(document, name string) string {
 	decoder := json.NewDecoder(strings.NewReader(document))
 	var done strings.Builder
 	copied := 0
-	for _, err := decoder.Token(); err == nil && decoder.More(); {
-		var key json.Token
+	_, _ = decoder.Token() // the opening brace, which the caller has seen
+	for decoder.More() {
 		var value json.RawMessage
-		if key, err = decoder.Token(); err == nil {
-			err = decoder.Decode(&value)
+		key, err := decoder.Token()
+		if err != nil || decoder.Decode(&value) != nil {
+			break
 		}
-		if err == nil && (key == "hostname" || key == "fqdn") {
+		if key == "hostname" || key == "fqdn" {
 			end := int(decoder.InputOffset())
 			done.WriteString(document[copied:end-len(value)] + expandValue(string(value), name))
 			copied = end
@@ -104,7 +105,8 @@ func expandJSON(document, name string) string {
 // expandValue returns a quoted value, so that a name such as 007 or no stays text.
 func expandValue(value, name string) string {
 	template := strings.Trim(value, `"'`)
-	if !strings.Contains(template, "{name}") && !strings.Contains(template, "{index}") || strings.ContainsAny(template, `"\`) || strings.Contains(template, "{{") {
+	hasPlaceholder := strings.Contains(template, "{name}") || strings.Contains(template, "{index}")
+	if !hasPlaceholder || strings.ContainsAny(template, `"\`) || strings.Contains(template, "{{") {
 		return value
 	}
 	// The name gives way until the host's own label fits.

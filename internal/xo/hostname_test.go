@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	"pgregory.net/rapid"
 )
 
@@ -19,7 +19,8 @@ func TestExpandHostname(t *testing.T) {
 	}
 	multipart := func(hostname string) string {
 		return "Content-Type: multipart/mixed; boundary=\"B\"\nMIME-Version: 1.0\r\n\r\n" +
-			part("text/x-shellscript", "#!/bin/sh\ncat <<E\nhostname: {name}\nE\n") + part("text/cloud-config", "hostname: "+hostname) + "--B--\r\n"
+			part("text/x-shellscript", "#!/bin/sh\ncat <<E\nhostname: {name}\nE\n") +
+			part("text/cloud-config", "hostname: "+hostname) + "--B--\r\n"
 	}
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
@@ -53,7 +54,8 @@ func TestExpandHostname(t *testing.T) {
 
 func TestHostLabel(t *testing.T) {
 	for label, want := range map[string]string{
-		"krolda - novější2": "krolda-novejsi2", "Web_1 (prod)": "web-1-prod", "db1.example.com": "db1.example.com", "数据库": "vm", "-a-.-b-": "a.b",
+		"krolda - novější2": "krolda-novejsi2", "Web_1 (prod)": "web-1-prod",
+		"db1.example.com": "db1.example.com", "数据库": "vm", "-a-.-b-": "a.b",
 	} {
 		if got := hostLabel(label); got != want {
 			t.Errorf("%q gives %q, want %q", label, got, want)
@@ -64,7 +66,8 @@ func TestHostLabel(t *testing.T) {
 func TestAnyLabelGivesAValidHostName(t *testing.T) {
 	valid := regexp.MustCompile(`\A[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?(\.[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)*\z`)
 	check(t, 500, func(t *rapid.T) {
-		label := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a-z0-9 .:#'"\n-]{0,90}`), rapid.StringMatching(`[a-z]{60,70}`)).Draw(t, "label")
+		label := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a-z0-9 .:#'"\n-]{0,90}`), rapid.StringMatching(`[a-z]{60,70}`)).
+			Draw(t, "label")
 		template := rapid.SampledFrom([]string{"{name}", "{name}%", "vm-{name}-{index}", "{name}.example.com"}).Draw(t, "template")
 		var settings map[string]any
 		document := ExpandHostname([]byte("#cloud-config\nhostname: "+template+"\n"), label)

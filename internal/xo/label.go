@@ -35,7 +35,8 @@ func rerunToken(o *Observed, c CloudInit) string {
 		return fmt.Sprintf("%s%.5x", nonce, signature.Sum(nil))
 	}
 	for _, drive := range o.Seeds {
-		if token, ours := strings.CutPrefix(drive.Description, labelPrefix); ours && len(token) > nonceLength && token == sign(token[:nonceLength]) {
+		token, ours := strings.CutPrefix(drive.Description, labelPrefix)
+		if ours && len(token) > nonceLength && token == sign(token[:nonceLength]) {
 			return token
 		}
 	}

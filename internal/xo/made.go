@@ -21,7 +21,7 @@ func (e *Engine) Make(ctx context.Context, namesakes func() ([]string, error), c
 	if !errors.Is(err, xoapi.ErrReplyLost) {
 		return id, err
 	}
-	ctx, cancel := e.settling(ctx)
+	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
 	var added []string
 	if poll.Until(ctx, func() (bool, error) {
@@ -35,10 +35,7 @@ func (e *Engine) Make(ctx context.Context, namesakes func() ([]string, error), c
 }
 
 // IDs lists the objects that match a filter.
-func IDs[T interface {
-	xoapi.Object
-	Identity() string
-}](ctx context.Context, e *Engine, filter xoapi.Params) (ids []string, err error) {
+func IDs[T xoapi.Object](ctx context.Context, e *Engine, filter xoapi.Params) (ids []string, err error) {
 	found, err := xoapi.Find[T](ctx, e.API, filter)
 	for _, object := range found {
 		ids = append(ids, object.Identity())

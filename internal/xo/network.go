@@ -27,10 +27,11 @@ type Network struct {
 func (e *Engine) CreateNetwork(ctx context.Context, n Network) (id string, err error) {
 	params := xoapi.Params{"pool": n.Pool, "name": n.Name, "description": n.Description, "mtu": n.MTU}
 	if n.Device != "" {
-		if params["pif"], err = e.InterfaceOfMaster(ctx, n.Pool, n.Device); err != nil {
+		pif, err := e.InterfaceOfMaster(ctx, n.Pool, n.Device)
+		if err != nil {
 			return "", err
 		}
-		params["vlan"] = n.VLAN
+		params["pif"], params["vlan"] = pif, n.VLAN
 	}
 	namesakes := func() ([]string, error) {
 		return IDs[xoapi.Network](ctx, e, xoapi.Params{"$pool": n.Pool, "name_label": n.Name})

@@ -1,8 +1,10 @@
 package xo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -54,12 +56,11 @@ type Ref struct {
 func (e *Engine) Observe(ctx context.Context, ref Ref) (*Observed, error) {
 	id := ref.ID
 	if marker, pending := strings.CutPrefix(id, pendingPrefix); pending {
-		var err error
-		if id, err = e.findMarked(ctx, marker); err != nil {
-			return nil, err
-		} else if id == "" {
-			return nil, ErrStillCloning
+		found, err := e.findMarked(ctx, marker)
+		if found == "" {
+			return nil, cmp.Or(err, ErrStillCloning)
 		}
+		id = found
 	}
 	vm, err := Lookup[xoapi.VM](ctx, e, id, ref.Witnesses...)
 	if vm == nil {
@@ -68,12 +69,12 @@ func (e *Engine) Observe(ctx context.Context, ref Ref) (*Observed, error) {
 	if o, _, err := e.readDevices(ctx, *vm); o != nil || err != nil {
 		return o, err
 	}
-	return e.settle(ctx, id, func(*Observed) bool { return true })
+	return e.awaitWrite(ctx, id, func(*Observed) bool { return true })
 }
 
 // observeTemplate returns nil if the template is not listed.
 func (e *Engine) observeTemplate(ctx context.Context, id string) (o *Observed, err error) {
-	ctx, cancel := e.settling(ctx)
+	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
 	err = e.API.Until(ctx, func() (done bool, ids []string, err error) {
 		template, err := xoapi.Get[xoapi.Template](ctx, e.API, id)
@@ -102,9 +103,9 @@ func (e *Engine) await(ctx context.Context, id string, test func(*Observed) bool
 	return last, err
 }
 
-// settle is await for the result of a write.
-func (e *Engine) settle(ctx context.Context, id string, test func(*Observed) bool) (*Observed, error) {
-	ctx, cancel := e.settling(ctx)
+// awaitWrite is await for the result of a write.
+func (e *Engine) awaitWrite(ctx context.Context, id string, test func(*Observed) bool) (*Observed, error) {
+	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
 	return e.await(ctx, id, test)
 }
@@ -118,8 +119,7 @@ func (e *Engine) readDevices(ctx context.Context, vm xoapi.VM) (*Observed, []str
 	if err == nil {
 		o.NICs, err = xoapi.Find[xoapi.VIF](ctx, e.API, xoapi.Params{"$VM": vm.ID})
 	}
-	if err != nil || !sameIDs(vm.VBDs, vbds, func(b xoapi.VBD) string { return b.ID }) ||
-		!sameIDs(vm.VIFs, o.NICs, func(v xoapi.VIF) string { return v.ID }) {
+	if err != nil || !sameIDs(vm.VBDs, vbds) || !sameIDs(vm.VIFs, o.NICs) {
 		return nil, ids, err
 	}
 	slices.SortFunc(o.NICs, func(a, b xoapi.VIF) int { return int(a.Device - b.Device) })
@@ -157,8 +157,8 @@ func (e *Engine) readDevices(ctx context.Context, vm xoapi.VM) (*Observed, []str
 	return o, ids, nil
 }
 
-func sameIDs[T any](ids []string, objects []T, id func(T) string) bool {
-	return len(ids) == len(objects) && !slices.ContainsFunc(objects, func(object T) bool { return !slices.Contains(ids, id(object)) })
+func sameIDs[T xoapi.Object](ids []string, objects []T) bool {
+	return len(ids) == len(objects) && !slices.ContainsFunc(objects, func(o T) bool { return !slices.Contains(ids, o.Identity()) })
 }
 
 func first[T any](items []T, test func(T) bool) *T {
@@ -171,16 +171,11 @@ func first[T any](items []T, test func(T) bool) *T {
 // Disk finds a disk by identity. A move to another SR changes the VDI's id; one
 // while halted, or a revert to a snapshot, changes the VBD's too.
 func (o *Observed) Disk(ref DiskRef) *Drive {
-	for _, is := range []func(Drive) bool{
-		func(d Drive) bool { return d.ID == ref.VDI },
-		func(d Drive) bool { return d.VBD == ref.VBD },
-		func(d Drive) bool { return d.Position == ref.Position && d.Name == ref.Name },
-	} {
-		if drive := first(o.Disks, is); drive != nil {
-			return drive
-		}
-	}
-	return nil
+	return cmp.Or(
+		first(o.Disks, func(d Drive) bool { return d.ID == ref.VDI }),
+		first(o.Disks, func(d Drive) bool { return d.VBD == ref.VBD }),
+		first(o.Disks, func(d Drive) bool { return d.Position == ref.Position && d.Name == ref.Name }),
+	)
 }
 
 // DiskAt returns the disk at a position, or nil.
@@ -206,15 +201,9 @@ func AddressesOf(vm xoapi.VM, device int, expect netip.Prefix) []netip.Addr {
 	if vm.Power == xoapi.Halted {
 		return nil
 	}
-	var keys []string
-	for key := range vm.Addresses {
-		if strings.HasPrefix(key, fmt.Sprintf("%d/ip", device)) {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
+	isOfAnother := func(key string) bool { return !strings.HasPrefix(key, fmt.Sprintf("%d/ip", device)) }
 	var addresses []netip.Addr
-	for _, key := range keys {
+	for _, key := range slices.DeleteFunc(slices.Sorted(maps.Keys(vm.Addresses)), isOfAnother) {
 		// Older guest tools put several addresses in one value, and repeat them under "0/ip".
 		for text := range strings.FieldsSeq(vm.Addresses[key]) {
 			if address, err := netip.ParseAddr(text); err == nil && !slices.Contains(addresses, address.WithZone("")) {

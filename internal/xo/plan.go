@@ -1,6 +1,7 @@
 package xo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -102,12 +103,7 @@ func Plan(o *Observed, spec Spec) []Step {
 }
 
 func (p *planner) add(step Step) {
-	if step.subject == "" {
-		step.subject = step.What
-	}
-	if step.Needs == "" {
-		step.Needs = administrateVM
-	}
+	step.subject, step.Needs = cmp.Or(step.subject, step.What), cmp.Or(step.Needs, administrateVM)
 	p.steps = append(p.steps, step)
 }
 
@@ -162,7 +158,7 @@ func (p *planner) settings() {
 	if s.NestedHVM != o.Nested() {
 		later.note(true, "exp_nested_hvm", "expNestedHvm", s.NestedHVM)
 		if o.NestedVirt != nil {
-			later.params["nestedVirt"] = s.NestedHVM // the only one that XCP-ng 8.3 heeds
+			later.params["nestedVirt"] = s.NestedHVM // the only one that XCP-ng 8.3 reads
 		}
 	}
 	// A paravirtualised VM has no display.
@@ -177,7 +173,8 @@ func (p *planner) settings() {
 	p.set(Step{What: later.what(), subject: "platform", phase: phaseHardware, NextStart: true}, later.params)
 	// For this one, xo-server reads all platform settings and writes them back, over the others of the same call.
 	if s.CoresPerSocket != 0 && s.CoresPerSocket != int64(o.CoresPerSocket) {
-		p.set(Step{What: "change cores_per_socket", phase: phaseHardware, NextStart: true}, xoapi.Params{"coresPerSocket": s.CoresPerSocket})
+		p.set(Step{What: "change cores_per_socket", phase: phaseHardware, NextStart: true},
+			xoapi.Params{"coresPerSocket": s.CoresPerSocket})
 	}
 
 	if s.ResourceSet != o.ResourceSet {
@@ -185,19 +182,15 @@ func (p *planner) settings() {
 			xoapi.Params{"resourceSet": orNull(s.ResourceSet)})
 	}
 	if s.Share {
-		p.add(Step{What: "share it with its resource set", phase: phaseHardware, unseen: true, run: func(ctx context.Context, e *Engine) error {
+		share := func(ctx context.Context, e *Engine) error {
 			return e.API.Read(ctx, "vm.set", xoapi.Params{"id": o.ID, "share": true}, nil) // it is safe to repeat
-		}})
+		}
+		p.add(Step{What: "share it with its resource set", phase: phaseHardware, unseen: true, run: share})
 	}
 }
 
 // Nested reports whether the VM's host gives it nested virtualisation.
-func (o *Observed) Nested() bool {
-	if o.NestedVirt != nil {
-		return *o.NestedVirt
-	}
-	return o.NestedHVM
-}
+func (o *Observed) Nested() bool { return *cmp.Or(o.NestedVirt, &o.NestedHVM) }
 
 // Firmware is "bios" or "uefi".
 func (o *Observed) Firmware() string {
@@ -233,12 +226,12 @@ func (p *planner) cpusAndMemory() {
 func (p *planner) labels() {
 	for _, tag := range p.spec.Tags {
 		if !slices.Contains(p.o.Tags, tag) {
-			p.add(Step{What: fmt.Sprintf("add tag %q", tag), phase: phaseHardware, run: calling("tag.add", xoapi.Params{"id": p.o.ID, "tag": tag})})
+			p.tag(fmt.Sprintf("add tag %q", tag), "tag.add", p.o.ID, tag)
 		}
 	}
 	for _, tag := range p.o.Tags {
 		if tag != "" && !slices.Contains(p.spec.Tags, tag) && !slices.Contains(p.o.SetTags, tag) {
-			p.add(Step{What: fmt.Sprintf("remove tag %q", tag), phase: phaseHardware, run: calling("tag.remove", xoapi.Params{"id": p.o.ID, "tag": tag})})
+			p.tag(fmt.Sprintf("remove tag %q", tag), "tag.remove", p.o.ID, tag)
 		}
 	}
 	lift, block := xoapi.Params{}, xoapi.Params{}
@@ -254,6 +247,10 @@ func (p *planner) labels() {
 	}
 	p.merge(Step{What: "unblock operations", phase: phaseUnblock}, "blockedOperations", lift)
 	p.merge(Step{What: "block operations", phase: phaseBlock}, "blockedOperations", block)
+}
+
+func (p *planner) tag(what, method, id, tag string) {
+	p.add(Step{What: what, phase: phaseHardware, run: calling(method, xoapi.Params{"id": id, "tag": tag})})
 }
 
 func (spec Spec) lifts(operation string) bool {
@@ -300,9 +297,11 @@ func (p *planner) power() (starts bool) {
 		change(Step{What: "resume it", phase: phaseWake}, "vm.start", xoapi.Running)
 	}
 	if state == xoapi.Running && (offline || want == xoapi.Halted) {
-		change(Step{What: "shut it down", phase: phaseShutDown, operation: "clean_shutdown", Restarts: want != xoapi.Halted}, "vm.stop", xoapi.Halted)
+		step := Step{What: "shut it down", phase: phaseShutDown, operation: "clean_shutdown", Restarts: want != xoapi.Halted}
+		change(step, "vm.stop", xoapi.Halted)
 	}
-	if starts = state == xoapi.Halted && want != xoapi.Halted; starts {
+	starts = state == xoapi.Halted && want != xoapi.Halted
+	if starts {
 		change(Step{What: "start it", phase: phaseStart, operation: "start"}, "vm.start", xoapi.Running)
 	}
 	if state != want && want == xoapi.Paused {

@@ -27,10 +27,7 @@ func (p *planner) disks() {
 	}
 	for _, position := range p.spec.inherited {
 		if drive := p.o.DiskAt(position); drive != nil && !slices.Contains(drive.Tags, inheritedTag(p.o.ID)) {
-			p.add(Step{
-				What: fmt.Sprintf("tag the template's disk %q", drive.Name), phase: phaseHardware,
-				run: calling("tag.add", xoapi.Params{"id": drive.ID, "tag": inheritedTag(p.o.ID)}),
-			})
+			p.tag(fmt.Sprintf("tag the template's disk %q", drive.Name), "tag.add", drive.ID, inheritedTag(p.o.ID))
 		}
 	}
 	for _, disk := range p.spec.Disks {
@@ -133,7 +130,8 @@ func (p *planner) nics() {
 		case !sameMAC(nic.MAC, vif):
 			add(nic.device, "replace NIC %d", inTurn(calling("vif.delete", xoapi.Params{"id": vif.ID}), p.createNIC(nic)))
 		case vif.Network != nic.Network:
-			add(nic.device, "move NIC %d to another network", calling("vif.set", p.inSet(xoapi.Params{"id": vif.ID, "network": nic.Network})))
+			add(nic.device, "move NIC %d to another network",
+				calling("vif.set", p.inSet(xoapi.Params{"id": vif.ID, "network": nic.Network})))
 		}
 	}
 }
@@ -168,7 +166,8 @@ func (p *planner) seeds() {
 		switch cloudInit := p.spec.CloudInit; {
 		case wanted != nil && drive.Description != wanted.label:
 			remove(drive, Step{What: "remove the old config drive", phase: phaseOldSeeds, Offline: true})
-		case cloudInit.DiscardDrive && cloudInit.Verdict.Status.Applied() && (wanted == nil || cloudInit.Verdict.Seed == wanted.label) && p.o.Power != xoapi.Paused && p.o.Power != xoapi.Suspended:
+		case cloudInit.DiscardDrive && cloudInit.Verdict.Status.Applied() && (wanted == nil || cloudInit.Verdict.Seed == wanted.label) &&
+			p.o.Power != xoapi.Paused && p.o.Power != xoapi.Suspended:
 			remove(drive, Step{What: "remove the config drive", phase: phasePlug})
 		case wanted == nil && p.spec.seedSR != "":
 			p.move(drive, p.spec.seedSR)
@@ -193,12 +192,12 @@ func (p *planner) plugs(starts bool) {
 		return
 	}
 	plug := func(kind, id, name string, attached, want bool) {
-		step := Step{What: "plug in " + name, subject: "plug of " + id, Readdresses: kind == "vif", phase: phasePlug, run: calling(kind+".connect", xoapi.Params{"id": id})}
+		what, run := "plug in "+name, calling(kind+".connect", xoapi.Params{"id": id})
 		if !want {
-			step.What, step.run = "unplug "+name, calling(kind+".disconnect", xoapi.Params{"id": id})
+			what, run = "unplug "+name, calling(kind+".disconnect", xoapi.Params{"id": id})
 		}
 		if want != (attached || starts) {
-			p.add(step)
+			p.add(Step{What: what, subject: "plug of " + id, Readdresses: kind == "vif", phase: phasePlug, run: run})
 		}
 	}
 	for _, disk := range p.spec.Disks {

@@ -18,9 +18,11 @@ func TestPlatformSettingsReachTheVM(t *testing.T) {
 	}{
 		"beside cores per socket": {xolab.Current, func(s *Spec) { s.CPUs, s.CoresPerSocket, s.SecureBoot, s.VideoRAM = 4, 4, true, 16 },
 			filter{"coresPerSocket": 4, "secureBoot": true, "videoram": 16}},
-		"beside a topology that follows the CPUs": {xolab.Current, func(s *Spec) { s.CPUs, s.VideoRAM = 3, 16 }, filter{"coresPerSocket": 3, "videoram": 16}},
-		"no Secure Boot":          {xolab.Current, func(*Spec) {}, filter{"secureBoot": false}},
-		"nested":                  {xolab.Current, func(s *Spec) { s.NestedHVM = true }, filter{"expNestedHvm": true, "isNestedVirtEnabled": true}},
+		"beside a topology that follows the CPUs": {xolab.Current,
+			func(s *Spec) { s.CPUs, s.VideoRAM = 3, 16 }, filter{"coresPerSocket": 3, "videoram": 16}},
+		"no Secure Boot": {xolab.Current, func(*Spec) {}, filter{"secureBoot": false}},
+		"nested": {xolab.Current, func(s *Spec) { s.NestedHVM = true },
+			filter{"expNestedHvm": true, "isNestedVirtEnabled": true}},
 		"nested on an old server": {xolab.Legacy, func(s *Spec) { s.NestedHVM = true }, filter{"expNestedHvm": true}},
 	} {
 		t.Run(name, func(t *testing.T) {

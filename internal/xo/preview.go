@@ -32,7 +32,8 @@ func (e *Engine) PreviewCreate(ctx context.Context, spec Spec) (Preview, error) 
 	if template == nil {
 		return Preview{Missing: []string{"template " + spec.Template}}, err
 	}
-	if spec, err = resolveForClone(template, spec); err != nil {
+	spec, err = resolveForClone(template, spec)
+	if err != nil {
 		return Preview{}, err
 	}
 	return e.preview(ctx, template, spec, true)
@@ -48,7 +49,8 @@ func (e *Engine) PreviewUpdate(ctx context.Context, ref Ref, spec Spec) (Preview
 	if err != nil {
 		return Preview{}, err
 	}
-	if spec, err = resolve(vm, spec); err != nil {
+	spec, err = resolve(vm, spec)
+	if err != nil {
 		return Preview{}, err
 	}
 	preview, err := e.preview(ctx, vm, spec, false)
@@ -64,14 +66,16 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating b
 	if creating && !spec.CloudInit.IsEmpty() || spec.CloudInit.Rerun {
 		mayImport := true
 		if len(missing) == 0 {
-			if mayImport, err = e.API.MayImport(ctx, spec.seedStorage()); err != nil {
+			mayImport, err = e.API.MayImport(ctx, spec.seedStorage())
+			if err != nil {
 				return Preview{}, err
 			}
 		}
 		if err := e.API.CheckTransfers(ctx); err != nil {
 			return Preview{}, err
 		}
-		if spec.seed, err = choosePayload(spec, mayImport, o.Viridian); err != nil {
+		spec.seed, err = choosePayload(spec, mayImport, o.Viridian)
+		if err != nil {
 			return Preview{}, err
 		}
 	}
@@ -82,12 +86,14 @@ func (e *Engine) preview(ctx context.Context, o *Observed, spec Spec, creating b
 	}
 	var notes []diag.Message
 	if creating || spec.CloudInit.Rerun {
-		if notes, err = foresee(o, spec, creating); err != nil {
+		notes, err = firstBootNotes(o, spec, creating)
+		if err != nil {
 			return Preview{}, err
 		}
 	}
 	steps := Plan(o, spec)
-	return Preview{VM: o, Steps: steps, Missing: missing, Obstacles: blockedSteps(o, spec, steps), Notes: notes, spec: spec}, refusals(o, spec)
+	obstacles := blockedSteps(o, spec, steps)
+	return Preview{VM: o, Steps: steps, Missing: missing, Obstacles: obstacles, Notes: notes, spec: spec}, refusals(o, spec)
 }
 
 // missing looks up the objects that the VM does not use yet.
@@ -111,9 +117,8 @@ func (e *Engine) missing(ctx context.Context, o *Observed, spec Spec) ([]string,
 		find(ctx, search, spec.AffinityHost, func(h xoapi.Host) string { return h.Pool })
 	}
 	if id := spec.ResourceSet; id != "" && id != o.ResourceSet && search.err == nil {
-		var sets []xoapi.ResourceSet
-		if sets, search.err = xoapi.List(ctx, e.API, func(set xoapi.ResourceSet) bool { return set.ID == id }); len(sets) == 0 {
-			search.missing = append(search.missing, "resource set "+id)
+		if sets, err := xoapi.List(ctx, e.API, func(set xoapi.ResourceSet) bool { return set.ID == id }); len(sets) == 0 {
+			search.missing, search.err = append(search.missing, "resource set "+id), err
 		}
 	}
 	slices.Sort(search.missing)
@@ -132,10 +137,9 @@ func find[T xoapi.Object](ctx context.Context, s *search, id string, poolOf func
 	if id == "" || s.err != nil {
 		return
 	}
-	var object *T
 	name := (*new(T)).Type() + " " + id
-	if object, s.err = xoapi.Get[T](ctx, s.engine.API, id); object == nil {
-		s.missing = append(s.missing, name)
+	if object, err := xoapi.Get[T](ctx, s.engine.API, id); object == nil {
+		s.missing, s.err = append(s.missing, name), err
 	} else if poolOf(*object) != s.pool {
 		s.err = fmt.Errorf("%s is in another pool than the VM: use one of pool %s", name, s.pool)
 	}

@@ -1,6 +1,7 @@
 package xo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +16,8 @@ func (e *Engine) reclaim(ctx context.Context, o *Observed, spec *Spec) (notes []
 	spec.Disks = slices.Clone(spec.Disks)
 	isFree := func(d Drive) bool {
 		is := func(ref DiskRef) bool { found := o.Disk(ref); return found != nil && found.ID == d.ID }
-		return !slices.ContainsFunc(spec.Drop.Disks, is) && !slices.ContainsFunc(spec.Disks, func(disk Disk) bool { return disk.Ref != nil && is(*disk.Ref) })
+		declares := func(disk Disk) bool { return disk.Ref != nil && is(*disk.Ref) }
+		return !slices.ContainsFunc(spec.Drop.Disks, is) && !slices.ContainsFunc(spec.Disks, declares)
 	}
 	for i := range spec.Disks {
 		disk := &spec.Disks[i]
@@ -23,27 +25,29 @@ func (e *Engine) reclaim(ctx context.Context, o *Observed, spec *Spec) (notes []
 			continue
 		}
 		title := fmt.Sprintf("Disk %q of VM %s", disk.Name, spec.Name)
-		drive := first(o.Disks, func(d Drive) bool { return disk.Former != nil && d.ID == disk.Former.VDI && isFree(d) })
-		if drive == nil {
-			drive = first(o.Disks, func(d Drive) bool { return d.Name == disk.Name && isFree(d) })
-		}
-		if drive != nil {
+		former := first(o.Disks, func(d Drive) bool { return disk.Former != nil && d.ID == disk.Former.VDI && isFree(d) })
+		if drive := cmp.Or(former, first(o.Disks, func(d Drive) bool { return d.Name == disk.Name && isFree(d) })); drive != nil {
 			disk.Ref = new(drive.ref())
-			notes = append(notes, diag.Warningf(title+" is there already", "The VM has %s. That is used, and from now on goes with the VM.", listDrives([]Drive{*drive})))
+			notes = append(notes, diag.Warningf(title+" is there already",
+				"The VM has %s. That is used, and from now on goes with the VM.", listDrives([]Drive{*drive})))
 			continue
 		}
 		if disk.Former == nil {
 			continue
 		}
-		switch disk.returning, err = xoapi.Get[xoapi.VDI](ctx, e.API, disk.Former.VDI); {
+		disk.returning, err = xoapi.Get[xoapi.VDI](ctx, e.API, disk.Former.VDI)
+		switch {
 		case err != nil:
 			return nil, nil, err
 		case disk.returning == nil:
-			notes = append(notes, diag.Warningf(title+" will be blank", "VDI %s, which it once was, no longer exists. If it was moved, attach it to the VM first.", disk.Former.VDI))
+			notes = append(notes, diag.Warningf(title+" will be blank",
+				"VDI %s, which it once was, no longer exists. If it was moved, attach it to the VM first.", disk.Former.VDI))
 		case len(disk.returning.VBDs) > 0:
-			obstacles = append(obstacles, fmt.Errorf("disk %q was VDI %s, which another VM has now: detach it there to bring it back, or give the disk another name to get a blank one", disk.Name, disk.Former.VDI))
+			obstacles = append(obstacles, fmt.Errorf("disk %q was VDI %s, which another VM has now: "+
+				"detach it there to bring it back, or give the disk another name to get a blank one", disk.Name, disk.Former.VDI))
 		default:
-			notes = append(notes, diag.Warningf(title+" comes back", "VDI %s was detached from the VM, and is attached again with its data. For a blank disk, use another name.", disk.Former.VDI))
+			notes = append(notes, diag.Warningf(title+" comes back", "VDI %s was detached from the VM, "+
+				"and is attached again with its data. For a blank disk, use another name.", disk.Former.VDI))
 		}
 	}
 	return notes, obstacles, nil

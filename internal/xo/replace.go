@@ -1,6 +1,7 @@
 package xo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,11 @@ func (e *Engine) CheckReplacement(ctx context.Context, old *Predecessor, spec Sp
 	if old != nil {
 		if len(old.Undeclared) > 0 {
 			return fmt.Errorf("that would delete %s, which no disk block declares. "+
-				"To keep a disk, first apply a configuration that replaces nothing. To let it go with the VM, give it a disk block", strings.Join(old.Undeclared, " and "))
+				"To keep a disk, first apply a configuration that replaces nothing. "+
+				"To let it go with the VM, give it a disk block", strings.Join(old.Undeclared, " and "))
 		}
 		removal, err := e.PreviewDestroy(ctx, old.Ref, old.Disks)
-		if err = errors.Join(err, removal.Blocked); err != nil {
+		if err := errors.Join(err, removal.Blocked); err != nil {
 			return err
 		}
 		replaced = append(replaced, old.Ref.ID)
@@ -37,14 +39,11 @@ func (e *Engine) CheckReplacement(ctx context.Context, old *Predecessor, spec Sp
 		return nil
 	}
 	template, err := e.observeTemplate(ctx, spec.Template)
-	missing := []string{"template " + spec.Template}
-	if template != nil {
-		missing, err = e.missing(ctx, template, spec)
+	if template == nil {
+		return cmp.Or(err, notListed([]string{"template " + spec.Template}))
 	}
-	if err != nil {
-		return err
-	} else if len(missing) > 0 {
-		return notListed(missing)
+	if missing, err := e.missing(ctx, template, spec); err != nil || len(missing) > 0 {
+		return cmp.Or(err, notListed(missing))
 	}
 	if old != nil {
 		err = e.refuseNamesakes(ctx, spec.Name, replaced...)
@@ -67,10 +66,8 @@ func (e *Engine) mayCreate(ctx context.Context, spec Spec) error {
 				continue
 			}
 			// The admin role on a pool flows to each of its SRs.
-			if may, err := e.API.MayImport(ctx, disk.SR); err != nil {
-				return err
-			} else if !may {
-				return fmt.Errorf("this user may not create the VM: it takes %s", rightToClone)
+			if may, err := e.API.MayImport(ctx, disk.SR); !may || err != nil {
+				return cmp.Or(err, fmt.Errorf("this user may not create the VM: it takes %s", rightToClone))
 			}
 		}
 		return nil
@@ -97,7 +94,8 @@ func fitsSet(spec Spec, set xoapi.ResourceSet) (err error) {
 	}
 	for i, kind := range []string{"cpus", "memory", "disk"} {
 		if need, total := []int64{spec.CPUs, spec.MemoryMax, storage}[i], set.Limits[kind].Total; total != nil && need > int64(*total) {
-			err = errors.Join(err, fmt.Errorf("resource set %q limits %s to %d, and the VM takes %d: raise the limit first", set.Name, kind, *total, need))
+			err = errors.Join(err, fmt.Errorf("resource set %q limits %s to %d, and the VM takes %d: raise the limit first",
+				set.Name, kind, *total, need))
 		}
 	}
 	return err
@@ -116,7 +114,8 @@ func (e *Engine) hasOneHost(ctx context.Context, spec Spec) error {
 			return err
 		case sr.Container == sr.Pool:
 		case local != nil && local.Container != sr.Container:
-			return fmt.Errorf("SRs %s and %s are local to different hosts, so no host could start the VM: use one of them, or a shared SR", local.ID, sr.ID)
+			return fmt.Errorf("SRs %s and %s are local to different hosts, so no host could start the VM: use one of them, or a shared SR",
+				local.ID, sr.ID)
 		default:
 			local = sr
 		}

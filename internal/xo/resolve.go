@@ -60,7 +60,8 @@ func resolveForClone(template *Observed, spec Spec) (Spec, error) {
 	}
 	spec.Drop.CD, spec.Drop.Blocks, spec.pinMemory = true, slices.Collect(maps.Keys(template.BlockedOperations)), true
 	if len(template.Disks) == 0 && spec.CD == "" && !spec.NetworkBoot {
-		return spec, fmt.Errorf("template %q has no disk to boot from: add a cdrom block, or installation_method = \"network\"", template.Name)
+		return spec, fmt.Errorf("template %q has no disk to boot from: add a cdrom block, or installation_method = \"network\"",
+			template.Name)
 	}
 	return resolve(&clone, spec)
 }
@@ -77,7 +78,8 @@ func resolveForResume(template, vm *Observed, spec Spec) (Spec, error) {
 		if i >= cloned {
 			drive = first(vm.Disks, func(d Drive) bool { return d.Name == disk.Name && !slices.Contains(taken, d.ID) })
 		}
-		if disk.Ref = nil; drive != nil {
+		disk.Ref = nil
+		if drive != nil {
 			disk.Ref, taken = new(drive.ref()), append(taken, drive.ID)
 		}
 	}
@@ -115,14 +117,16 @@ func (spec *Spec) placeDisks(o *Observed) error {
 	for i := range spec.Disks {
 		disk := &spec.Disks[i]
 		if disk.Ref == nil {
-			if disk.position = lowestFree(taken); disk.returning != nil && disk.Former.Position >= 0 && !slices.Contains(taken, disk.Former.Position) {
+			disk.position = lowestFree(taken)
+			if disk.returning != nil && disk.Former.Position >= 0 && !slices.Contains(taken, disk.Former.Position) {
 				disk.position = disk.Former.Position
 			}
 			taken = append(taken, disk.position)
 		} else if drive := o.Disk(*disk.Ref); drive != nil {
 			disk.position = drive.Position
 		} else {
-			return fmt.Errorf("disk %q (VDI %s) has left the VM since it was last read: plan again, with a refresh", disk.Name, disk.Ref.VDI)
+			return fmt.Errorf("disk %q (VDI %s) has left the VM since it was last read: plan again, with a refresh",
+				disk.Name, disk.Ref.VDI)
 		}
 	}
 	return nil
@@ -153,11 +157,13 @@ func refusals(o *Observed, spec Spec) error {
 	refuse := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
 	for _, disk := range spec.Disks {
 		if drive := o.DiskAt(disk.position); drive != nil && disk.NewSize && disk.Size < drive.Size && !drive.Holds(disk.Size) {
-			refuse("disk %q cannot shrink from %s to %s: set size to at least %d", disk.Name, sizeText(drive.Size), sizeText(disk.Size), drive.Size)
+			refuse("disk %q cannot shrink from %s to %s: set size to at least %d",
+				disk.Name, sizeText(drive.Size), sizeText(disk.Size), drive.Size)
 		}
 	}
 	if boot := o.DiskAt(0); boot != nil && slices.Contains(spec.dropPositions, 0) {
-		refuse("disk %q is the one that the VM boots from, so it cannot be left out: put its block back, or taint the VM to get a new one", boot.Name)
+		refuse("disk %q is the one that the VM boots from, so it cannot be left out: "+
+			"put its block back, or taint the VM to get a new one", boot.Name)
 	}
 	if floor := min(o.Memory.Static[0], spec.MemoryMax); spec.MemoryMin > 0 && spec.MemoryMin < floor {
 		refuse("memory_min is below the VM's static minimum of %s: set it to at least %d", sizeText(floor), floor)
@@ -174,9 +180,11 @@ func blockedSteps(o *Observed, spec Spec, steps []Step) (faults []error) {
 		switch _, blocked := o.BlockedOperations[step.operation]; {
 		case !blocked || spec.lifts(step.operation):
 		case slices.Contains(spec.BlockedOperations, step.operation):
-			faults = append(faults, fmt.Errorf("this change has to %s, and blocked_operations has %q: take it out of the list for this change", step.What, step.operation))
+			faults = append(faults, fmt.Errorf("this change has to %s, and blocked_operations has %q: "+
+				"take it out of the list for this change", step.What, step.operation))
 		default:
-			faults = append(faults, fmt.Errorf("this change has to %s, and an administrator has blocked %q on the VM: have that lifted for this change", step.What, step.operation))
+			faults = append(faults, fmt.Errorf("this change has to %s, and an administrator has blocked %q on the VM: "+
+				"have that lifted for this change", step.What, step.operation))
 		}
 	}
 	return faults

@@ -81,7 +81,7 @@ func (r *run) resume(ctx context.Context, template *Observed, marker string) err
 		return err
 	}
 	if vm.Name != r.Spec.Name {
-		r.Warnings = append(r.Warnings, diag.Warningf("An unfinished VM is left alone", "A killed run made VM %s as %q, and it has been renamed since.", vm.ID, r.Spec.Name))
+		r.warn("An unfinished VM is left alone", "A killed run made VM %s as %q, and it has been renamed since.", vm.ID, r.Spec.Name)
 		return nil
 	}
 	if err := r.Spec.seed.build(r.Spec, markerToken(marker, r.Spec.CloudInit)); err != nil {
@@ -103,15 +103,15 @@ func (r *run) resume(ctx context.Context, template *Observed, marker string) err
 	}
 	removal := PlanRemoval(vm, own)
 	if len(removal.Kept) > 0 {
-		r.Warnings = append(r.Warnings, diag.Warningf("VM "+vm.Name+" had disks that are kept",
-			"A killed run left the VM with other documents, so it is made again. These were detached from it, and stay on their SR: %s.", listDrives(removal.Kept)))
+		r.warn("VM "+vm.Name+" had disks that are kept", "A killed run left the VM with other documents, so it is made again. "+
+			"These were detached from it, and stay on their SR: %s.", listDrives(removal.Kept))
 	}
 	return r.engine.destroy(ctx, vm, removal)
 }
 
 // isCleanFor reports that an unfinished VM has booted from no other seed than the payload, which may be nil.
 func (o *Observed) isCleanFor(p *payload) bool {
-	if drive := first(o.Seeds, Drive.isOurs); drive != nil {
+	if slices.ContainsFunc(o.Seeds, Drive.isOurs) {
 		return p != nil && p.isAmong(o.Seeds)
 	}
 	return p == nil || o.Power == xoapi.Halted || strings.Contains(o.XenStore[verdict.StoreKey], p.instanceIDOr(o.UUID))

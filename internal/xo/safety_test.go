@@ -132,9 +132,16 @@ func TestANetworkWhoseReplyIsLostIsFound(t *testing.T) {
 
 func TestARemoval(t *testing.T) {
 	disk := func(id string, position, users int, tags ...string) Drive {
-		return Drive{VDI: xoapi.VDI{Common: xoapi.Common{ID: id, Name: id, Tags: tags}, VBDs: make([]string, users)}, VBD: "of " + id, Position: position}
+		return Drive{
+			VDI:      xoapi.VDI{Common: xoapi.Common{ID: id, Name: id, Tags: tags}, VBDs: make([]string, users)},
+			VBD:      "of " + id,
+			Position: position,
+		}
 	}
-	disks := []Drive{disk("root", 0, 1), disk("cloned", 1, 1, inheritedTag("vm")), disk("csi", 2, 1), disk("shared", 4, 2), disk("other's", 5, 1, inheritedTag("other"))}
+	disks := []Drive{
+		disk("root", 0, 1), disk("cloned", 1, 1, inheritedTag("vm")), disk("csi", 2, 1),
+		disk("shared", 4, 2), disk("other's", 5, 1, inheritedTag("other")),
+	}
 	for name, test := range map[string]struct {
 		disks       []Drive
 		block, want string
@@ -144,7 +151,10 @@ func TestARemoval(t *testing.T) {
 		"a block on stopping": {disks[:1], "hard_shutdown", "[root] [] 1 false"},
 		"a protected VM":      {disks[:1], "destroy", "[root] [] 0 true"},
 	} {
-		vm := &Observed{VM: xoapi.VM{Common: xoapi.Common{ID: "vm"}, Power: xoapi.Running, BlockedOperations: map[string]string{test.block: "true"}}, Disks: test.disks}
+		vm := &Observed{
+			VM:    xoapi.VM{Common: xoapi.Common{ID: "vm"}, Power: xoapi.Running, BlockedOperations: map[string]string{test.block: "true"}},
+			Disks: test.disks,
+		}
 		r := PlanRemoval(vm, []DiskRef{{VDI: "root"}, {VDI: "shared"}})
 		names := func(drives []Drive) (names []string) {
 			for _, drive := range drives {
@@ -190,7 +200,8 @@ func TestARerunsTokenIsKnownOnlyToItsOwner(t *testing.T) {
 	vm := &Observed{Seeds: []Drive{{VDI: xoapi.VDI{Common: xoapi.Common{Description: labelPrefix + token}}}}}
 	edited, stranger := c, c
 	edited.UserData, stranger.Salt = []byte("two"), ""
-	if rerunToken(vm, c) != token || rerunToken(vm, edited) == token || rerunToken(vm, stranger) == token || rerunToken(&Observed{}, c) == token {
+	if rerunToken(vm, c) != token || rerunToken(vm, edited) == token ||
+		rerunToken(vm, stranger) == token || rerunToken(&Observed{}, c) == token {
 		t.Error("the token is not tied to the documents, the salt and the VM's seed")
 	}
 	if !ourInstanceID.MatchString(instancePrefix + token) {
@@ -200,8 +211,10 @@ func TestARerunsTokenIsKnownOnlyToItsOwner(t *testing.T) {
 
 func TestStaticAddresses(t *testing.T) {
 	for document, want := range map[string]string{
-		"version: 2\nethernets: {eth0: {addresses: [10.0.0.5/24, 'fd00::5/64'], gateway4: 10.0.0.1, nameservers: {addresses: [10.0.0.2]}}}":        "[10.0.0.5 fd00::5]",
-		"network: {version: 1, config: [{type: physical, subnets: [{type: static, address: 10.0.0.5}]}, {type: nameserver, address: [10.0.0.2]}]}": "[10.0.0.5]",
+		"version: 2\nethernets: {eth0: {addresses: [10.0.0.5/24, 'fd00::5/64'], gateway4: " +
+			"10.0.0.1, nameservers: {addresses: [10.0.0.2]}}}": "[10.0.0.5 fd00::5]",
+		"network: {version: 1, config: [{type: physical, subnets: [{type: static, address: 10.0.0.5}]}, " +
+			"{type: nameserver, address: [10.0.0.2]}]}": "[10.0.0.5]",
 		"version: 2\nethernets: {eth0: {dhcp4: true}}": "[]",
 		"{": "[]",
 	} {
@@ -228,7 +241,8 @@ func TestARerunFormatsNoDisk(t *testing.T) {
 	_, err := b.PreviewUpdate(t.Context(), result.ref(), spec)
 	wantError(t, err, "could format or partition a disk again")
 	spec.CloudInit.UserData = []byte(formatting + "runcmd: [date]\n")
-	if status := must(b.Update(t.Context(), result.ref(), spec)).Spec.CloudInit.Verdict.Status; status != verdict.Done || !strings.HasPrefix(modelguest.ReadData(data), "kept") {
+	status := must(b.Update(t.Context(), result.ref(), spec)).Spec.CloudInit.Verdict.Status
+	if status != verdict.Done || !strings.HasPrefix(modelguest.ReadData(data), "kept") {
 		t.Errorf("the status is %s, and the disk holds %.20q", status, modelguest.ReadData(data))
 	}
 }

@@ -50,7 +50,8 @@ func choosePayload(spec Spec, mayImport, viridian bool) (*payload, error) {
 	}
 	p.builtByXO = !mayImport || beyondXO == "" && (p.forAnotherAgent || viridian)
 	if p.builtByXO && beyondXO != "" {
-		return nil, fmt.Errorf("this user may not import disks to SR %s, so Xen Orchestra has to build the config drive; %s, or get the admin role on that SR", p.sr, beyondXO)
+		return nil, fmt.Errorf("this user may not import disks to SR %s, so Xen Orchestra has to build the config drive; "+
+			"%s, or get the admin role on that SR", p.sr, beyondXO)
 	}
 	return p, nil
 }
@@ -70,8 +71,8 @@ func (p *payload) build(spec Spec, token string) error {
 		return err
 	}
 	if composed.MayReformat && c.Rerun {
-		return errors.New("a rerun could format or partition a disk again: user-data has fs_setup or disk_setup, and turns off vendor-data, which carries the guard against that. " +
-			"Remove `vendor_data` from it, or set " + diag.IgnoreEdits)
+		return errors.New("a rerun could format or partition a disk again: user-data has fs_setup or disk_setup, " +
+			"and turns off vendor-data, which carries the guard against that. Remove `vendor_data` from it, or set " + diag.IgnoreEdits)
 	}
 	p.label = labelPrefix + token
 	if !p.builtByXO {
@@ -80,7 +81,8 @@ func (p *payload) build(spec Spec, token string) error {
 		return nil
 	}
 	p.documents = seed.Documents{UserData: composed.UserData, NetworkConfig: composed.NetworkConfig}
-	if p.hasReporter = c.wantsVerdict() && !p.forAnotherAgent; p.hasReporter {
+	p.hasReporter = c.wantsVerdict() && !p.forAnotherAgent
+	if p.hasReporter {
 		// Vendor-data is composed as the boothook and then the given parts, which is what user-data must be here.
 		joined, err := userdata.Compose(seed.Documents{VendorData: composed.UserData}, userdata.Settings{Boothook: settings.Boothook})
 		p.documents.UserData = joined.VendorData
@@ -124,16 +126,14 @@ func (e *Engine) deliver(ctx context.Context, vm *Observed, p *payload) error {
 		}
 	}
 	if err != nil {
-		if left := e.sweepUploads(ctx, p, id); left != nil {
-			return errors.Join(err, left)
-		}
+		return errors.Join(err, e.sweepUploads(ctx, p, id))
 	}
-	return err
+	return nil
 }
 
 // sweepUploads deletes a failed upload, if its id is known, and the other copies of the seed that no VM has, as they hold its secrets.
 func (e *Engine) sweepUploads(ctx context.Context, p *payload, failed string) (left error) {
-	ctx, cancel := e.tidying(ctx)
+	ctx, cancel := e.cleanupContext(ctx)
 	defer cancel()
 	if failed != "" {
 		left = e.deleteUpload(ctx, failed)
@@ -165,7 +165,8 @@ func (e *Engine) deleteUpload(ctx context.Context, id string) error {
 			return nil
 		}
 		if xoapi.HasCode(err, xoapi.Unauthorized) || backoff.Pause(ctx) != nil {
-			return fmt.Errorf("the seed, with any secrets in it, is still on the SR (%s): delete it with `xo-cli vdi.delete id=%s`", err.Error(), id)
+			return fmt.Errorf("the seed, with any secrets in it, is still on the SR (%s): delete it with `xo-cli vdi.delete id=%s`",
+				err.Error(), id)
 		}
 		if listed, err := e.API.Listed(ctx, id); err == nil && !listed {
 			return nil
@@ -182,7 +183,7 @@ func (e *Engine) deliverThroughXO(ctx context.Context, vm *Observed, p *payload)
 		return err
 	}
 	var drive *Drive
-	if _, err := e.settle(ctx, vm.ID, func(o *Observed) bool {
+	if _, err := e.awaitWrite(ctx, vm.ID, func(o *Observed) bool {
 		drive = first(o.Seeds, func(d Drive) bool { return !slices.Contains(vm.VBDs, d.VBD) })
 		return drive != nil
 	}); err != nil {
@@ -190,8 +191,8 @@ func (e *Engine) deliverThroughXO(ctx context.Context, vm *Observed, p *payload)
 	}
 	if err := e.readBack(ctx, drive.ID, p, func(content []byte) bool {
 		read, err := readConfigDrive(content)
-		return err == nil && bytes.Equal(read.UserData, p.documents.UserData) && bytes.Equal(read.NetworkConfig, p.documents.NetworkConfig) &&
-			bytes.Contains(read.MetaData, []byte(vm.UUID))
+		return err == nil && bytes.Equal(read.UserData, p.documents.UserData) &&
+			bytes.Equal(read.NetworkConfig, p.documents.NetworkConfig) && bytes.Contains(read.MetaData, []byte(vm.UUID))
 	}); err != nil {
 		return err
 	}
@@ -207,9 +208,9 @@ func (e *Engine) readBack(ctx context.Context, id string, p *payload, intact fun
 		return fmt.Errorf("reading it back: %w", err)
 	}
 	if !intact(content) {
-		return fmt.Errorf("the drive on SR %s reads back blank or damaged, though Xen Orchestra reported success, so the VM was not started with it. "+
-			"Xen Orchestra has to reach every host of the pool, not only the master; xo-server 5.109.2 to 5.114.1 also lose such uploads. "+
-			"Fix that, or set cloud_init's storage to a shared SR", p.sr)
+		return fmt.Errorf("the drive on SR %s reads back blank or damaged, though Xen Orchestra reported success, "+
+			"so the VM was not started with it. Xen Orchestra has to reach every host of the pool, not only the master; "+
+			"xo-server 5.109.2 to 5.114.1 also lose such uploads. Fix that, or set cloud_init's storage to a shared SR", p.sr)
 	}
 	return nil
 }

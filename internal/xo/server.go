@@ -38,6 +38,7 @@ func (e *Engine) ConfirmDeleted(ctx context.Context, identity string) error {
 			}
 		}
 	}
-	return fmt.Errorf("the Xen Orchestra at %s does not list it, but %s, so it may well still exist. Check that the URL is that of the right server, "+
-		"and not of a lab. If it was deleted, or the server was rebuilt, run `%s`", e.API.Server(), why, Forget)
+	return fmt.Errorf("the Xen Orchestra at %s does not list it, but %s, so it may well still exist. "+
+		"Check that the URL is that of the right server, and not of a lab. If it was deleted, or the server was rebuilt, run `%s`",
+		e.API.Server(), why, Forget)
 }

@@ -104,7 +104,8 @@ type CloudInit struct {
 	SR string // empty: the first disk's
 	// Rerun delivers the documents to a VM that exists, as a new instance.
 	Rerun bool
-	// Salt is the caller's secret for this VM. With it, a run knows the seed of a killed one, and nobody else can test guesses at the documents.
+	// Salt is the caller's secret for this VM. With it, a run knows the seed of a killed one,
+	// and nobody else can test guesses at the documents.
 	Salt string
 
 	// Undecided says that the documents are not known yet, in a preview.

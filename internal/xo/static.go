@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"firstboot/internal/cloudinit/seed"
 	"firstboot/internal/cloudinit/userdata"

@@ -43,8 +43,8 @@ func (o *Observed) describe(p *payload, record verdict.Record) verdict.Subject {
 	return s
 }
 
-// foresee says what is certain of the first boot of a VM that is created, or gets a new seed.
-func foresee(o *Observed, spec Spec, creating bool) ([]diag.Message, error) {
+// firstBootNotes says what is certain of the first boot of a VM that is created, or gets a new seed.
+func firstBootNotes(o *Observed, spec Spec, creating bool) ([]diag.Message, error) {
 	s := verdict.Subject{NoData: spec.seed == nil}
 	var messages []diag.Message
 	switch {
@@ -78,8 +78,9 @@ func (r *run) judge(ctx context.Context) error {
 	if policy.Verify == verdict.Off && cloudInit.DiscardDrive {
 		policy.Verify = verdict.Warn // the drive can go only once the guest is done with it
 	}
-	var messages []diag.Message
-	if cloudInit.Verdict, messages = policy.Judge(ctx, subject); ctx.Err() != nil {
+	record, messages := policy.Judge(ctx, subject)
+	cloudInit.Verdict = record
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	r.noteFailure(ctx)
@@ -92,8 +93,8 @@ func (r *run) judge(ctx context.Context) error {
 		return err
 	}
 	if payload != nil && cloudInit.DiscardDrive && !cloudInit.Verdict.Status.Applied() {
-		r.Warnings = append(r.Warnings, diag.Warningf("The config drive of VM "+r.Spec.Name+" is kept",
-			"The guest is not known to have finished with it. Delete the disk %q once it has.", SeedName))
+		r.warn("The config drive of VM "+r.Spec.Name+" is kept",
+			"The guest is not known to have finished with it. Delete the disk %q once it has.", SeedName)
 	}
 	return nil
 }
@@ -126,14 +127,14 @@ func (r *run) noteFailure(ctx context.Context) {
 		return
 	}
 	if !record.AtWork {
-		if vm, _ := r.engine.settle(ctx, r.ID, func(*Observed) bool { return true }); vm != nil {
+		if vm, _ := r.engine.awaitWrite(ctx, r.ID, func(*Observed) bool { return true }); vm != nil {
 			if seen, _ := r.engine.reportedVerdict(ctx, vm); seen != nil && seen.Severity == diag.Error {
 				return
 			}
 		}
 		suffix = failedSuffix
 	}
-	_ = r.engine.write(ctx, "vdi.set", xoapi.Params{"id": drive.ID, "name_description": record.Seed + suffix}) // the verdict is what matters
+	_ = r.engine.write(ctx, "vdi.set", xoapi.Params{"id": drive.ID, "name_description": record.Seed + suffix}) // only doctor would miss it
 }
 
 // noteDelivery begins the verdict anew, once the VM has this run's seed.

@@ -53,7 +53,8 @@ func (e *Engine) storeOf(id string) func(context.Context, func(verdict.StoreView
 				return false, nil, cmp.Or(err, verdict.ErrOutage)
 			}
 			following = true
-			if changed(verdict.StoreView{Keys: vm.XenStore, ToolsUp: vm.HasGuestTools}); vm.Power == xoapi.Halted {
+			changed(verdict.StoreView{Keys: vm.XenStore, ToolsUp: vm.HasGuestTools})
+			if vm.Power == xoapi.Halted {
 				return false, nil, verdict.ErrStopped
 			}
 			return false, []string{id}, nil

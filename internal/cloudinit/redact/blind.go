@@ -10,7 +10,8 @@ const (
 // safeShapes are messages in which the first group is harmless whatever it says.
 var safeShapes = []*regexp.Regexp{
 	regexp.MustCompile(`^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} - \w+\.py)\[[A-Z]+\]:`),
-	regexp.MustCompile(`\b(?:Failed to (?:start|stop|restart|reload|enable|disable)|Unit|Unit file|Job for|systemctl status|journalctl -xeu) (` + unitName + `)\b`),
+	regexp.MustCompile(`\b(?:Failed to (?:start|stop|restart|reload|enable|disable)|Unit|Unit file|Job for|` +
+		`systemctl status|journalctl -xeu) (` + unitName + `)\b`),
 	regexp.MustCompile(`^(?:E: Unable to locate package|No match for argument:|Error: Unable to find a match:) (` + packageName + `)$`),
 	regexp.MustCompile(`^E: Package '(` + packageName + `)' has no installation candidate`),
 	regexp.MustCompile(`\binstall (?:the following )?packages: [\[{]((?:'` + packageName + `'(?:, )?)+)[\]}]`),

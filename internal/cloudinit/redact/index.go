@@ -55,7 +55,8 @@ func (x *index) extend(last int, b byte) int {
 		return added
 	}
 	twin, old := len(x.states), x.states[q]
-	x.states = append(x.states, state{length: x.states[p].length + 1, link: old.link, labels: slices.Clone(old.labels), next: slices.Clone(old.next)})
+	labels, next := slices.Clone(old.labels), slices.Clone(old.next)
+	x.states = append(x.states, state{length: x.states[p].length + 1, link: old.link, labels: labels, next: next})
 	for ; p >= 0 && x.states[p].follow(b) == q; p = x.states[p].link {
 		x.states[p].next[bytes.IndexByte(x.states[p].labels, b)] = twin
 	}

@@ -34,27 +34,26 @@ func harmlessNames(c userdata.Contents) names {
 		n.addPackage(name)
 	}
 	room := maxPaths
-	for _, p := range c.Paths {
-		if room -= len(p); room >= 0 {
-			n.addPath(p)
+	addIfRoom := func(text string, add func(string)) {
+		room -= len(text)
+		if room >= 0 {
+			add(text)
 		}
+	}
+	for _, p := range c.Paths {
+		addIfRoom(p, n.addPath)
 	}
 	for _, text := range c.Texts {
 		for term := range terms(text) {
 			// After a colon it may be a password.
 			if p := term.of(text); p[0] == '/' && room >= 0 && usualPath.MatchString(p) && !strings.HasSuffix(text[:term.start], ":") {
-				if room -= len(p); room >= 0 {
-					n.addPath(p)
-				}
+				addIfRoom(p, n.addPath)
 			}
 		}
 	}
 	room = maxScripts
 	for _, script := range c.Scripts {
-		script = script[:min(len(script), maxScript)]
-		if room -= len(script); room >= 0 {
-			n.addScript(strings.ReplaceAll(script, "\r\n", "\n"))
-		}
+		addIfRoom(script[:min(len(script), maxScript)], n.addScript)
 	}
 	return n
 }
@@ -111,6 +110,7 @@ func (n names) cover(text string) cover {
 
 // addScript takes the names in a script, up to its first syntax error.
 func (n names) addScript(script string) {
+	script = strings.ReplaceAll(script, "\r\n", "\n")
 	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(script)) {
 		if err != nil {
 			return

@@ -76,10 +76,13 @@ func TestRepeatsAreHidden(t *testing.T) {
 		{"a packed file", file("encoding: gz+b64\n    content: " + b64(gz("hunter"))), "got hunter", "got [redacted]"},
 		{"a binary file", file("encoding: gzip\n    content: !!binary " + b64(gz("hunter"))), "got hunter", "got [redacted]"},
 		{"base64 in a command", runcmd("echo " + b64("hunter") + " | base64 -d"), "got hunter", "got [redacted]"},
-		{"wrapped base64", "#!/bin/sh\nbase64 -d <<E\n" + wrap(b64(gz(fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(99), "hunter"))), "\n") + "\nE\n", "got hunter", "got [redacted]"},
+		{"wrapped base64", "#!/bin/sh\nbase64 -d <<E\n" +
+			wrap(b64(gz(fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(99), "hunter"))), "\n") + "\nE\n", "got hunter", "got [redacted]"},
 		{"a packed document", b64(gz(runcmd("login hunter"))), "got hunter", "got [redacted]"},
-		{"a MIME part", "Content-Type: multipart/mixed; boundary=B\nMIME-Version: 1.0\n\n--B\nContent-Transfer-Encoding: quoted-printable\n\n#!/bin/sh\nx =68=75=6Eter\n--B--\n", "got hunter", "got [redacted]"},
-		{"an archive", "#cloud-config-archive\n- content: |\n    #cloud-config\n    x: \"\\u0068\\u0075\\u006eter\"\n", "got hunter", "got [redacted]"},
+		{"a MIME part", "Content-Type: multipart/mixed; boundary=B\nMIME-Version: 1.0\n\n--B\n" +
+			"Content-Transfer-Encoding: quoted-printable\n\n#!/bin/sh\nx =68=75=6Eter\n--B--\n", "got hunter", "got [redacted]"},
+		{"an archive", "#cloud-config-archive\n- content: |\n    #cloud-config\n    x: \"\\u0068\\u0075\\u006eter\"\n",
+			"got hunter", "got [redacted]"},
 		{"a password that looks harmless", "#cloud-config\npassword: failed\n", "it failed", "it [redacted]"},
 		{"too damaged to read", gz(runcmd("login hunter"))[:20], "no such zebra", "no such [redacted]"},
 	} {
@@ -135,7 +138,8 @@ var safeLines = []string{
 	"E: Package 'redis' has no installation candidate",
 	"E: Sub-process /usr/bin/dpkg returned an error code (1)",
 	"2026-12-25 16:35:23,713 - log_util.py[WARNING]: Failure when attempting to install packages: ['htop', 'libpq5']",
-	`('package-update-upgrade-install', PackageInstallerError("Failed to install the following packages: {'htop'}. See associated package manager logs for more details."))`,
+	`('package-update-upgrade-install', PackageInstallerError("Failed to install the following packages: ` +
+		`{'htop'}. See associated package manager logs for more details."))`,
 	"Running module ntp (<module 'cloudinit.config.cc_ntp' from '/usr/lib/python3/dist-packages/cloudinit/config/cc_ntp.py'>) failed",
 	"Failed to run module scripts-user (scripts in /var/lib/cloud/instance/scripts)",
 	"Failed at merging in cloud config part from part-001: empty cloud config",

@@ -96,7 +96,8 @@ func TestAnyDocumentsComeBackFromBothReaders(t *testing.T) {
 			image := view(seed.Build(want))
 			label, files := readWithDiskfs(t, image)
 			if label != "cidata" || !cmp.Equal(files, byName(want)) {
-				t.Fatalf("round %d, %s: go-diskfs read label %q and %d files that differ from the documents", round, name, label, len(files))
+				t.Fatalf("round %d, %s: go-diskfs read label %q and %d files that differ from the documents",
+					round, name, label, len(files))
 			}
 			got, err := seed.Read(image)
 			if err != nil || !cmp.Equal(byName(got), byName(want)) {

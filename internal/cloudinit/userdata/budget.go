@@ -66,7 +66,8 @@ func mostYAMLCost(text string) int64 {
 // overBudget has no place, since no one line is at fault.
 func overBudget() *Finding {
 	return nowhere.errorf("Use fewer aliases, entries and parts, and give large files as base64 or let the guest download them",
-		"the document expands to more than the limit of %d MiB, counting its parts, lines, YAML nodes, aliases and findings", MaxExpanded>>20)
+		"the document expands to more than the limit of %d MiB, counting its parts, lines, YAML nodes, aliases and findings",
+		MaxExpanded>>20)
 }
 
 // isOverBudget reports whether a fault means that a document was not read.

@@ -49,15 +49,18 @@ func oversized() map[string]string {
 		"JSON patch":                     "#cloud-config-jsonp\n[" + strings.Repeat("{},", 1<<20) + "{}]",
 		"archive entries":                "#cloud-config-archive\n" + strings.Repeat("- a\n", 70_000),
 		"parts that are parsed again":    multipartOf(configHeader+"a: ["+strings.Repeat("'a'#\n,", 400)+"]", 20),
-		"a tag prefix":                   configHeader + "%TAG !a! " + strings.Repeat("a", 1<<20) + "\n---\na: [" + strings.Repeat("!a!b 1,", 2000) + "]",
-		"merges of merges":               configHeader + "a: " + strings.Repeat("{<<: ", 90) + "{" + numbered("k%d: 1,", 25_000) + strings.Repeat("}", 91),
+		"a tag prefix": configHeader + "%TAG !a! " + strings.Repeat("a", 1<<20) +
+			"\n---\na: [" + strings.Repeat("!a!b 1,", 2000) + "]",
+		"merges of merges": configHeader + "a: " + strings.Repeat("{<<: ", 90) +
+			"{" + numbered("k%d: 1,", 25_000) + strings.Repeat("}", 91),
 	}
 }
 
 func TestOneBudgetCoversADocument(t *testing.T) {
 	for name, text := range oversized() {
 		t.Run(name, func(t *testing.T) {
-			if fs := Check(UserData, []byte(text)); len(fs) != 1 || gravest(fs) != "error" || !strings.Contains(fs[0].Problem, budgetWords) {
+			fs := Check(UserData, []byte(text))
+			if len(fs) != 1 || gravest(fs) != "error" || !strings.Contains(fs[0].Problem, budgetWords) {
 				t.Errorf("findings: %.500q", fs)
 			}
 		})
@@ -93,8 +96,10 @@ func TestFindingsCountAgainstTheBudget(t *testing.T) {
 
 func TestLargeSoundDocumentsAreWithinTheBudget(t *testing.T) {
 	for _, text := range []string{
-		configHeader + "write_files:\n- path: /a\n  encoding: b64\n  content: |\n" + strings.Repeat("    "+strings.Repeat("A", 76)+"\n", 200_000),
-		configHeader + "write_files:\n" + numbered("- path: /etc/app/%d.conf\n  permissions: '0644'\n  content: |\n    listen = 127.0.0.1:8080\n", 20_000),
+		configHeader + "write_files:\n- path: /a\n  encoding: b64\n  content: |\n" +
+			strings.Repeat("    "+strings.Repeat("A", 76)+"\n", 200_000),
+		configHeader + "write_files:\n" +
+			numbered("- path: /etc/app/%d.conf\n  permissions: '0644'\n  content: |\n    listen = 127.0.0.1:8080\n", 20_000),
 		multipartOf(configHeader+"runcmd: [a]", maxParts),
 	} {
 		sample{UserData, text, "ok", ""}.check(t)

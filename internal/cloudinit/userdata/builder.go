@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,9 +22,7 @@ type builder struct {
 }
 
 func (b *builder) refuse(f *Finding) *value {
-	if b.fault == nil {
-		b.fault = f
-	}
+	b.fault = cmp.Or(b.fault, f)
 	return &value{}
 }
 
@@ -150,7 +149,8 @@ func (b *builder) applyTag(tag string, v *value) {
 	}
 	fits := typ == v.typ || v.isScalar() && (typ == textType || typ == nullType) || typ == floatType && v.typ == intType
 	if !known || !fits {
-		b.refuse(brokenYAML(v.position, "text that starts with `!` is a tag, and cloud-init cannot apply this one", "Put the value in quotes, or remove the tag"))
+		b.refuse(brokenYAML(v.position, "text that starts with `!` is a tag, and cloud-init cannot apply this one",
+			"Put the value in quotes, or remove the tag"))
 		return
 	}
 	v.typ, v.binary = typ, tag == "!!binary"

@@ -16,7 +16,8 @@ func Canonical(document string) string {
 		_, body, _ = strings.Cut(strings.TrimSpace(body), "\n")
 	}
 	// meta-data and network-config have no header.
-	if kind := typeByHeader(body, typeCloudConfig); kind != typeCloudConfig && kind != typeArchive || isMIME(document) || !utf8.ValidString(body) {
+	kind := typeByHeader(body, typeCloudConfig)
+	if kind != typeCloudConfig && kind != typeArchive || isMIME(document) || !utf8.ValidString(body) {
 		return document
 	}
 	return strings.ReplaceAll(document, "\r\n", "\n")

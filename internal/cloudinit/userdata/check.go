@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,10 +19,9 @@ const MaxSize = 16 << 20
 // delivers it, in the order of the text. An empty document is a good one.
 func Check(kind Kind, document []byte) []Finding {
 	text, fault := unwrap(document)
-	if fault != nil {
-		return []Finding{*fault}
-	}
 	switch {
+	case fault != nil:
+		return []Finding{*fault}
 	case len(document) == 0:
 		return nil
 	case text == "":
@@ -97,7 +97,7 @@ func checkContent(kind Kind, p part) (fs findings) {
 	}
 	switch p.mediaType {
 	case typeCloudConfig:
-		fs = append(fs, checkCloudConfig(kind, p)...)
+		fs = slices.Concat(fs, p.faults, checkConfigValues(kind, p.root))
 	case typeJinja:
 		fs = append(fs, checkTemplate(kind, p)...)
 	case typeScript, typeScript + "-per-boot", typeScript + "-per-instance", typeScript + "-per-once":
@@ -151,7 +151,8 @@ var headerMistakes = []struct {
 	{regexp.MustCompile(`\A\x{FEFF}`), "Save this part without a byte order mark"},
 	{regexp.MustCompile(`(?i)\A\s*#+\s*template\s*:`), "Write the first line exactly as `## template: jinja`"},
 	{regexp.MustCompile(`(?i)\A\s*#*\s*cloud[-_ ]?(config|init)\s*\n`), "Write the first line exactly as `#cloud-config`"},
-	{regexp.MustCompile(`(?im)^content-type:\s*multipart/`), "Start with the Content-Type and MIME-Version headers, with no blank line before them"},
+	{regexp.MustCompile(`(?im)^content-type:\s*multipart/`),
+		"Start with the Content-Type and MIME-Version headers, with no blank line before them"},
 	{regexp.MustCompile("\\A\\s*```"), "Remove the lines of backticks around the document"},
 	{regexp.MustCompile(`(?m)^\s*#cloud-config\s*$`), "Move `#cloud-config` to the first line"},
 	{regexp.MustCompile(`(?m)^variant:\s*(fcos|flatcar)`), "Turn this Butane file into Ignition with `butane`"},
@@ -172,7 +173,8 @@ func checkScript(text string) *Finding {
 	if strings.HasPrefix(text, "#!") {
 		return nil
 	}
-	return start.errorf("Start it with a line such as `#!/bin/sh`, with no space or blank line before it (a heredoc must strip its indentation, as <<-EOT does)",
+	return start.errorf("Start it with a line such as `#!/bin/sh`, with no space or blank line before it "+
+		"(a heredoc must strip its indentation, as <<-EOT does)",
 		"the script does not begin with `#!`, so the guest cannot run it")
 }
 

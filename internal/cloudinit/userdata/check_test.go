@@ -52,15 +52,19 @@ func TestWrappedDocuments(t *testing.T) {
 		{UserData, "\n" + good, "error", "no blank line before them"},
 		{UserData, envelope + "--other\n", "error", "has no part"},
 		{UserData, envelope + "--B\nContent-Type: text/cloud-config\n#cloud-config\nhostnme: a\n", "warning", "part 1, line 2, column 1"},
-		{UserData, envelope + "--B\nContent-Transfer-Encoding: base64\n\n" + encoded("#cloud-config\nfinal_message: café\n") + "\n--B--\n", "ok", ""},
+		{UserData, envelope + "--B\nContent-Transfer-Encoding: base64\n\n" + encoded("#cloud-config\nfinal_message: café\n") + "\n--B--\n",
+			"ok", ""},
 		{UserData, envelope + "--B\nContent-Transfer-Encoding: base64\n\n#cloud-config\n--B--\n", "error", "not in the encoding"},
-		{UserData, envelope + "--B\nContent-Transfer-Encoding: quoted-printable\n\n#cloud-config\nfinal_message: caf=C3=A9\n--B--\n", "ok", ""},
-		{UserData, envelope + "--B\nContent-Type: application/x-gzip\nContent-Transfer-Encoding: base64\n\n" + encoded(zipped("#cloud-config\n- a\n")), "error", "not a mapping"},
+		{UserData, envelope + "--B\nContent-Transfer-Encoding: quoted-printable\n\n#cloud-config\nfinal_message: caf=C3=A9\n--B--\n",
+			"ok", ""},
+		{UserData, envelope + "--B\nContent-Type: application/x-gzip\nContent-Transfer-Encoding: base64\n\n" +
+			encoded(zipped("#cloud-config\n- a\n")), "error", "not a mapping"},
 		{UserData, envelope + "--B\n" + broken + "\n--B--\n", "error", "part 2 (b.yml), line 2"},
 		{UserData, zipped(good)[:40], "error", "damaged or cut short"},
 		{UserData, "\xff\xfe#\x00c\x00l\x00", "error", "Save it as UTF-8"},
 		{UserData, "#cloud-config\nfinal_message: caf\xe9\n", "error", "line 2, column 19: the text is not UTF-8"},
-		{UserData, "#cloud-config\nfinal_message: \x1b[1m\n", "error", "line 2, column 16: the YAML is broken, so cloud-init ignores the whole document: this is a control character"},
+		{UserData, "#cloud-config\nfinal_message: \x1b[1m\n", "error",
+			"line 2, column 16: the YAML is broken, so cloud-init ignores the whole document: this is a control character"},
 	} {
 		s.check(t)
 	}
@@ -120,7 +124,8 @@ func TestLimits(t *testing.T) {
 	aliasChain := header + "a0: &a0 x\n" + levels("a%[1]d: &a%[1]d [*a%[2]d]\n")
 	nestedParts := levels("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=B%[2]d.\n\n--B%[2]d.\n")
 	largest := "#!/bin/sh\n" + strings.Repeat("#", MaxSize-10)
-	halfPacked := "--B\nContent-Type: application/gzip\nContent-Transfer-Encoding: base64\n\n" + encoded(zipped(largest[:MaxSize/2+1])) + "\n"
+	halfPacked := "--B\nContent-Type: application/gzip\nContent-Transfer-Encoding: base64\n\n" +
+		encoded(zipped(largest[:MaxSize/2+1])) + "\n"
 	const envelope = "Content-Type: multipart/mixed; boundary=B\nMIME-Version: 1.0\n\n"
 	for _, s := range []sample{
 		{UserData, largest, "ok", ""},
@@ -166,8 +171,10 @@ func FuzzCheck(f *testing.F) {
 
 func BenchmarkCheck1MiB(b *testing.B) {
 	for name, entry := range map[string]string{
-		"4KiB files": "  - path: /etc/app/a.conf\n    permissions: '0644'\n    content: |\n" + strings.Repeat("      listen = 127.0.0.1:8080 # where it listens\n", 84),
-		"tiny files": "  - path: /etc/app/a.conf\n    permissions: '0644'\n    content: |\n      listen = 127.0.0.1:8080\n      workers = 4\n",
+		"4KiB files": "  - path: /etc/app/a.conf\n    permissions: '0644'\n    content: |\n" +
+			strings.Repeat("      listen = 127.0.0.1:8080 # where it listens\n", 84),
+		"tiny files": "  - path: /etc/app/a.conf\n    permissions: '0644'\n" +
+			"    content: |\n      listen = 127.0.0.1:8080\n      workers = 4\n",
 	} {
 		document := []byte("#cloud-config\nwrite_files:\n" + strings.Repeat(entry, 1<<20/len(entry)))
 		b.Run(name, func(b *testing.B) {

@@ -8,28 +8,22 @@ import (
 	"firstboot/internal/cloudinit/userdata/schema"
 )
 
-func checkCloudConfig(kind Kind, p part) findings {
-	if p.root == nil {
-		return p.faults
-	}
-	return slices.Concat(p.faults, checkConfigValues(kind, p.root))
-}
-
+// checkConfigValues takes nil for a document that could not be parsed.
 func checkConfigValues(kind Kind, root *value) (fs findings) {
-	switch root.typ {
-	case mappingType:
-	case templatedType:
+	switch {
+	case root == nil, root.typ == templatedType:
 		return nil
-	case nullType:
-		return findings{*start.warningf("Add a setting, or write `{}`", "the document has no settings, and cloud-init logs a warning for that")}
-	default:
+	case root.typ == nullType:
+		return findings{*start.warningf("Add a setting, or write `{}`",
+			"the document has no settings, and cloud-init logs a warning for that")}
+	case root.typ != mappingType:
 		return findings{*notAMapping(root)}
 	}
 
 	checkCommands(&fs, "bootcmd", root)
 	checkCommands(&fs, "runcmd", root)
 	checkFiles(&fs, root)
-	fs.add(checkReboot(root.get("runcmd")))
+	fs.add(checkReboot(root.getOrEmpty("runcmd")))
 	if lacksDefaultUser(root) {
 		fs.add(root.key("users").warningf("Add `- default` to the list if you want that user",
 			"`users` has no `default`, so the image's own user is not created"))
@@ -60,7 +54,8 @@ func itemsOf(fs *findings, key string, root *value) []*value {
 		return nil
 	}
 	if list.typ != listType {
-		fs.add(list.errorf("Start each entry with `- `, or leave the key out", "`%s` is %s, not a list, so cloud-init fails on it", key, describe(list)))
+		fs.add(list.errorf("Start each entry with `- `, or leave the key out",
+			"`%s` is %s, not a list, so cloud-init fails on it", key, describe(list)))
 	}
 	return list.items
 }
@@ -73,7 +68,8 @@ func checkCommands(fs *findings, key string, root *value) {
 			fs.add(command.errorf("Put the whole command in quotes",
 				"a colon and a space, or braces, make this command a mapping, so cloud-init runs nothing of `%s`", key))
 		default:
-			fs.add(command.errorf("Put the command in quotes", "this command is %s, not text, so cloud-init runs nothing of `%s`", describe(command), key))
+			fs.add(command.errorf("Put the command in quotes",
+				"this command is %s, not text, so cloud-init runs nothing of `%s`", describe(command), key))
 		}
 	}
 }
@@ -81,18 +77,17 @@ func checkCommands(fs *findings, key string, root *value) {
 func checkFiles(fs *findings, root *value) {
 	for _, file := range itemsOf(fs, "write_files", root) {
 		if file.typ != mappingType && file.typ != templatedType {
-			fs.add(file.errorf("Give it `path:` and `content:`", "this entry of `write_files` is %s, not a mapping, so cloud-init fails on it", describe(file)))
+			fs.add(file.errorf("Give it `path:` and `content:`",
+				"this entry of `write_files` is %s, not a mapping, so cloud-init fails on it", describe(file)))
 		}
 	}
 }
 
-var immediateReboot = regexp.MustCompile(`(?m)(^|&&|;)\s*(sudo +)?(/usr)?(/s?bin/)?((systemctl +)?reboot( +now| +-[\w-]+)*|shutdown +-r +(now|\+?0)|init +6)[ \t]*($|&&|;)`)
+var immediateReboot = regexp.MustCompile(`(?m)(^|&&|;)\s*(sudo +)?(/usr)?(/s?bin/)?` +
+	`((systemctl +)?reboot( +now| +-[\w-]+)*|shutdown +-r +(now|\+?0)|init +6)[ \t]*($|&&|;)`)
 
 // checkReboot finds a reboot that other commands follow.
 func checkReboot(runcmd *value) *Finding {
-	if runcmd == nil {
-		return nil
-	}
 	commands := slices.DeleteFunc(slices.Clone(runcmd.items), func(v *value) bool { return v.typ == nullType })
 	for i, command := range commands {
 		words := []string{command.text}
@@ -113,7 +108,8 @@ func checkReboot(runcmd *value) *Finding {
 
 // hasCommand reports whether shell text does more than close a construct.
 func hasCommand(shell string) bool {
-	return slices.ContainsFunc(strings.Fields(shell), func(word string) bool { return !slices.Contains([]string{"fi", "done", "esac", "}"}, word) })
+	closers := []string{"fi", "done", "esac", "}"}
+	return slices.ContainsFunc(strings.Fields(shell), func(word string) bool { return !slices.Contains(closers, word) })
 }
 
 // lacksDefaultUser reports whether a configuration leaves out the image's user.

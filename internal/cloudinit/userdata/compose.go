@@ -88,9 +88,8 @@ func Compose(documents seed.Documents, s Settings) (Composed, error) {
 	if err := c.keepUserData(); err != nil {
 		return Composed{}, err
 	}
-	c.result.Documents = seed.Documents{
-		UserData: bytesOf(c.text[UserData]), VendorData: bytesOf(c.text[VendorData]),
-		MetaData: bytesOf(c.text[MetaData]), NetworkConfig: bytesOf(c.text[NetworkConfig]),
+	for _, kind := range Kinds {
+		*kind.In(&c.result.Documents) = bytesOf(c.text[kind])
 	}
 	return c.result, nil
 }
@@ -120,15 +119,18 @@ func newComposer(d seed.Documents, s Settings) (*composer, error) {
 	c := &composer{Settings: s}
 	c.SSHKeys = nonBlankLines(s.SSHKeys)
 	var fault *Finding
-	for kind, document := range [...][]byte{d.UserData, d.VendorData, d.MetaData, d.NetworkConfig} {
-		if c.text[kind], fault = unwrap(document); fault != nil {
-			return nil, unusable(Kind(kind), fault)
+	for _, kind := range Kinds {
+		c.text[kind], fault = unwrap(*kind.In(&d))
+		if fault != nil {
+			return nil, unusable(kind, fault)
 		}
 	}
-	if c.meta, fault = readMetaData(c.text[MetaData]); fault != nil {
+	c.meta, fault = readMetaData(c.text[MetaData])
+	if fault != nil {
 		return nil, unusable(MetaData, fault)
 	}
-	if c.userParts, fault = split(c.text[UserData]); fault.isOverBudget() { // delivered if only broken: checks may be off
+	c.userParts, fault = split(c.text[UserData])
+	if fault.isOverBudget() { // delivered if only broken: checks may be off
 		return nil, unusable(UserData, fault)
 	}
 	c.vendorParts, c.vendorFault = split(c.text[VendorData])
@@ -153,7 +155,7 @@ func unusable(kind Kind, fault *Finding) error {
 
 func nonBlankLines(texts []string) (lines []string) {
 	for line := range strings.Lines(strings.Join(texts, "\n")) {
-		if line = strings.TrimSpace(line); line != "" {
+		if line := strings.TrimSpace(line); line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -28,7 +28,8 @@ func everySetting() Settings {
 		Interfaces: []Interface{
 			{Index: 2, MAC: "BC:24:11:00:00:03"},
 			{Index: 1, MAC: "52:54:00:12:34:00", IPv4: "dhcp", IPv6: "auto"},
-			{Index: 0, MAC: "BC:24:11:00:00:01", IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"},
+			{Index: 0, MAC: "BC:24:11:00:00:01", IPv4: "192.0.2.10/24",
+				Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"},
 		},
 		KeepHostKeys: true, Rerun: true, Boothook: []byte(boothook),
 	}
@@ -97,7 +98,8 @@ func TestComposeAppliesEverySettingBesideUserData(t *testing.T) {
 	if string(c.UserData) != text || c.InstanceID != "id-1" || !c.RunsBoothook || c.Unapplied != nil {
 		t.Errorf("composed %+v", c)
 	}
-	sameYAML(t, string(c.MetaData), `{instance-id: id-1, local-hostname: web1.example.com, public-keys: [ssh-ed25519 AAAA one, ssh-ed25519 BBBB two]}`)
+	sameYAML(t, string(c.MetaData),
+		`{instance-id: id-1, local-hostname: web1.example.com, public-keys: [ssh-ed25519 AAAA one, ssh-ed25519 BBBB two]}`)
 	sameYAML(t, ourSettings(t, c), `
 manage_etc_hosts: localhost
 user: {name: ops, hashed_passwd: $6$salt$hash, lock_passwd: false}
@@ -136,7 +138,8 @@ func TestCloudInitAcceptsWhatWeAdd(t *testing.T) {
 		{Password: "x", SearchDomains: []string{"on"}, Interfaces: []Interface{{IPv6: "dhcp"}}},
 	} {
 		c := mustCompose(t, seed.Documents{}, s)
-		samples = append(samples, sample{kind: UserData, text: ourSettings(t, c)}, sample{kind: NetworkConfig, text: string(c.NetworkConfig)})
+		samples = append(samples, sample{kind: UserData, text: ourSettings(t, c)},
+			sample{kind: NetworkConfig, text: string(c.NetworkConfig)})
 	}
 	for i, judgement := range askCloudInit(t, samples) {
 		if judgement != "accepts" {
@@ -184,7 +187,8 @@ func TestComposeMetaData(t *testing.T) {
 		{"instance-id: mine\nlocal-hostname: b", true, "instance-id: \"ours\"\nlocal-hostname: \"b\"\n", "ours"},
 		{`{"instance_id": "mine"}`, false, "instance-id: \"mine\"\nlocal-hostname: \"a\"\n", "mine"},
 		{"instance-id: 0123\nlocal-hostname: no", false, "instance-id: \"0123\"\nlocal-hostname: \"no\"\n", "0123"},
-		{"instance-id:\nx: [yes, 'yes', {k: ~}]", false, "instance-id: \"ours\"\n\"x\":\n  - yes\n  - \"yes\"\n  - \"k\": null\nlocal-hostname: \"a\"\n", "ours"},
+		{"instance-id:\nx: [yes, 'yes', {k: ~}]", false,
+			"instance-id: \"ours\"\n\"x\":\n  - yes\n  - \"yes\"\n  - \"k\": null\nlocal-hostname: \"a\"\n", "ours"},
 	} {
 		got := mustCompose(t, seed.Documents{MetaData: []byte(c.given)}, Settings{InstanceID: "ours", ForceInstanceID: c.force, Name: "a"})
 		if string(got.MetaData) != c.want || got.InstanceID != c.id {
@@ -230,10 +234,12 @@ func TestTheDocumentsWin(t *testing.T) {
 		{"{}", Settings{Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", ""},
 		{"password: theirs", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", "set `password`"},
 		{
-			"users: [{name: ops, shell: /bin/zsh, lock-passwd: false, passwd: theirs, sudo: null, uid: 7}]", Settings{User: "ops", Password: hash},
+			"users: [{name: ops, shell: /bin/zsh, lock-passwd: false, passwd: theirs, sudo: null, uid: 7}]",
+			Settings{User: "ops", Password: hash},
 			"user: {name: ops, shell: /bin/zsh, lock_passwd: false, sudo: null}", "give that user another",
 		},
-		{"user: {name: theirs}", Settings{User: "ops", Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", "name another under `user`"},
+		{"user: {name: theirs}", Settings{User: "ops", Password: hash},
+			"{password: " + hash + ", chpasswd: {expire: false}}", "name another under `user`"},
 		{"users: [{name: app}]", Settings{Password: hash, Upgrade: true}, "{package_upgrade: true}", "has no `default`"},
 		{"chpasswd: {list: 'a:b'}", Settings{Password: hash}, "{password: " + hash + ", chpasswd: {expire: false}}", "under `chpasswd`"},
 		{"vendor_data: {enabled: no}", Settings{Upgrade: true}, "{package_upgrade: true}", "turns vendor-data off"},
@@ -335,9 +341,13 @@ func TestPasswordIsHashed(t *testing.T) {
 }
 
 func TestEveryValueStaysText(t *testing.T) {
-	tricky := rapid.SampledFrom([]string{"no", "~", "0123", "12:30", "1e3", "2030-01-01", "=", "<<", "a: b", "#c", "*d", "\t", "\u0085", `\"`, "\n- x"})
+	tricky := rapid.SampledFrom([]string{
+		"no", "~", "0123", "12:30", "1e3", "2030-01-01", "=", "<<", "a: b", "#c", "*d", "\t", "\u0085", `\"`, "\n- x",
+	})
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.OneOf(tricky, rapid.StringN(1, 20, -1).Filter(func(s string) bool { return !strings.ContainsAny(s, tabMark+expressionMark) })).Draw(t, "text")
+		text := rapid.OneOf(tricky, rapid.StringN(1, 20, -1).Filter(func(s string) bool {
+			return !strings.ContainsAny(s, tabMark+expressionMark)
+		})).Draw(t, "text")
 		mapping := newMapping()
 		mapping.set(text, textList([]string{text}))
 		read, fs := parseYAML(mapping.yaml())
@@ -358,10 +368,14 @@ write_files:
 - {path: /a, permissions: "0600", content: "private line"}
 - {path: /b, content: "public line"}
 runcmd: ["echo 'alice:piped-one' | chpasswd", "join --token flag-one", "git clone https://u:url-one@example.com/r"]
-`, typeScript, "#!/bin/sh\nexport API_KEY='env one'\ncat <<E\n-----BEGIN RSA PRIVATE KEY-----\nPEMBODY\n-----END RSA PRIVATE KEY-----\nE")))),
+`, typeScript,
+			"#!/bin/sh\nexport API_KEY='env one'\ncat <<E\n-----BEGIN RSA PRIVATE KEY-----\nPEMBODY\n-----END RSA PRIVATE KEY-----\nE")))),
 		VendorData: []byte("#cloud-config\n: broken [\npassword: broken-one\nx $6$salt$hash"),
 	})
-	for _, want := range []string{`two "words`, "plain-one", "listed-one", "private line", "piped-one", "flag-one", "url-one", "env one", "PEMBODY", "broken-one", "$6$salt$hash"} {
+	for _, want := range []string{
+		`two "words`, "plain-one", "listed-one", "private line", "piped-one",
+		"flag-one", "url-one", "env one", "PEMBODY", "broken-one", "$6$salt$hash",
+	} {
 		if !slices.Contains(got, want) {
 			t.Errorf("%q is missing from %q", want, got)
 		}
@@ -374,7 +388,8 @@ runcmd: ["echo 'alice:piped-one' | chpasswd", "join --token flag-one", "git clon
 }
 
 func FuzzCompose(f *testing.F) {
-	f.Add([]byte("#cloud-config\nusers: [{name: ops, sudo: [a]}]"), []byte(rendered(typePlain, "#!/bin/sh")), []byte("instance_id: 1\na: [{b: !!binary aGk=}]"))
+	f.Add([]byte("#cloud-config\nusers: [{name: ops, sudo: [a]}]"),
+		[]byte(rendered(typePlain, "#!/bin/sh")), []byte("instance_id: 1\na: [{b: !!binary aGk=}]"))
 	f.Fuzz(func(t *testing.T, user, vendor, meta []byte) {
 		d := seed.Documents{UserData: user, VendorData: vendor, MetaData: meta}
 		Secrets(d)
@@ -386,7 +401,8 @@ func FuzzCompose(f *testing.F) {
 			t.Errorf("meta-data lacks the id %q: %v\n%s", c.InstanceID, fs, c.MetaData)
 		}
 		parts, _ := split(string(c.VendorData))
-		if c.RunsBoothook && (len(parts) < 3 || parts[1].content != boothook || gravest(checkContent(VendorData, parts[len(parts)-1])) == "error") {
+		if c.RunsBoothook &&
+			(len(parts) < 3 || parts[1].content != boothook || gravest(checkContent(VendorData, parts[len(parts)-1])) == "error") {
 			t.Errorf("our parts are damaged:\n%s", c.VendorData)
 		}
 	})

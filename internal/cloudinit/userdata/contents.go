@@ -27,8 +27,8 @@ type Contents struct {
 // false if one cannot be unpacked or is over budget, so that it may hold anything.
 func ContentsOf(d seed.Documents) (Contents, bool) {
 	var c Contents
-	for kind, document := range [...][]byte{d.UserData, d.VendorData, d.MetaData, d.NetworkConfig} {
-		text, fault := unwrap(document)
+	for _, kind := range Kinds {
+		text, fault := unwrap(*kind.In(&d))
 		if fault == nil {
 			text, fault = gunzip(text, MaxSize)
 		}
@@ -39,10 +39,11 @@ func ContentsOf(d seed.Documents) (Contents, bool) {
 		c.budget = new(budget)
 		parts, _ := c.budget.cut(text)
 		for _, p := range parts {
-			if Kind(kind) == MetaData || Kind(kind) == NetworkConfig {
+			if kind == MetaData || kind == NetworkConfig {
 				p.mediaType = typeCloudConfig
 			}
-			if p.parse(c.budget); !c.budget.exhausted() {
+			p.parse(c.budget)
+			if !c.budget.exhausted() {
 				c.addPart(p)
 			}
 		}
@@ -157,7 +158,7 @@ func (c *Contents) addSeparated(names, separator string) {
 		return
 	}
 	for name := range strings.SplitSeq(names, separator) {
-		if name = strings.TrimSpace(name); name != "" {
+		if name := strings.TrimSpace(name); name != "" {
 			c.Names = append(c.Names, name)
 		}
 	}

@@ -119,7 +119,8 @@ func (fs findings) capped() findings {
 	var kept findings
 	count := map[diag.Severity]int{}
 	for _, f := range fs {
-		if count[f.Severity]++; count[f.Severity] <= maxFindings {
+		count[f.Severity]++
+		if count[f.Severity] <= maxFindings {
 			kept = append(kept, f)
 		}
 	}

@@ -77,7 +77,8 @@ func (c *composer) hook(ours *value) string {
 	if c.userConfig.get("ssh_authorized_keys") == nil { // the guest knows those of user-data best
 		s.Theirs = appendKeyIDs(s.Theirs, c.config.getOrEmpty("ssh_authorized_keys"))
 	}
-	if s.TheirPassword = !applies || c.documentsSetPassword(); !s.TheirPassword {
+	s.TheirPassword = !applies || c.documentsSetPassword()
+	if !s.TheirPassword {
 		s.Password = passwordIn(ours)
 	}
 	if !c.networkIsTheirs && c.text[NetworkConfig] != "" {
@@ -117,7 +118,8 @@ func (c *composer) documentsSetPassword() bool {
 	names := func(v *value) bool {
 		return v.get("name").textOr("") == c.User || strings.Contains("\n"+v.text, "\n"+c.User+":")
 	}
-	return names(list) || slices.ContainsFunc(slices.Concat(users.items, list.items), names) || c.account("hash").get("hashed_passwd") == nil
+	return names(list) || slices.ContainsFunc(slices.Concat(users.items, list.items), names) ||
+		c.account("hash").get("hashed_passwd") == nil
 }
 
 func passwordIn(ours *value) string {

@@ -87,7 +87,8 @@ func TestWhatTheHookCanPromise(t *testing.T) {
 		{config, Settings{Amends: true, Windows: true}, false, false, false},
 	} {
 		got := mustCompose(t, userData(c.userData), c.settings)
-		if has := settingsLine.Match(got.VendorData); has != c.hasHook || got.AppliesSettings != c.applies || got.MayReformat != c.mayReformat {
+		has := settingsLine.Match(got.VendorData)
+		if has != c.hasHook || got.AppliesSettings != c.applies || got.MayReformat != c.mayReformat {
 			t.Errorf("%q: hook %t, AppliesSettings %t, MayReformat %t", c.userData, has, got.AppliesSettings, got.MayReformat)
 		}
 	}

@@ -96,8 +96,7 @@ func (n network) needsVersion2() bool {
 func (n network) version1(reader agent) string {
 	config := &value{typ: listType}
 	for _, nic := range n.nics {
-		entry := newMapping()
-		entry.set("type", textValue("physical"))
+		entry := mappingOf("type", textValue("physical"))
 		entry.set("name", textValue(nic.name()))
 		if nic.MAC != "" {
 			entry.set("mac_address", textValue(strings.ToLower(nic.MAC)))
@@ -110,8 +109,7 @@ func (n network) version1(reader agent) string {
 		config.items = append(config.items, entry)
 	}
 	if len(n.nics) > 0 && !n.orHosts.isEmpty() {
-		dns := newMapping()
-		dns.set("type", textValue("nameserver"))
+		dns := mappingOf("type", textValue("nameserver"))
 		dns.set("address", textList(n.orHosts.servers))
 		dns.set("search", textList(n.orHosts.domains))
 		config.items = append(config.items, dns)
@@ -130,23 +128,19 @@ var dynamicTypes = map[agent]struct{ dhcp4, dhcp6, slaac string }{
 
 // subnet returns the subnet for one address family, or none.
 func (n network) subnet(address, gateway, staticType string, dynamicTypes map[string]string) []*value {
-	v := newMapping()
 	switch {
 	case isStatic(address):
-		v.set("type", textValue(staticType))
+		v := mappingOf("type", textValue(staticType))
 		v.set("address", textValue(address))
 		if gateway != "" {
 			v.set("gateway", textValue(gateway))
 		}
 		// Older NetworkManager renderers, and cloudbase-init, ignore a `nameserver` entry.
-		n.orHosts.addTo(v, "dns_nameservers", "dns_search")
+		return []*value{n.orHosts.addTo(v, "dns_nameservers", "dns_search")}
 	case dynamicTypes[address] != "":
-		v.set("type", textValue(dynamicTypes[address]))
-		n.own.addTo(v, "dns_nameservers", "dns_search")
-	default:
-		return nil
+		return []*value{n.own.addTo(mappingOf("type", textValue(dynamicTypes[address])), "dns_nameservers", "dns_search")}
 	}
-	return []*value{v}
+	return nil
 }
 
 func (n network) version2() string {
@@ -154,9 +148,7 @@ func (n network) version2() string {
 	for _, nic := range n.nics {
 		entry := newMapping()
 		if nic.MAC != "" {
-			match := newMapping()
-			match.set("macaddress", textValue(strings.ToLower(nic.MAC)))
-			entry.set("match", match)
+			entry.set("match", mappingOf("macaddress", textValue(strings.ToLower(nic.MAC))))
 			entry.set("set-name", textValue(nic.name()))
 		}
 		if nic.IPv4 == "dhcp" {
@@ -179,8 +171,7 @@ func (n network) version2() string {
 }
 
 func versioned(version, key string, content *value) string {
-	root := newMapping()
-	root.set("version", &value{typ: intType, text: version})
+	root := mappingOf("version", &value{typ: intType, text: version})
 	root.set(key, content)
 	return root.yaml()
 }

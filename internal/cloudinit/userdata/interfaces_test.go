@@ -34,14 +34,17 @@ func TestComposeNetwork(t *testing.T) {
 		settings Settings
 		want     string
 	}{
-		"the host's values":       {"", Settings{Interfaces: []Interface{static}}, staticWith("198.51.100.53", "host.example")},
-		"the host's domain":       {"", Settings{Interfaces: []Interface{static}, Nameservers: servers}, staticWith("192.0.2.53", "host.example")},
-		"the host's servers":      {"", Settings{Interfaces: []Interface{static}, SearchDomains: domains}, staticWith("198.51.100.53", "example.com")},
+		"the host's values": {"", Settings{Interfaces: []Interface{static}}, staticWith("198.51.100.53", "host.example")},
+		"the host's domain": {"", Settings{Interfaces: []Interface{static}, Nameservers: servers},
+			staticWith("192.0.2.53", "host.example")},
+		"the host's servers": {"", Settings{Interfaces: []Interface{static}, SearchDomains: domains},
+			staticWith("198.51.100.53", "example.com")},
 		"DHCP brings its own":     {"", Settings{Interfaces: []Interface{dhcp, {Index: 1}}}, version1("{type: dhcp4}", "")},
 		"no address, no document": {"", Settings{Interfaces: []Interface{{}}}, ""},
 		"DHCP and name servers": {
 			"", Settings{Interfaces: []Interface{{MAC: "BC:24:11:00:00:01", IPv4: "dhcp", IPv6: "auto"}}, Nameservers: servers},
-			`{version: 2, ethernets: {eth0: {match: {macaddress: "bc:24:11:00:00:01"}, set-name: eth0, dhcp4: true, nameservers: {addresses: [192.0.2.53]}}}}`,
+			`{version: 2, ethernets: ` +
+				`{eth0: {match: {macaddress: "bc:24:11:00:00:01"}, set-name: eth0, dhcp4: true, nameservers: {addresses: [192.0.2.53]}}}}`,
 		},
 		"name servers alone go to the first NIC": {
 			"", Settings{Interfaces: []Interface{{Index: 3}, {Index: 1}}, Nameservers: servers},
@@ -61,9 +64,12 @@ func TestComposeNetwork(t *testing.T) {
 		"Talos with an address":      {talosConfig, Settings{Interfaces: []Interface{static}}, staticWith("198.51.100.53", "host.example")},
 		"Talos with DHCP": {
 			talosConfig, Settings{Interfaces: []Interface{{IPv6: "dhcp"}}, Nameservers: servers},
-			version1("{type: ipv6_dhcpv6-stateful, dns_nameservers: [192.0.2.53]}", "{type: nameserver, address: [192.0.2.53], search: []}"),
+			version1("{type: ipv6_dhcpv6-stateful, dns_nameservers: [192.0.2.53]}",
+				"{type: nameserver, address: [192.0.2.53], search: []}"),
 		},
-		"Windows with DHCP": {"", Settings{Windows: true, Interfaces: []Interface{{IPv4: "dhcp", IPv6: "auto"}}}, version1("{type: dhcp}", "")},
+		"Windows with DHCP": {
+			"", Settings{Windows: true, Interfaces: []Interface{{IPv4: "dhcp", IPv6: "auto"}}}, version1("{type: dhcp}", ""),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.settings.HostNameservers, c.settings.HostSearchDomains = []string{"198.51.100.53"}, []string{"host.example"}
@@ -88,7 +94,9 @@ func TestEveryRendererGetsTheSettings(t *testing.T) {
 	library := cloudInit(t)
 	const mac, otherMAC = "52:54:00:12:34:00", "52:54:00:12:34:01"
 	for name, nics := range map[string][]Interface{
-		"static":               {{MAC: mac, IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"}},
+		"static": {
+			{MAC: mac, IPv4: "192.0.2.10/24", Gateway4: "192.0.2.1", IPv6: "2001:db8::10/64", Gateway6: "2001:db8::1"},
+		},
 		"an off-link gateway":  {{MAC: mac, IPv4: "192.0.2.10/32", Gateway4: "198.51.100.1"}, {Index: 1, MAC: otherMAC, IPv4: "dhcp"}},
 		"DHCP and SLAAC":       {{MAC: mac, IPv4: "dhcp", IPv6: "auto"}},
 		"SLAAC":                {{MAC: mac, IPv6: "auto"}},
@@ -108,7 +116,9 @@ func TestEveryRendererGetsTheSettings(t *testing.T) {
 					}
 				}
 			}
-			c := mustCompose(t, seed.Documents{}, Settings{Interfaces: nics, Nameservers: []string{server}, SearchDomains: []string{"example.com"}})
+			c := mustCompose(t, seed.Documents{}, Settings{
+				Interfaces: nics, Nameservers: []string{server}, SearchDomains: []string{"example.com"},
+			})
 			cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "testdata/render.py")
 			cmd.Env = append(os.Environ(), "PYTHONPATH="+library)
 			cmd.Stdin, cmd.Stderr = bytes.NewReader(c.NetworkConfig), t.Output()

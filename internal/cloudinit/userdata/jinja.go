@@ -27,7 +27,8 @@ var templateHeader = regexp.MustCompile(`(?i)^##\s*template:\s*jinja\s*$`)
 func checkTemplate(kind Kind, p part) findings {
 	header, _, _ := strings.Cut(p.content, "\n")
 	if !templateHeader.MatchString(header) {
-		return findings{*start.errorf("Make `"+jinjaHeader+"` the whole of the very first line", "cloud-init does not take this for a template, and ignores it")}
+		return findings{*start.errorf("Make `"+jinjaHeader+"` the whole of the very first line",
+			"cloud-init does not take this for a template, and ignores it")}
 	}
 	if p.broken != nil {
 		return findings{*p.broken}

@@ -26,7 +26,8 @@ func Locate(d seed.Documents, script string, line int) string {
 	if script != "runcmd" && script != "bootcmd" {
 		// Where a drive has no vendor-data, the reporter goes before the user's parts, and perhaps the hook too.
 		mayShift := !user.composed && !vendor.composed
-		if len(named) != 1 || mayShift && slices.ContainsFunc(scripts, func(p piece) bool { return p.name == "" && (p.file(1) == script || p.file(2) == script) }) {
+		takesTheName := func(p piece) bool { return p.name == "" && (p.file(1) == script || p.file(2) == script) }
+		if len(named) != 1 || mayShift && slices.ContainsFunc(scripts, takesTheName) {
 			return ""
 		}
 		return named[0].locateLine(line)
@@ -73,7 +74,8 @@ func outlineOf(kind Kind, document []byte) outline {
 			// It may be declared as another type.
 			if p.template == nil {
 				next.mediaType, next.parsed = typeJinja, parsed{}
-				if next.parse(&b); b.exhausted() {
+				next.parse(&b)
+				if b.exhausted() {
 					return outline{opaque: true}
 				}
 			}
@@ -153,7 +155,7 @@ func (p piece) locateEntry(key string, list *value, line int) string {
 	line -= 2 // from 0, and after `#!/bin/sh`
 	from := list.line
 	for i, entry := range list.items {
-		if line < 0 || entry.typ != textType && entry.typ != templatedType && entry.typ != listType && entry.typ != nullType || entry.binary {
+		if line < 0 || !slices.Contains([]valueType{textType, templatedType, listType, nullType}, entry.typ) || entry.binary {
 			break
 		}
 		from = min(from, entry.line) // an alias leads back
@@ -186,7 +188,8 @@ func (p piece) lineAfter(entry *value, before []string) int {
 	ink := func(text string) int { return len(strings.Join(strings.Fields(text), "")) }
 	left := ink(strings.Join(before, ""))
 	for i, text := range lines[entry.line:] {
-		if left -= ink(text); left < 0 {
+		left -= ink(text)
+		if left < 0 {
 			return entry.line + 1 + i
 		}
 	}
@@ -194,8 +197,8 @@ func (p piece) lineAfter(entry *value, before []string) int {
 }
 
 // oneLineExpression matches the variables of instance data that hold a single word.
-var oneLineExpression = regexp.MustCompile(`\{\{\s*(v1\.|ds\.meta_data\.)?(local_hostname|instance_id|distro|distro_release|distro_version|` +
-	`machine|kernel_release|cloud_name|platform|region|availability_zone)\s*\}\}`)
+var oneLineExpression = regexp.MustCompile(`\{\{\s*(v1\.|ds\.meta_data\.)?(local_hostname|instance_id|distro|distro_release|` +
+	`distro_version|machine|kernel_release|cloud_name|platform|region|availability_zone)\s*\}\}`)
 
 // keepsLines reports whether rendering leaves the start of line `to` as far from line `from` as it is written.
 func (p piece) keepsLines(from, to int) bool {

@@ -51,7 +51,8 @@ runcmd:
 		{"past the end", entries, "", "runcmd", 12, ""},
 		{"the script's header", entries, "", "runcmd", 1, ""},
 		{"bootcmd", entries, "", "bootcmd", 2, "bootcmd entry 1 (user-data, line 2)"},
-		{"CRLF and a byte order mark", "\uFEFF" + strings.ReplaceAll(entries, "\n", "\r\n"), "", "runcmd", 5, "runcmd entry 3 (user-data, line 9)"},
+		{"CRLF and a byte order mark", "\uFEFF" + strings.ReplaceAll(entries, "\n", "\r\n"),
+			"", "runcmd", 5, "runcmd entry 3 (user-data, line 9)"},
 		{"no documents", "", "", "runcmd", 2, ""},
 
 		{"vendor-data alone", "#cloud-config\n{}\n", one, "runcmd", 2, "runcmd entry 1 (vendor-data, line 3)"},
@@ -64,8 +65,10 @@ runcmd:
 		{"an include", "#include\nhttp://example.invalid/\n", one, "runcmd", 2, ""},
 		{"an archive", "#cloud-config-archive\n- 'runcmd: [a]'\n", one, "runcmd", 2, ""},
 
-		{"a host name in a template", jinja + "#cloud-config\nruncmd:\n- a {{ v1.local_hostname }}\n- b\n", "", "runcmd", 3, "runcmd entry 2 (user-data, line 5)"},
-		{"at any other expression", jinja + "#cloud-config\nruncmd:\n- a {{ ds.x }}\n- b\n", "", "runcmd", 2, "runcmd entry 1 (user-data, line 4)"},
+		{"a host name in a template", jinja + "#cloud-config\nruncmd:\n- a {{ v1.local_hostname }}\n- b\n",
+			"", "runcmd", 3, "runcmd entry 2 (user-data, line 5)"},
+		{"at any other expression", jinja + "#cloud-config\nruncmd:\n- a {{ ds.x }}\n- b\n",
+			"", "runcmd", 2, "runcmd entry 1 (user-data, line 4)"},
 		{"after it", jinja + "#cloud-config\nruncmd:\n- a {{ ds.x }}\n- b\n", "", "runcmd", 3, ""},
 		{"a control block", jinja + "#cloud-config\n{% if x %}\nruncmd: [a]\n{% endif %}\n", one, "runcmd", 2, ""},
 
@@ -76,8 +79,10 @@ runcmd:
 		{"in its control block", jinja + script + "{% if x %}\nthree\n{% endif %}\n", "", "part-001", 4, ""},
 		{"a numbered part", multi(config+one, shell+"\n"+script), "", "part-002", 2, "line 2 of user-data, part 2"},
 		{"a number that the reporter may have shifted", multi(shell+"\n"+script, shell+"\n"+script), "", "part-002", 2, ""},
-		{"a named part", multi(config+one, shell+"Content-Disposition: attachment; filename=\"a/set up(1).sh\"\n\n"+script), "", "a_setup_1_.sh", 2, "line 2 of user-data, part 2"},
-		{"a part that is called runcmd", multi(config+one, shell+"Content-Disposition: attachment; filename=runcmd\n\n"+script), "", "runcmd", 2, ""},
+		{"a named part", multi(config+one, shell+"Content-Disposition: attachment; filename=\"a/set up(1).sh\"\n\n"+script),
+			"", "a_setup_1_.sh", 2, "line 2 of user-data, part 2"},
+		{"a part that is called runcmd",
+			multi(config+one, shell+"Content-Disposition: attachment; filename=runcmd\n\n"+script), "", "runcmd", 2, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			d := seed.Documents{UserData: []byte(c.user), VendorData: []byte(c.vendor)}

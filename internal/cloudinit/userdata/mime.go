@@ -43,7 +43,7 @@ var (
 func cutHeader(message string) (fields []field, body string) {
 	for body = message; body != ""; {
 		line, rest, _ := strings.Cut(body, "\n")
-		switch line = strings.TrimSuffix(line, "\r"); {
+		switch line := strings.TrimSuffix(line, "\r"); {
 		case line == "":
 			return fields, rest
 		case line[0] == ' ' || line[0] == '\t':
@@ -93,7 +93,8 @@ type splitter struct {
 
 func (s *splitter) read(message string, depth int) *Finding {
 	if depth > maxMultipartDepth || len(s.parts) == maxParts {
-		return nowhere.errorf("Join some of them", "the document has more than %d parts, or more than %d levels of them", maxParts, maxMultipartDepth)
+		return nowhere.errorf("Join some of them",
+			"the document has more than %d parts, or more than %d levels of them", maxParts, maxMultipartDepth)
 	}
 	fields, body := cutHeader(message)
 	contentType := lookup(fields, "Content-Type")
@@ -102,7 +103,8 @@ func (s *splitter) read(message string, depth int) *Finding {
 		fields, body = nil, message
 	}
 	mediaType, _, _ := strings.Cut(strings.ToLower(contentType), ";")
-	if mediaType = strings.TrimSpace(mediaType); strings.Count(mediaType, "/") != 1 {
+	mediaType = strings.TrimSpace(mediaType)
+	if strings.Count(mediaType, "/") != 1 {
 		mediaType = typePlain
 	}
 	if !strings.HasPrefix(mediaType, "multipart/") {
@@ -169,7 +171,8 @@ func (p *part) decode() *Finding {
 		return nil
 	}
 	if err != nil {
-		return nowhere.errorf("Encode it, or remove that header", "the part is not in the encoding that its Content-Transfer-Encoding names")
+		return nowhere.errorf("Encode it, or remove that header",
+			"the part is not in the encoding that its Content-Transfer-Encoding names")
 	}
 	p.content = string(decoded)
 	return nil

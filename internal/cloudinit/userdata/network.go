@@ -27,11 +27,13 @@ func checkNetworkConfig(text string) findings {
 	version, _ := config.getOrEmpty("version").number()
 	switch {
 	case config.typ == nullType || config.typ == mappingType && len(config.pairs) == 0:
-		fs.add(start.warningf("Describe an interface, or leave the document out", "the document is empty, so cloud-init uses DHCP on one interface"))
+		fs.add(start.warningf("Describe an interface, or leave the document out",
+			"the document is empty, so cloud-init uses DHCP on one interface"))
 	case config.typ != mappingType:
 		fs.add(notAMapping(config))
 	case config.get("config").textOr("") == "disabled":
-		fs.add(config.warningf("Remove it, unless the image sets up its own network", "`config: disabled` makes cloud-init leave the network alone"))
+		fs.add(config.warningf("Remove it, unless the image sets up its own network",
+			"`config: disabled` makes cloud-init leave the network alone"))
 	case version == 1:
 		checkVersion1(&fs, config)
 		fs = append(fs, validate(config, schema.NetworkV1)...)
@@ -39,7 +41,8 @@ func checkNetworkConfig(text string) findings {
 		checkVersion2(&fs, config)
 		fs = append(fs, validate(config, schema.NetworkV2)...)
 	default:
-		fs.add(cmp.Or(config.get("version"), config).errorf("Write `version: 1` or `version: 2`, without quotes", "cloud-init fails on a network-config without a version that it knows"))
+		fs.add(cmp.Or(config.get("version"), config).errorf("Write `version: 1` or `version: 2`, without quotes",
+			"cloud-init fails on a network-config without a version that it knows"))
 	}
 	return fs
 }
@@ -48,11 +51,13 @@ var version1Types = []string{"physical", "bond", "bridge", "vlan", "nameserver",
 
 func checkVersion1(fs *findings, config *value) {
 	if config.get("config") == nil {
-		fs.add(config.errorf("List the interfaces under `config:`, or write `version: 2` for `ethernets:`", "cloud-init fails on version 1 without `config`"))
+		fs.add(config.errorf("List the interfaces under `config:`, or write `version: 2` for `ethernets:`",
+			"cloud-init fails on version 1 without `config`"))
 	}
 	for _, entry := range itemsOf(fs, "config", config) {
 		if !slices.Contains(version1Types, entry.get("type").textOr("")) {
-			fs.add(entry.errorf("Give it one of the types "+either(version1Types), "cloud-init fails on an entry without a `type` that it knows"))
+			fs.add(entry.errorf("Give it one of the types "+either(version1Types),
+				"cloud-init fails on an entry without a `type` that it knows"))
 		}
 		for _, subnet := range entry.getOrEmpty("subnets").items {
 			fs.add(checkAddress(subnet.get("address")))

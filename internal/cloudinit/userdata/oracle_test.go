@@ -43,7 +43,8 @@ func askCloudInit(t *testing.T, samples []sample) (judgements []string) {
 	}
 	list, _ := json.Marshal(paths)
 
-	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "testdata/oracle.py", write("instance.json", `{"v1": {"local_hostname": "web1"}}`))
+	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "testdata/oracle.py",
+		write("instance.json", `{"v1": {"local_hostname": "web1"}}`))
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+library)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(list), t.Output()
 	out, err := cmd.Output()

@@ -50,7 +50,8 @@ func (p *part) parse(b *budget) {
 
 func (p *part) parseArchive(b *budget) {
 	const fix = "Write a list of entries that each have `type` and `content`"
-	if p.root, p.faults = b.parseYAML(p.content); p.root == nil {
+	p.root, p.faults = b.parseYAML(p.content)
+	if p.root == nil {
 		return
 	}
 	if p.root.typ != listType {

@@ -78,11 +78,11 @@ func unwrap(document []byte) (string, *Finding) {
 	text := string(document)
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	if err == nil && (utf8.Valid(decoded) || bytes.HasPrefix(decoded, []byte(gzipMagic))) {
-		var fault *Finding
-		if text, fault = gunzip(string(decoded), MaxSize); fault != nil {
+		plain, fault := gunzip(string(decoded), MaxSize)
+		if fault != nil {
 			return "", fault
 		}
-		text = strings.TrimPrefix(text, byteOrderMark)
+		text = strings.TrimPrefix(plain, byteOrderMark)
 	}
 	if strings.TrimSpace(text) == "" {
 		return "", nil
@@ -110,7 +110,8 @@ func gunzip(data string, limit int) (string, *Finding) {
 }
 
 func tooLarge() *Finding {
-	return nowhere.errorf("Let the guest download large files instead", "the document is larger than %d MiB, packed or unpacked", MaxSize>>20)
+	return nowhere.errorf("Let the guest download large files instead",
+		"the document is larger than %d MiB, packed or unpacked", MaxSize>>20)
 }
 
 // split returns the parts of unwrapped user-data or vendor-data, parsed.

@@ -13,13 +13,15 @@ import (
 // minSecretLength keeps a value such as "no" from blanking ordinary words.
 const minSecretLength = 4
 
-const secretWord = `(?:passw(?:or)?d|passphrase|secret|token|credential|private|psk|(?:api|access|auth|activation|validation|license)[-_]?(?:key|cert))`
+const secretWord = `(?:passw(?:or)?d|passphrase|secret|token|credential|private|psk|` +
+	`(?:api|access|auth|activation|validation|license)[-_]?(?:key|cert))`
 
 var (
 	secretKey = regexp.MustCompile(`(?i)` + secretWord)
 	// secretsInText find secrets in commands, files and YAML that is too broken to parse.
 	secretsInText = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)(?:` + secretWord + `|[_-]pass|[_-]key)[\w-]{0,32}["']?[ \t]*[:=][ \t]*(?:"([^"\n]+)"|'([^'\n]+)'|(\S*[^\s,}\]]))`),
+		regexp.MustCompile(`(?i)(?:` + secretWord + `|[_-]pass|[_-]key)[\w-]{0,32}["']?[ \t]*[:=][ \t]*` +
+			`(?:"([^"\n]+)"|'([^'\n]+)'|(\S*[^\s,}\]]))`),
 		regexp.MustCompile(`(?i)(?:--[\w-]{0,32}` + secretWord + `[\w-]{0,32}|bearer)[ \t]+["']?([^\s"']+)`),
 		regexp.MustCompile(`://[^/\s:@]*:([^/\s@]+)@`),
 		regexp.MustCompile(`[\w-]+:([^\s"']+)["']?[ \t]*\|[ \t]*(?:sudo )?chpasswd`),
@@ -37,9 +39,9 @@ var (
 // It reports false if a document is over budget, so that any text may be a secret.
 func Secrets(d seed.Documents) ([]string, bool) {
 	found := map[string]bool{}
-	for _, document := range [][]byte{d.UserData, d.VendorData, d.MetaData, d.NetworkConfig} {
+	for _, kind := range Kinds {
 		s := secretSet{found, new(budget)}
-		text, _ := unwrap(document)
+		text, _ := unwrap(*kind.In(&d))
 		parts, fault := s.budget.split(text)
 		if fault != nil {
 			s.searchText(text)
@@ -68,7 +70,8 @@ const searchCost = 32
 // add takes each line by itself, since a guest's output is quoted by the line.
 func (s secretSet) add(text string) {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); len(line) >= minSecretLength && s.budget.spend(nodeCost) && !notASecret.MatchString(line) {
+		line = strings.TrimSpace(line)
+		if len(line) >= minSecretLength && s.budget.spend(nodeCost) && !notASecret.MatchString(line) {
 			s.found[line] = true
 		}
 	}

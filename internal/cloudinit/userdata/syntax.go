@@ -21,18 +21,23 @@ func tooDeep(p position) *Finding {
 // syntaxCauses words the parser's complaints for users. Its own messages are
 // never passed on: some quote the text.
 var syntaxCauses = []struct{ complaint, cause, fix string }{
-	{"mapping values are not allowed", "a colon and a space start a value, and none can start here", "Put text that has `: ` in quotes, or correct the indentation"},
+	{"mapping values are not allowed", "a colon and a space start a value, and none can start here",
+		"Put text that has `: ` in quotes, or correct the indentation"},
 	{"cannot start any token", "unquoted text cannot have this character here", quoteIt},
-	{"unknown anchor", "text that starts with `*` is an alias, and this one has no anchor", "Put the value in quotes, or define the anchor above"},
+	{"unknown anchor", "text that starts with `*` is an alias, and this one has no anchor",
+		"Put the value in quotes, or define the anchor above"},
 	{"alphabetic or numeric", "text that starts with `*` or `&` is an alias or an anchor", quoteIt},
 	{"escape", "a backslash inside double quotes starts an escape, and this is not one", "Use single quotes, or double the backslash"},
 	{"hexdecimal", "a backslash inside double quotes starts an escape, and this is not one", "Use single quotes, or double the backslash"},
 	{"while scanning a quoted scalar", "this quote is never closed", "Close it"},
 	{"expected ':'", "this line is neither `key: value` nor part of the value above", "Add the colon and a space, or indent the line"},
-	{"expected ',' or ']'", "this [ is not closed, or its items are not separated by commas", "Close it, and put items with special characters in quotes"},
+	{"expected ',' or ']'", "this [ is not closed, or its items are not separated by commas",
+		"Close it, and put items with special characters in quotes"},
 	{"expected ',' or '}'", "this { is not closed, or its items are not separated by commas", "Close it, or put the whole value in quotes"},
-	{"while scanning a block scalar", "only a comment may follow `|` or `>` on its line", "Start the text on the next line, or put the value in quotes"},
-	{"while parsing a block", "this does not fit the indentation or the value before it", "Line it up with its neighbours, or put the whole value in quotes"},
+	{"while scanning a block scalar", "only a comment may follow `|` or `>` on its line",
+		"Start the text on the next line, or put the value in quotes"},
+	{"while parsing a block", "this does not fit the indentation or the value before it",
+		"Line it up with its neighbours, or put the whole value in quotes"},
 	{"", "this cannot come here", "Correct the indentation, or put the value in quotes"},
 }
 
@@ -44,7 +49,8 @@ var (
 // syntaxFault explains why text could not be parsed. err comes from parsing it with its tabs marked.
 func syntaxFault(text string, err error) *Finding {
 	if match := controlCharacter.FindStringIndex(text); match != nil {
-		return brokenYAML(positionAt(text, match[0]), "this is a control character", "Remove it, or write it as an escape inside double quotes")
+		return brokenYAML(positionAt(text, match[0]), "this is a control character",
+			"Remove it, or write it as an escape inside double quotes")
 	}
 	var failure *yaml.LoadError
 	if !errors.As(err, &failure) {
@@ -120,10 +126,10 @@ func strayTab(text string, from position) *Finding {
 
 func offsetOfLine(text string, line int) (offset int) {
 	for l := range strings.Lines(text) {
-		if line--; line <= 0 {
+		if line <= 1 {
 			break
 		}
-		offset += len(l)
+		offset, line = offset+len(l), line-1
 	}
 	return offset
 }

@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -33,11 +34,14 @@ func (c *composer) noteLostNetwork() {
 		c.noteIf(len(c.SearchDomains) > 0, searchUnapplied+because)
 		return
 	}
-	c.noteIf(c.agent == cloudInitAgent && len(c.SearchDomains) > 0 && len(c.Nameservers) == 0 && !slices.ContainsFunc(c.Interfaces, Interface.isStatic),
-		"The search domains of the VM's settings do not reach a guest with netplan, such as Ubuntu or Debian, because there is neither a static address nor a name server. Give a name server too.")
+	onlyDomains := len(c.SearchDomains) > 0 && len(c.Nameservers) == 0
+	c.noteIf(c.agent == cloudInitAgent && onlyDomains && !slices.ContainsFunc(c.Interfaces, Interface.isStatic),
+		"The search domains of the VM's settings do not reach a guest with netplan, such as Ubuntu or Debian, "+
+			"because there is neither a static address nor a name server. Give a name server too.")
 	for _, nic := range c.Interfaces {
-		c.noteIf(nic.Gateway4 != "" && !isStatic(nic.IPv4), "The IPv4 gateway of "+nic.name()+" is not applied, because it has no static IPv4 address.")
-		c.noteIf(nic.Gateway6 != "" && !isStatic(nic.IPv6), "The IPv6 gateway of "+nic.name()+" is not applied, because it has no static IPv6 address.")
+		const lostGateway = "The %[1]s gateway of %[2]s is not applied, because it has no static %[1]s address."
+		c.noteIf(nic.Gateway4 != "" && !isStatic(nic.IPv4), fmt.Sprintf(lostGateway, "IPv4", nic.name()))
+		c.noteIf(nic.Gateway6 != "" && !isStatic(nic.IPv6), fmt.Sprintf(lostGateway, "IPv6", nic.name()))
 	}
 }
 
@@ -55,7 +59,8 @@ func (c *composer) noteWhatCloudInitMisses() {
 	off := !c.vendorDataRuns(typeCloudConfig)
 	if off {
 		c.noteVendorSettings(because)
-		c.noteIf(c.KeepHostKeys && !c.config.get("ssh_deletekeys").isFalse(), "The SSH host keys are not kept when cloud-init runs again, "+because)
+		c.noteIf(c.KeepHostKeys && !c.config.get("ssh_deletekeys").isFalse(),
+			"The SSH host keys are not kept when cloud-init runs again, "+because)
 	} else {
 		c.noteWhatTheDocumentsOverrule()
 	}
@@ -85,7 +90,8 @@ func (c *composer) noteWhatTheDocumentsOverrule() {
 	switch {
 	case c.Password == "":
 	case c.User != "" && theirs == nil:
-		c.noteIf(c.account("hash").get("hashed_passwd") == nil, passwordUnapplied+"because the documents give that user another under `users`.")
+		c.noteIf(c.account("hash").get("hashed_passwd") == nil,
+			passwordUnapplied+"because the documents give that user another under `users`.")
 	case lacksDefaultUser(c.config):
 		c.note(passwordUnapplied + noDefaultUser)
 	case chpasswd.get("users") != nil || chpasswd.get("list") != nil:
@@ -111,15 +117,15 @@ func (c *composer) noteWhatAnotherAgentMisses() {
 	case talos:
 		// Talos searches the domain of its host name.
 		_, domain, _ := strings.Cut(c.meta.get(hostnameKey).textOr(""), ".")
-		c.noteIf(ourSearch && !slices.Equal(c.SearchDomains, []string{domain}),
-			"The search domains of the VM's settings are not all applied, because Talos searches only the domain of its host name. List them in its machine configuration.")
+		c.noteIf(ourSearch && !slices.Equal(c.SearchDomains, []string{domain}), "The search domains of the VM's settings are not all "+
+			"applied, because Talos searches only the domain of its host name. List them in its machine configuration.")
 	case ignition:
-		c.noteIf(c.Name != "" && !strings.Contains(c.userParts[0].content, "/etc/hostname"),
-			"The VM's name does not become the host name, because a guest with Ignition does not read it from meta-data. Write /etc/hostname in the Ignition config.")
+		c.noteIf(c.Name != "" && !strings.Contains(c.userParts[0].content, "/etc/hostname"), "The VM's name does not become the host "+
+			"name, because a guest with Ignition does not read it from meta-data. Write /etc/hostname in the Ignition config.")
 		c.noteIf(ourSearch, searchUnapplied+"because Afterburn, which sets up the network beside Ignition, does not read them.")
 		network, _ := parseYAML(c.text[NetworkConfig])
-		c.noteIf(c.networkIsTheirs && network.get("config") == nil,
-			"The network-config is not applied, because Afterburn, which sets up the network beside Ignition, reads only version 1, with `config` at the top level.")
+		c.noteIf(c.networkIsTheirs && network.get("config") == nil, "The network-config is not applied, "+
+			"because Afterburn, which sets up the network beside Ignition, reads only version 1, with `config` at the top level.")
 	default:
 		c.noteIf(c.text[UserData] != "" && !c.result.ForAnotherAgent,
 			"The user-data is written for cloud-init, but the guest is Windows: cloudbase-init knows only a few keys of a #cloud-config, "+

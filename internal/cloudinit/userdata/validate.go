@@ -227,7 +227,8 @@ func (rs *remarks) checkAlternatives(v *value, alternatives []*schema.Rule, excl
 		}
 		var trial remarks
 		trial.check(v, alternative, p)
-		if tried++; tried == 1 || trial.faults() < best.faults() {
+		tried++
+		if tried == 1 || trial.faults() < best.faults() {
 			best = trial
 		}
 		if trial.faults() == 0 {

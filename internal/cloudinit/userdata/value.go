@@ -97,6 +97,10 @@ func textValue(s string) *value { return &value{typ: textType, text: s} }
 func boolValue(b bool) *value   { return &value{typ: boolType, text: strconv.FormatBool(b)} }
 func newMapping() *value        { return &value{typ: mappingType} }
 
+func mappingOf(key string, to *value) *value {
+	return &value{typ: mappingType, pairs: []pair{{textValue(key), to}}}
+}
+
 func textList(texts []string) *value {
 	list := &value{typ: listType}
 	for _, s := range texts {
@@ -109,8 +113,9 @@ func textList(texts []string) *value {
 // those of 1.2, in which `no` and `12:30` are text.
 var (
 	intForm   = regexp.MustCompile(`^[-+]?(0b[01_]+|0x[\da-fA-F_]+|0[0-7_]*|[1-9][\d_]*(:[0-5]?\d)*)$`)
-	floatForm = regexp.MustCompile(`^([-+]?\d[\d_]*(\.[\d_]*([eE][-+]\d+)?|(:[0-5]?\d)+\.[\d_]*)|\.\d[\d_]*([eE][-+]\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
-	dateForm  = regexp.MustCompile(`^(\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?([Tt]| +)\d\d?:\d\d:\d\d(\.\d*)?( *(Z|[-+]\d\d?(:\d\d)?))?)$`)
+	floatForm = regexp.MustCompile(`^([-+]?\d[\d_]*(\.[\d_]*([eE][-+]\d+)?|(:[0-5]?\d)+\.[\d_]*)|` +
+		`\.\d[\d_]*([eE][-+]\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$`)
+	dateForm = regexp.MustCompile(`^(\d{4}-\d\d-\d\d|\d{4}-\d\d?-\d\d?([Tt]| +)\d\d?:\d\d:\d\d(\.\d*)?( *(Z|[-+]\d\d?(:\d\d)?))?)$`)
 )
 
 func unquotedType(s string) valueType {

@@ -35,10 +35,8 @@ func (c *composer) composeVendorData() error {
 	}
 	parts = append(parts, c.vendorParts...)
 	if len(settings.pairs) > 0 {
-		parts = append(parts, part{
-			mediaType: typeCloudConfig, content: "#cloud-config\n" + settings.yaml(),
-			fields: []field{attachment("firstboot-settings"), {"Merge-Type", yieldToEarlierParts}},
-		})
+		fields := []field{attachment("firstboot-settings"), {"Merge-Type", yieldToEarlierParts}}
+		parts = append(parts, part{mediaType: typeCloudConfig, content: "#cloud-config\n" + settings.yaml(), fields: fields})
 	}
 	c.text[VendorData] = joinParts(parts)
 	c.result.RunsBoothook = len(c.Boothook) > 0 && c.vendorDataRuns(typeBoothook)
@@ -91,7 +89,7 @@ func (c *composer) addAccount(settings *value) error {
 		}
 		return nil
 	}
-	if lacksDefaultUser(c.config) {
+	if hash == "" || lacksDefaultUser(c.config) {
 		return nil
 	}
 	return c.addPassword(settings, hash)
@@ -100,8 +98,7 @@ func (c *composer) addAccount(settings *value) error {
 // account returns the value of `user`. cloud-init lets it outrank an entry of
 // `users` with the same name, so it repeats what such an entry says.
 func (c *composer) account(hash string) *value {
-	account := newMapping()
-	account.set("name", textValue(c.User))
+	account := mappingOf("name", textValue(c.User))
 	for _, entry := range c.config.getOrEmpty("users").items {
 		if entry.get("name").textOr("") != c.User {
 			continue
@@ -138,17 +135,13 @@ func (v *value) isTemplated() bool {
 
 // addPassword sets the password of a default user whose name only the image knows.
 func (c *composer) addPassword(settings *value, hash string) error {
-	if hash == "" {
-		return nil
-	}
 	if !hashForDefaultUser.MatchString(hash) {
-		return errors.New("cloud-init would take this kind of password hash for the password itself: name a user too, or give a $6$ hash or the plain password")
+		return errors.New("cloud-init would take this kind of password hash for the password itself: " +
+			"name a user too, or give a $6$ hash or the plain password")
 	}
 	if c.config.get("password") == nil {
-		expiry := newMapping()
-		expiry.set("expire", boolValue(false))
 		settings.set("password", textValue(hash))
-		settings.set("chpasswd", expiry)
+		settings.set("chpasswd", mappingOf("expire", boolValue(false)))
 	}
 	return nil
 }

@@ -110,7 +110,8 @@ func deprecated(v *value, rule *schema.Rule, p *path) *Finding {
 	if rule.Successor != "" && rule.Values == nil && p != nil && p.key != nil {
 		return p.key.warningf("Use `"+rule.Successor+"`", "%s is deprecated since cloud-init %s", p, rule.DeprecatedIn)
 	}
-	return v.warningf("See cloud-init's reference for the form that replaces it", "this form of %s is deprecated since cloud-init %s", p, rule.DeprecatedIn)
+	return v.warningf("See cloud-init's reference for the form that replaces it",
+		"this form of %s is deprecated since cloud-init %s", p, rule.DeprecatedIn)
 }
 
 func unknownKey(key *value, rule *schema.Rule, p *path) *Finding {

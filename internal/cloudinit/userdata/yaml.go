@@ -43,22 +43,18 @@ func (b *budget) parseYAML(text string) (*value, findings) {
 	if b.exhausted() {
 		return nil, findings{*overBudget()}
 	}
-	if err != nil || len(documents) > 1 {
-		b.spend(most) // for nodes that are parsed and never built
-	}
-	if err != nil {
-		return nil, findings{*syntaxFault(text, err)}
-	}
-	if len(documents) == 0 {
-		return &value{position: start}, nil
-	}
-	if len(documents) > 1 {
-		return nil, findings{*brokenYAML(at(documents[1]), "a second document starts here", "Remove the `---`, and join the two")}
-	}
 	tree := builder{source: text, budget: b, anchors: map[string]*value{}}
-	root := tree.build(documents[0].Content[0], 0, false)
+	root := &value{position: start}
+	switch {
+	case err != nil:
+		tree.refuse(syntaxFault(text, err))
+	case len(documents) > 1:
+		tree.refuse(brokenYAML(at(documents[1]), "a second document starts here", "Remove the `---`, and join the two"))
+	case len(documents) == 1:
+		root = tree.build(documents[0].Content[0], 0, false)
+	}
 	if tree.fault != nil {
-		b.spend(most)
+		b.spend(most) // for nodes that are parsed and never built
 		return nil, findings{*tree.fault}
 	}
 	return root, tree.warnings
@@ -139,7 +135,8 @@ func load(text string) (documents []*yaml.Node, err error) {
 	loader, err := yaml.NewLoader(strings.NewReader(text))
 	for err == nil && len(documents) < 2 {
 		var document yaml.Node
-		if err = loader.Load(&document); err == nil {
+		err = loader.Load(&document)
+		if err == nil {
 			documents = append(documents, &document)
 		}
 	}

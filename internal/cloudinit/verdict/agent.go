@@ -104,27 +104,23 @@ func (s *session) askAgent(ctx context.Context, link *link) (Verdict, error) {
 func (q *inquiry) conclude(ctx context.Context, e evidence) (Verdict, error) {
 	isOurs := q.IsInstance != nil && e.instanceID != "" && q.IsInstance(e.instanceID)
 	isEarlier := isOurs && q.Amends && !q.vouched
-	verdict := func() Verdict {
-		if isEarlier && q.Reporter {
-			return missedSettings
+	if (!isOurs || isEarlier) && !q.hasBooted() {
+		f, err := q.read(ctx, uptimeFile, manualCleanFile)
+		var uptime float64
+		_, unknown := fmt.Sscan(f[uptimeFile], &uptime)
+		switch {
+		case err != nil:
+			return Verdict{}, err
+		case unknown == nil && !q.Delivered.IsZero() && uptime < time.Since(q.Delivered).Seconds():
+		// Unless it was told to keep its instance, cloud-init takes up a new seed at any boot.
+		case q.Boot == NotRestarted, (isEarlier || q.ranAnother(e)) && !f.has(manualCleanFile):
+			return awaitingRestart, nil
 		}
-		return q.judge(e)
 	}
-	if isOurs && !isEarlier || q.hasBooted() {
-		return verdict(), nil
+	if isEarlier && q.Reporter {
+		return missedSettings, nil
 	}
-	f, err := q.read(ctx, uptimeFile, manualCleanFile)
-	var uptime float64
-	_, unknown := fmt.Sscan(f[uptimeFile], &uptime)
-	switch {
-	case err != nil:
-		return Verdict{}, err
-	case unknown == nil && !q.Delivered.IsZero() && uptime < time.Since(q.Delivered).Seconds():
-	// Unless it was told to keep its instance, cloud-init takes up a new seed at any boot.
-	case q.Boot == NotRestarted, (isEarlier || q.ranAnother(e)) && !f.has(manualCleanFile):
-		return awaitingRestart, nil
-	}
-	return verdict(), nil
+	return q.judge(e), nil
 }
 
 // look makes one call while there is nothing new. A call to an absent agent
@@ -175,7 +171,8 @@ func (q *inquiry) look(ctx context.Context) (evidence, error) {
 func (q *inquiry) report(ctx context.Context) (e evidence, found bool, err error) {
 	f, err := q.read(ctx, reportFile)
 	e, found = q.parseReport(f[reportFile])
-	if found = found && !q.ranAnother(e); found && e.state == running {
+	found = found && !q.ranAnother(e)
+	if found && e.state == running {
 		q.atWork(e)
 	}
 	return e, found, err
@@ -183,15 +180,9 @@ func (q *inquiry) report(ctx context.Context) (e evidence, found bool, err error
 
 // parseReport also notes whose report it is.
 func (q *inquiry) parseReport(content string) (evidence, bool) {
-	var reader reportReader
-	for line := range strings.Lines(content) {
-		if r, ended := reader.read(line); ended {
-			q.vouched = q.Amends && q.proofs.holds(r, q.Seal)
-			return r.evidence, true
-		}
-	}
-	q.vouched = false
-	return evidence{}, false
+	r, found := parseReport(content)
+	q.vouched = found && q.Amends && q.proofs.holds(r, q.Seal)
+	return r.evidence, found
 }
 
 // noteErrors keeps the verdict for the case that cloud-init, having shown an error, never ends.
@@ -258,7 +249,8 @@ func (q *inquiry) notStarted(ctx context.Context) (evidence, error) {
 		return evidence{state: running}, nil
 	case f.has(configFile):
 		// Without systemd, nothing shows that it will start. Where it never does, the guest is asked gently.
-		if q.idleSince = cmp.Or(q.idleSince, time.Now()); time.Since(q.idleSince) >= q.Patience {
+		q.idleSince = cmp.Or(q.idleSince, time.Now())
+		if time.Since(q.idleSince) >= q.Patience {
 			return evidence{state: idle}, nil
 		}
 		return evidence{state: running}, q.rereads.Pause(ctx)
@@ -279,7 +271,7 @@ func (q *inquiry) switchedOff(ctx context.Context, dsIdentify string) (evidence,
 	switch {
 	case id != "" && (q.sawRunning || q.IsInstance != nil && q.IsInstance(id)):
 		if saved, found := parseReport(f[savedReportFile]); found && q.Reporter && saved.instanceID == id {
-			return saved, nil
+			return saved.evidence, nil
 		}
 		e = evidence{state: hidden, instanceID: id}
 		if first, _ := firstBoot(parseBoots(f[mainLog]), id); len(first) > 0 {
@@ -307,13 +299,15 @@ func (q *inquiry) ended(ctx context.Context, status status) (evidence, error) {
 	}
 	// The reporter alone knows of each command, and keeps what a later boot has wiped.
 	if report, found := q.parseReport(f[reportFile]); found && report.instanceID == e.instanceID {
-		if q.endedSince = cmp.Or(q.endedSince, time.Now()); report.state != running || time.Since(q.endedSince) < reporterLag {
+		q.endedSince = cmp.Or(q.endedSince, time.Now())
+		if report.state != running || time.Since(q.endedSince) < reporterLag {
 			return report, nil
 		}
 		e.addSign(unfollowed) // something has ended the reporter
 	}
 	first, later := firstBoot(parseBoots(f[mainLog]), e.instanceID)
-	if e.state = q.stateOf(first, later, f.has(bootFinishedFile)); e.state == running {
+	e.state = q.stateOf(first, later, f.has(bootFinishedFile))
+	if e.state == running {
 		return e, nil
 	}
 	if len(first) > 0 {

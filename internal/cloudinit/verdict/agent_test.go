@@ -109,7 +109,8 @@ func TestWhatOnlyTheAgentSees(t *testing.T) {
 			}},
 		"any id, on a clean disk": {anyID: true, want: done,
 			live: func(g *guest) { g.boot("unknown").runcmd().finish().bootAgain() }},
-		"any id, on a template that was not cleaned": {anyID: true, want: expectation{status: verdict.Unverified, detail: "cloud-init clean"},
+		"any id, on a template that was not cleaned": {anyID: true,
+			want: expectation{status: verdict.Unverified, detail: "cloud-init clean"},
 			live: func(g *guest) { g.boot("unknown").runcmd().finish().daysLater().bootAgain() }},
 		"a template whose logs alone were cleaned": {want: expectation{status: verdict.Unverified, detail: "cloud-init clean"},
 			live: func(g *guest) {
@@ -122,9 +123,11 @@ func TestWhatOnlyTheAgentSees(t *testing.T) {
 			live: func(g *guest) { delete(failingCommand(g.boot(ourID)).finish().files, mainLog) }},
 		"the moment of an interruption": {want: expectation{status: verdict.Failed, detail: "interrupted"},
 			live: func(g *guest) { g.boot(ourID).startRuncmd("reboot", "date").terminate() }},
-		"a module's name that is not one": {want: expectation{status: verdict.Failed, detail: "cloud-init failed. ", quotes: []string{"Visit.Example"}},
+		"a module's name that is not one": {
+			want: expectation{status: verdict.Failed, detail: "cloud-init failed. ", quotes: []string{"Visit.Example"}},
 			live: func(g *guest) { g.boot(ourID).fail("Visit.Example", "Error()").runcmd().finish() }},
-		"a hang": {want: expectation{status: verdict.Failed, detail: "After 15m0s, cloud-init was still running in its module scripts-user"},
+		"a hang": {
+			want: expectation{status: verdict.Failed, detail: "After 15m0s, cloud-init was still running in its module scripts-user"},
 			live: func(g *guest) { g.boot(ourID).startRuncmd("sleep 9999") }},
 		"installed, but never started": {want: expectation{status: verdict.Failed, detail: "did not start"}, live: func(*guest) {}},
 		"a hang after an error": {want: expectation{status: verdict.Failed, detail: "module ntp"},
@@ -155,9 +158,10 @@ func TestRecordedSamples(t *testing.T) {
 		"manual-cache-clean-new-seed": {status: verdict.Degraded, quotes: []string{"schema validation"}},
 		"thread000-as-posted":         {status: verdict.Failed, detail: "#cloud-config"},
 		"thread000-with-header":       {status: verdict.Failed, detail: "module ntp", quotes: []string{"chrony"}},
-		"thread004-hostname":          {status: verdict.Failed, detail: "YAML", quotes: []string{"line 2 column 17"}, omits: []string{"{name}"}},
-		"plain-iso-on-used-disk":      {status: verdict.Failed, detail: "Joliet", quotes: []string{"/dev/sr0"}},
-		"seed-removed-nocloud-none":   {status: verdict.Failed, detail: "did not find the seed"},
+		"thread004-hostname": {status: verdict.Failed, detail: "YAML",
+			quotes: []string{"line 2 column 17"}, omits: []string{"{name}"}},
+		"plain-iso-on-used-disk":    {status: verdict.Failed, detail: "Joliet", quotes: []string{"/dev/sr0"}},
+		"seed-removed-nocloud-none": {status: verdict.Failed, detail: "did not find the seed"},
 		"failures": {status: verdict.Failed, detail: "package-update-upgrade-install, scripts-user",
 			quotes: []string{"no-such-command-xyz: not found", "cannot access '/nonexistent'", "Temporary failure resolving"}},
 	} {

@@ -27,7 +27,7 @@ type answer struct {
 // Await returns the verdict on a first boot as soon as there is one.
 // The end of ctx gives Pending, unless the guest has shown an error by then.
 func Await(ctx context.Context, w Watch) Verdict {
-	s := &session{Watch: w, began: time.Now()}
+	s := &session{Watch: w, began: time.Now(), told: map[string]bool{}}
 	channels := s.channels()
 	if len(channels) == 0 {
 		return Verdict{Status: Unverified, Detail: "There is no way to ask the guest about its first boot. " + s.remedy()}
@@ -37,7 +37,8 @@ func Await(ctx context.Context, w Watch) Verdict {
 	var group sync.WaitGroup
 	answers, links := make(chan answer, len(channels)), make([]*link, len(channels))
 	for i, listen := range channels {
-		links[i] = newLink()
+		links[i] = &link{}
+		links[i].answered(nil)
 		group.Go(func() {
 			verdict, reason := listen(listening, links[i])
 			links[i].lose()
@@ -59,8 +60,7 @@ func Await(ctx context.Context, w Watch) Verdict {
 	return verdict
 }
 
-func (s *session) channels() []channel {
-	var channels []channel
+func (s *session) channels() (channels []channel) {
 	if s.Agent != nil {
 		channels = append(channels, s.askAgent)
 	}
@@ -105,7 +105,8 @@ func (s *session) supervise(ctx context.Context, answers <-chan answer, links []
 			if ctx.Err() != nil {
 				return Verdict{}, cancelled
 			}
-			if s.reasons = append(s.reasons, a.reason); errors.Is(a.reason, ErrStopped) && off == nil {
+			s.reasons = append(s.reasons, a.reason)
+			if errors.Is(a.reason, ErrStopped) && off == nil {
 				// The guest may have spoken on another channel just before it went off.
 				off = time.After(grace)
 			}
@@ -118,11 +119,13 @@ func (s *session) supervise(ctx context.Context, answers <-chan answer, links []
 			}
 		case now := <-ticker.C:
 			passed := now.Sub(last)
-			if last = now; slices.ContainsFunc(links, (*link).isUp) {
-				if verdict, end, over := s.spend(passed); over {
-					return verdict, end
-				}
-			} else if away += passed; away > max(s.Timeout, leastOutage) || s.Brief && away > glance {
+			last = now
+			if !slices.ContainsFunc(links, (*link).isUp) {
+				away += passed
+			} else if verdict, end, over := s.spend(passed); over {
+				return verdict, end
+			}
+			if away > max(s.Timeout, leastOutage) || s.Brief && away > briefWait {
 				return Verdict{}, outage
 			}
 		}

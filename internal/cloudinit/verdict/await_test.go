@@ -106,28 +106,38 @@ func TestChannelsTogether(t *testing.T) {
 			verdict.Watch{AnyAgent: true, Console: liveConsole("[ 3.0] [talos] boot sequence\n")}, unverified("Talos"), 40 * second},
 		"a guest that is slow to speak": {
 			verdict.Watch{Agent: absentAgent, Console: timedConsole(7*time.Minute, started, allWell)}, done, 14 * time.Minute},
-		"silence on an open console":  {verdict.Watch{Agent: blocked, Console: liveConsole()}, failed("did not read its seed within 15m"), timeout},
+		"silence on an open console": {verdict.Watch{Agent: blocked, Console: liveConsole()},
+			failed("did not read its seed within 15m"), timeout},
 		"an agent that never answers": {verdict.Watch{Agent: absentAgent}, unverified("agent never answered"), timeout},
 		"a hang":                      {verdict.Watch{Console: liveConsole(started)}, failed("still running"), timeout},
 		"a hang in a command": {
-			verdict.Watch{Console: liveConsole(format2("state=running module=scripts-user failed= signs= stopped= doubted= steps=runcmd:2:echo,runcmd:3:sleep proof="))},
+			verdict.Watch{
+				Console: liveConsole(format2(
+					"state=running module=scripts-user failed= signs= stopped= doubted= steps=runcmd:2:echo,runcmd:3:sleep proof=")),
+			},
 			failed("in its module scripts-user, running `sleep` at line 2 of runcmd"), timeout},
 		"a wait for the network": {
-			verdict.Watch{Console: liveConsole(strings.Replace(initLine, "'init'", "'init-local'", 1))}, failed("waiting for the network"), timeout},
-		"the VM is off":      {verdict.Watch{Agent: refusing(verdict.ErrStopped)}, unverified("went off"), 0},
-		"off, but connected": {verdict.Watch{Agent: refusing(verdict.ErrStopped), Console: liveConsole()}, unverified("went off"), 2 * second},
+			verdict.Watch{Console: liveConsole(strings.Replace(initLine, "'init'", "'init-local'", 1))},
+			failed("waiting for the network"), timeout},
+		"the VM is off": {verdict.Watch{Agent: refusing(verdict.ErrStopped)}, unverified("went off"), 0},
+		"off, but connected": {verdict.Watch{Agent: refusing(verdict.ErrStopped), Console: liveConsole()},
+			unverified("went off"), 2 * second},
 		"last words before going off": {
 			verdict.Watch{Agent: refusing(verdict.ErrStopped), Console: timedConsole(second, allWell)}, done, second},
 
 		"a login prompt on the line": {verdict.Watch{Console: liveConsole("\x1b[0mweb login: " + allWell)}, done, 10 * second},
 		"an endless line first":      {verdict.Watch{Console: liveConsole(strings.Repeat("x", 1<<20) + "\n" + allWell)}, done, 10 * second},
 		"a line that lost its signs": {
-			verdict.Watch{Console: liveConsole(strings.Replace(line("report state=finished module= failed= signs=error lines=0 id="+ourID), "error", "", 1), failure)},
+			verdict.Watch{
+				Console: liveConsole(strings.Replace(line("report state=finished module= failed= signs=error lines=0 id="+ourID),
+					"error", "", 1), failure),
+			},
 			commandFailed, 20 * second},
 		"a line of a later version": {
 			verdict.Watch{Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, unverified("A newer firstboot"), 10 * second},
 		"the same, typed at a guest whose reports are sealed": {
-			verdict.Watch{Seal: "1234567", Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))}, failed("did not read its seed"), timeout},
+			verdict.Watch{Seal: "1234567", Console: liveConsole(strings.Replace(allWell, "/1", "/12", 1))},
+			failed("did not read its seed"), timeout},
 		"a reader that joins in mid-report": {
 			verdict.Watch{Console: timedConsole(second, failureTail, failure)}, commandFailed, 2 * second},
 		"a report that is never whole": {
@@ -138,7 +148,8 @@ func TestChannelsTogether(t *testing.T) {
 		"cloud-init ends without the reporter": {
 			verdict.Watch{Console: liveConsole(initLine + endLine + "DataSourceNoCloud\r\n")}, unverified("may not be clean"), 18 * second},
 		"the reporter is a little late": {
-			verdict.Watch{Console: timedConsole(second, initLine+endLine+"DataSourceNoCloud\r\n", started, "\n", "\n", allWell)}, done, 5 * second},
+			verdict.Watch{Console: timedConsole(second, initLine+endLine+"DataSourceNoCloud\r\n", started, "\n", "\n", allWell)},
+			done, 5 * second},
 
 		"a key from the template": {verdict.Watch{Store: storeWith(summary("finished", "old"), started, allWell)}, done, 0},
 		"only a key from the template": {
@@ -173,12 +184,14 @@ func TestLostConnectionsAreMadeAgain(t *testing.T) {
 	done.check(t, got)
 
 	calls := 0
-	got, _ = ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Store: func(ctx context.Context, changed func(verdict.StoreView)) error {
-		if calls++; calls == 1 {
+	store := func(ctx context.Context, changed func(verdict.StoreView)) error {
+		calls++
+		if calls == 1 {
 			return lost
 		}
 		return storeWith(allWell)(ctx, changed)
-	}})
+	}
+	got, _ = ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Store: store})
 	done.check(t, got)
 }
 
@@ -201,7 +214,9 @@ func TestAgentRestsWhileTheReporterIsHeard(t *testing.T) {
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := newGuest(false).boot(ourID)
-	got := verdict.Await(ctx, verdict.Watch{Agent: g, Reporter: true, Console: liveConsole(), Progress: func(string) { cancel() }, Timing: verdict.Timing{Timeout: timeout}})
+	got := verdict.Await(ctx, verdict.Watch{
+		Agent: g, Reporter: true, Console: liveConsole(), Progress: func(string) { cancel() }, Timing: verdict.Timing{Timeout: timeout},
+	})
 	expectation{status: verdict.Pending, detail: "cut short"}.check(t, got)
 }
 
@@ -241,7 +256,10 @@ func FuzzReport(f *testing.F) {
 	f.Add("output a\x1b]0;title\a"+password, "report state=finished module= failed=ntp signs=error lines=1 id="+ourID)
 	f.Add("warning Failed loading yaml blob", "report state=interrupted module=x failed= signs=bad-yaml,new lines=9 id=\xff")
 	f.Fuzz(func(t *testing.T, first, second string) {
-		got, _ := ask(t, verdict.Watch{Reporter: true, IsInstance: isOurs, Console: consoleOf(line(first) + line(second)), Timing: verdict.Timing{Timeout: time.Second}})
+		got, _ := ask(t, verdict.Watch{
+			Reporter: true, IsInstance: isOurs, Console: consoleOf(line(first) + line(second)),
+			Timing: verdict.Timing{Timeout: time.Second},
+		})
 		checkTamed(t, got)
 	})
 }
@@ -253,7 +271,8 @@ func BenchmarkVerdictFromALongLog(b *testing.B) {
 	}
 	g.runcmd().finish()
 	for b.Loop() {
-		if got := verdict.Await(b.Context(), verdict.Watch{Agent: g, Timing: verdict.Timing{Timeout: timeout}}); got.Status != verdict.Done {
+		got := verdict.Await(b.Context(), verdict.Watch{Agent: g, Timing: verdict.Timing{Timeout: timeout}})
+		if got.Status != verdict.Done {
 			b.Fatal(got.Message())
 		}
 	}

@@ -29,7 +29,11 @@ var boots = []struct {
 	agentAlone     *expectation
 }{
 	{name: "a failing command", userData: "runcmd: [echo " + password + ", no-such-command]",
-		want: expectation{status: verdict.Failed, detail: "module scripts-user", quotes: []string{"no-such-command: not found", "[redacted]"}}},
+		want: expectation{
+			status: verdict.Failed,
+			detail: "module scripts-user",
+			quotes: []string{"no-such-command: not found", "[redacted]"},
+		}},
 	{name: "broken YAML", userData: "hostname: {name}%",
 		want: expectation{status: verdict.Failed, detail: "YAML", quotes: []string{"line 2"}}},
 	{name: "a reboot in the middle", userData: "runcmd: [reboot, sleep 600, date]",

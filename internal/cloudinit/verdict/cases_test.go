@@ -86,7 +86,9 @@ var histories = []struct {
 			g.runcmd().finish()
 		}},
 	{name: "no header",
-		want: expectation{status: verdict.Failed, detail: "#cloud-config", quotes: []string{"Unhandled non-multipart"}, omits: []string{"hunte"}},
+		want: expectation{
+			status: verdict.Failed, detail: "#cloud-config", quotes: []string{"Unhandled non-multipart"}, omits: []string{"hunte"},
+		},
 		live: func(g *guest) {
 			g.boot(ourID, "Unhandled non-multipart (text/x-not-multipart) userdata: 'b'deprecated_pass: hunte'...'").runcmd().finish()
 		}},
@@ -110,7 +112,11 @@ var histories = []struct {
 		want: expectation{status: verdict.Degraded, detail: "with warnings", quotes: []string{"schema validation"}},
 		live: func(g *guest) { g.boot(ourID, "cloud-config failed schema validation!").runcmd().finish() }},
 	{name: "secrets and control characters",
-		want: expectation{status: verdict.Failed, quotes: []string{"login [redacted] refused", "größer"}, omits: []string{"\x1b", "\a", "correct"}},
+		want: expectation{
+			status: verdict.Failed,
+			quotes: []string{"login [redacted] refused", "größer"},
+			omits:  []string{"\x1b", "\a", "correct"},
+		},
 		live: func(g *guest) {
 			g.boot(ourID).startRuncmd("login").
 				print("login "+password+" refused\a", "\x1b[2Jgrößer", strings.Repeat("x ", 115)+password).

@@ -105,7 +105,7 @@ func (l *listener) hearReport(r report) *Verdict {
 	if (l.ranAnother(r.evidence) && r.state != reused || l.Amends && !proven) && !l.hasBooted() {
 		if !l.reported && !l.outdated {
 			l.outdated = true
-			l.hold(awaitingRestart, glance)
+			l.hold(awaitingRestart, briefWait)
 		}
 		return nil
 	}
@@ -123,7 +123,7 @@ func (l *listener) hearReport(r report) *Verdict {
 	if r.whole {
 		return &verdict
 	}
-	l.hold(verdict, glance)
+	l.hold(verdict, briefWait)
 	return nil
 }
 
@@ -152,14 +152,14 @@ func (l *listener) ruleOnNarration() (Verdict, time.Duration) {
 	case !n.ended: // final_message can replace the last line
 		while = min(l.Patience, confirmation)
 	case l.Reporter && !e.has(noSeed):
-		while = glance + lingering
+		while = briefWait + lingering
 	}
 	switch {
 	case verdict.Status == Failed:
 	case l.Reporter && l.Amends:
 		verdict = missedSettings
 	case l.Reporter && l.Seal != "":
-		verdict = Verdict{Status: Failed, Detail: "cloud-init ended without reading this VM's seed: the template was not cleaned, or has a seed of its own. " + cleanImage}
+		verdict = Verdict{Status: Failed, Detail: "cloud-init ended without reading this VM's seed: " + staleTemplate}
 	case l.Reporter || !n.isWhole():
 		verdict = Verdict{Status: Unverified, Detail: "cloud-init's lines on the serial console do not show the whole of a first boot. " +
 			"The guest may have rebooted, or its template may not be clean. " + l.remedy()}
@@ -167,7 +167,8 @@ func (l *listener) ruleOnNarration() (Verdict, time.Duration) {
 			while = max(while, min(l.Patience, confirmation))
 		}
 	case verdict.Status == Done:
-		verdict.Detail = "cloud-init ran as a new instance and showed no warning on the serial console, which does not tell which instance that was."
+		verdict.Detail = "cloud-init ran as a new instance and showed no warning on the serial console, " +
+			"which does not tell which instance that was."
 	}
 	return verdict, while
 }
@@ -184,7 +185,8 @@ func (l *listener) noticeLogin(text string) {
 // missLines notes a gap, in which cloud-init may have said anything and may have ended.
 func (l *listener) missLines() {
 	n := &l.narration
-	if n.gap = true; !l.Reporter && n.stage != "" && !n.ended {
+	n.gap = true
+	if !l.Reporter && n.stage != "" && !n.ended {
 		verdict, _ := l.ruleOnNarration()
 		l.hold(verdict, l.Patience)
 	}

@@ -31,7 +31,8 @@ func TestRecordedConsoles(t *testing.T) {
 		"success": {liveConsole(success), expectation{status: verdict.Done, detail: "does not tell which instance"}},
 		"a failed command": {liveConsole(recorded("failed-runcmd")),
 			expectation{status: verdict.Failed, detail: "module scripts-user", quotes: []string{"Unit nginx.service not found"}}},
-		"no header":                {liveConsole(recorded("no-header")), expectation{status: verdict.Failed, detail: "#cloud-config", omits: []string{"web1"}}},
+		"no header": {liveConsole(recorded("no-header")),
+			expectation{status: verdict.Failed, detail: "#cloud-config", omits: []string{"web1"}}},
 		"no seed":                  {liveConsole(recorded("no-seed")), unverified("does not run cloud-init")},
 		"a second boot":            {liveConsole(recorded("second-boot")), unverified("the whole of a first boot")},
 		"one after a failure":      {liveConsole(recorded("second-boot-after-failure")), unverified("the whole of a first boot")},
@@ -41,7 +42,8 @@ func TestRecordedConsoles(t *testing.T) {
 			liveConsole(strings.Replace(success, "finished at", "ready at", 1)), unverified("the whole of a first boot")},
 		"a hang": {liveConsole(beginning + "\n"), failed("still running in its stage modules-config")},
 		"a warning that trails the end": {
-			timedConsole(2*time.Second, success+"\n", "2026-12-31 21:12:50,000 - util.py[WARNING]: Used fallback datasource\n"), failed("did not find the seed")},
+			timedConsole(2*time.Second, success+"\n", "2026-12-31 21:12:50,000 - util.py[WARNING]: Used fallback datasource\n"),
+			failed("did not find the seed")},
 		"a lost connection": {func(ctx context.Context) (io.ReadCloser, error) {
 			open := connections[0]
 			connections = connections[1:]
@@ -60,23 +62,27 @@ func TestOnlyTheReporterIsBelieved(t *testing.T) {
 		return format2("state=" + state + " module= failed= signs= stopped=" + stopped + " doubted= steps= proof=" + proof)
 	}
 	others, _ := verdict.NewProofs("another secret")
-	atWork, good, bad := report("running", "", proofs.Running), report("finished", "", proofs.Done), report("finished", "runcmd:2:ls:2", proofs.Failed)
+	atWork, good := report("running", "", proofs.Running), report("finished", "", proofs.Done)
+	bad := report("finished", "runcmd:2:ls:2", proofs.Failed)
 	hangs := failed("still running")
 	for name, test := range map[string]struct {
 		typed, then string
 		want        expectation
 	}{
-		"nothing":                      {"", good, done},
-		"format 1":                     {allWell, "", hangs},
-		"no proof":                     {report("finished", "", ""), "", hangs},
-		"the proof of another seed":    {report("finished", "", others.Done), "", hangs},
-		"the proof that it is at work": {report("finished", "", proofs.Running), bad, failed("`ls` at line 1 of runcmd ended with status 2")},
+		"nothing":                   {"", good, done},
+		"format 1":                  {allWell, "", hangs},
+		"no proof":                  {report("finished", "", ""), "", hangs},
+		"the proof of another seed": {report("finished", "", others.Done), "", hangs},
+		"the proof that it is at work": {report("finished", "", proofs.Running),
+			bad, failed("`ls` at line 1 of runcmd ended with status 2")},
 		"the proof that it has failed": {report("finished", "", proofs.Failed), bad, failed("status 2")},
 		"a failure":                    {report("finished", "runcmd:2:ls:2", proofs.Running), good, done},
 		"cloud-init's own lines":       {"Cloud-init v. 25.1.4 finished at noon. Datasource DataSourceNone\n", good, done},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, _ := ask(t, verdict.Watch{Reporter: true, Seal: seal, IsInstance: isOurs, Console: liveConsole(atWork, test.typed, test.then)})
+			got, _ := ask(t, verdict.Watch{
+				Reporter: true, Seal: seal, IsInstance: isOurs, Console: liveConsole(atWork, test.typed, test.then),
+			})
 			test.want.check(t, got)
 		})
 	}
@@ -88,7 +94,8 @@ func TestEachStageAndCommandIsTold(t *testing.T) {
 	}
 	var told []string
 	ask(t, verdict.Watch{Reporter: true, Progress: func(news string) { told = append(told, news) }, Console: liveConsole(
-		"Cloud-init v. 25.1.4 running 'init-local' at noon\n", at("running", "runcmd:2:ls"), at("running", "runcmd:2:ls"), at("finished", "runcmd:2:ls,part-001:7:"))})
+		"Cloud-init v. 25.1.4 running 'init-local' at noon\n", at("running", "runcmd:2:ls"),
+		at("running", "runcmd:2:ls"), at("finished", "runcmd:2:ls,part-001:7:"))})
 	want := "cloud-init is running in its stage init-local|cloud-init is running in its module scripts-user|" +
 		"the guest runs `ls` at line 1 of runcmd|the guest runs line 7 of the script part-001"
 	if got := strings.Join(told, "|"); got != want {

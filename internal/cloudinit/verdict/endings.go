@@ -16,13 +16,14 @@ var awaitingRestart = Verdict{Status: Pending, awaitsRestart: true,
 // withoutVerdict explains a wait in which no channel saw the first boot to its end.
 func (s *session) withoutVerdict(ctx context.Context, end ending) Verdict {
 	if end == working && !s.Brief && s.work.module == "" && s.agentAnswers.Load() {
-		ctx, cancel := context.WithTimeout(ctx, glance)
+		ctx, cancel := context.WithTimeout(ctx, briefWait)
 		defer cancel()
 		s.findModule(ctx)
 	}
 	if failure := s.failureSoFar(); failure != nil {
 		verdict := s.judge(*failure)
-		if verdict.AtWork = end == working; verdict.AtWork {
+		if end == working {
+			verdict.AtWork = true
 			verdict.Detail += " cloud-init is still running" + s.position() + "."
 		}
 		return verdict
@@ -31,17 +32,19 @@ func (s *session) withoutVerdict(ctx context.Context, end ending) Verdict {
 	case end == cancelled:
 		return Verdict{Status: Pending, cutShort: true, Detail: "The wait for the first boot was cut short. The next run judges it."}
 	case end == outage:
-		return Verdict{Status: Pending, cutShort: true, Detail: "The hypervisor stopped answering, so the guest could not be asked. The next run judges its first boot."}
+		return Verdict{Status: Pending, cutShort: true,
+			Detail: "The hypervisor stopped answering, so the guest could not be asked. The next run judges its first boot."}
 	case end == working && s.Brief:
 		return Verdict{Status: Pending, AtWork: true, Detail: "cloud-init is still running" + s.position() + "."}
 	case end == working:
-		return Verdict{Status: Failed, AtWork: true, Detail: fmt.Sprintf("After %s, cloud-init was still running%s. If it needs longer, raise %s. %s",
-			s.Timeout, s.position(), diag.BootTimeout, seeOutput)}
+		return Verdict{Status: Failed, AtWork: true, Detail: fmt.Sprintf("After %s, cloud-init was still running%s. "+
+			"If it needs longer, raise %s. %s", s.Timeout, s.position(), diag.BootTimeout, seeOutput)}
 	case end == wentOff:
 		return Verdict{Status: Unverified, Detail: "The VM went off before its first boot could be verified."}
 	case end == silent && s.Reporter && s.listened.Load() && s.sawTheWholeBoot():
-		return Verdict{Status: Failed, Detail: fmt.Sprintf("The guest did not read its seed within %s. Check that it boots, that its image has cloud-init, "+
-			"and that nobody else holds its serial console open. If it needs longer, raise %s.", s.Timeout, diag.BootTimeout)}
+		return Verdict{Status: Failed, Detail: fmt.Sprintf("The guest did not read its seed within %s. "+
+			"Check that it boots, that its image has cloud-init, and that nobody else holds its serial console open. "+
+			"If it needs longer, raise %s.", s.Timeout, diag.BootTimeout)}
 	}
 	opening := "The first boot cannot be verified"
 	if end == silent {
@@ -85,7 +88,8 @@ func (s *session) missedSeed() Verdict {
 		return otherAgentsTurn
 	}
 	if !s.Reporter {
-		return Verdict{Status: Unverified, Detail: "The guest has come up, and its serial console showed nothing of cloud-init. " + s.remedy()}
+		return Verdict{Status: Unverified,
+			Detail: "The guest has come up, and its serial console showed nothing of cloud-init. " + s.remedy()}
 	}
 	return Verdict{Status: Failed, Detail: "The guest has come up without reading its seed. Its image lacks cloud-init, has it disabled, " +
 		"was not cleaned, or does not see the seed's drive. If cloud-init only starts late, raise " + diag.AgentTimeout + "."}

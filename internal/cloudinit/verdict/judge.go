@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	seeOutput  = "The guest's /var/log/cloud-init-output.log has the full output."
-	cleanImage = "Run `cloud-init clean --logs` in the template, as the last step before shutting it down."
+	seeOutput     = "The guest's /var/log/cloud-init-output.log has the full output."
+	cleanImage    = "Run `cloud-init clean --logs` in the template, as the last step before shutting it down."
+	staleTemplate = "the template was not cleaned, or has a seed of its own. " + cleanImage
 )
 
 // fatalSigns are the troubles that leave a guest unconfigured although
@@ -42,7 +43,8 @@ var stateVerdicts = map[state]Verdict{
 		"Give meta-data an instance-id that was never used. If the VM is new, its template is not clean. " + cleanImage},
 	idle: {Status: Failed, Detail: "cloud-init is installed in the guest but did not start, so nothing read the seed. " +
 		"Enable its services in the template. If it only starts late, raise " + diag.AgentTimeout + "."},
-	newerFormat: {Status: Unverified, Detail: "A newer firstboot made this guest's report, in a format that this one cannot read. Upgrade this one."},
+	newerFormat: {Status: Unverified, Detail: "A newer firstboot made this guest's report, in a format " +
+		"that this one cannot read. Upgrade this one."},
 	notLinux: {Status: Unverified, Detail: "The guest is not Linux, and has no cloud-init result to read. " +
 		"Set " + diag.VerifyOff + " for it."},
 	unproven: {Status: Unverified, Detail: "The guest went down while cloud-init ran a script that ends with a reboot, " +
@@ -53,19 +55,22 @@ var stateVerdicts = map[state]Verdict{
 }
 
 // otherAgentsTurn is the verdict on a guest without cloud-init, whose seed other agents read too.
-var otherAgentsTurn = Verdict{Status: Unverified, Detail: "The guest does not run cloud-init. Another agent, such as that of Talos or Flatcar, " +
-	"may have applied the settings, and there is no way to ask it. For such a guest, set " + diag.VerifyOff + "."}
+var otherAgentsTurn = Verdict{Status: Unverified, Detail: "The guest does not run cloud-init. " +
+	"Another agent, such as that of Talos or Flatcar, may have applied the settings, and there is no way to ask it. " +
+	"For such a guest, set " + diag.VerifyOff + "."}
 
 const usePowerState = "Reboot with `power_state: {mode: reboot}`, which waits for cloud-init to finish."
 
 // moduleAdvice says what the modules that fail most often stand for.
 var moduleAdvice = map[string]string{
-	"scripts-user":                   "The last command of runcmd, or a script in user-data, exited with an error.",
-	"scripts-vendor":                 "A script in vendor-data exited with an error.",
-	"bootcmd":                        "The last command of bootcmd exited with an error.",
-	"package-update-upgrade-install": "Packages could not be installed or upgraded: check their names, and that the guest has an address, a gateway and DNS.",
-	"ntp":                            "The ntp setting installs a time client, for which the guest must reach a package mirror.",
-	"write-files":                    "An entry of write_files could not be written: if its owner is created by the same user-data, add `defer: true`.",
+	"scripts-user":   "The last command of runcmd, or a script in user-data, exited with an error.",
+	"scripts-vendor": "A script in vendor-data exited with an error.",
+	"bootcmd":        "The last command of bootcmd exited with an error.",
+	"package-update-upgrade-install": "Packages could not be installed or upgraded: " +
+		"check their names, and that the guest has an address, a gateway and DNS.",
+	"ntp": "The ntp setting installs a time client, for which the guest must reach a package mirror.",
+	"write-files": "An entry of write_files could not be written: " +
+		"if its owner is created by the same user-data, add `defer: true`.",
 }
 
 // judge rules on the evidence of a first boot that is over.
@@ -73,7 +78,7 @@ func (w *Watch) judge(e evidence) Verdict {
 	verdict := w.rule(e)
 	if w.ranAnother(e) {
 		verdict = Verdict{Status: Failed, Quotes: []string{"instance id: " + e.instanceID},
-			Detail: "cloud-init ignored this VM's seed and ran under another instance id: the template was not cleaned, or has a seed of its own. " + cleanImage}
+			Detail: "cloud-init ignored this VM's seed and ran under another instance id: " + staleTemplate}
 	}
 	mask := w.mask()
 	verdict.blind = mask == nil && len(verdict.Quotes) > 0
@@ -119,13 +124,14 @@ func (w *Watch) rule(e evidence) Verdict {
 		return ruling(Degraded, "cloud-init applied the seed, but "+w.endings(e.doubted)+", in a form that may or may not be meant to. "+
 			"Give each command an entry of its own, or say with `|| true` that it may fail. "+seeOutput, e.output, e.warnings)
 	case e.has(scriptError):
-		return ruling(Degraded, "cloud-init applied the seed, but the shell could not run a command in the middle of a script, and carried on. "+
-			"Make `set -e` the first command, to stop at a failure. "+seeOutput, e.output, e.warnings)
+		return ruling(Degraded, "cloud-init applied the seed, but the shell could not run a command in the middle of a script, "+
+			"and carried on. Make `set -e` the first command, to stop at a failure. "+seeOutput, e.output, e.warnings)
 	case e.has(unfollowed):
-		return ruling(Degraded, "cloud-init applied the seed, but the commands of a script could not be followed, so only its last one is known to have succeeded. "+
-			"Make `set -e` its first command.", e.warnings)
+		return ruling(Degraded, "cloud-init applied the seed, but the commands of a script could not be followed, "+
+			"so only its last one is known to have succeeded. Make `set -e` its first command.", e.warnings)
 	case len(e.signs) > 0:
-		return ruling(Degraded, "cloud-init applied the seed, with warnings. `cloud-init status --long` in the guest lists them.", e.warnings)
+		return ruling(Degraded, "cloud-init applied the seed, with warnings. `cloud-init status --long` in the guest lists them.",
+			e.warnings)
 	}
 	return ruling(Done, "cloud-init applied the seed.")
 }

@@ -106,7 +106,8 @@ func timeOf(line string) time.Time {
 func firstBoot(boots []*boot, instanceID string) (first, later []*boot) {
 	start := len(boots)
 	for start > 0 && (boots[start-1].instanceID == instanceID || boots[start-1].instanceID == "") {
-		if start--; boots[start].newInstance {
+		start--
+		if boots[start].newInstance {
 			break
 		}
 	}
@@ -124,7 +125,8 @@ func outputOf(log string, boots []*boot) []string {
 	remaining := len(boots)
 	for line := range strings.SplitSeq(since, "\n") {
 		if bootBanner.MatchString(line) {
-			if remaining--; remaining == 0 {
+			remaining--
+			if remaining == 0 {
 				break
 			}
 		}
@@ -167,7 +169,7 @@ func (e *evidence) readOutput(lines []string) {
 func endsWithReboot(script string) bool {
 	reboots, last := 0, ""
 	for line := range strings.SplitSeq(script, "\n") {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		if line := strings.TrimSpace(line); line != "" && line[0] != '#' {
 			last = line
 			if anyReboot.MatchString(line) {
 				reboots++

@@ -224,14 +224,16 @@ func TestReporterQuotesWhatAStoppedCommandPrinted(t *testing.T) {
 			t.Parallel()
 			s := newSandbox(t, false, toolbox)
 			report := s.reportOn(
-				"no-such-command || true; sh -c 'echo the unit is missing; echo \"ci-info: noise\"; exit 5'\n"+flood+"\n{ echo last words; false; } || exit 3",
+				"no-such-command || true; sh -c 'echo the unit is missing; echo \"ci-info: noise\"; exit 5'\n"+
+					flood+"\n{ echo last words; false; } || exit 3",
 				"false\necho Failed, says a slow pipe\n"+flood+"\necho all is well")
 			for _, quote := range []string{"the unit is missing", "last words", "Failed, says a slow pipe"} {
 				if !strings.Contains(report, " output "+quote+"\n") {
 					t.Errorf("%q is not quoted:\n%s", quote, report)
 				}
 			}
-			if strings.Contains(report, "ci-info") || strings.Contains(report, "progress 250") || strings.Contains(report, "no-such-command") {
+			if strings.Contains(report, "ci-info") || strings.Contains(report, "progress 250") ||
+				strings.Contains(report, "no-such-command") {
 				t.Errorf("noise is quoted:\n%s", report)
 			}
 			if got, want := rulingIn(report), "stopped=2:sh:5,4:exit:3,x2:2:false:1"; got != want {

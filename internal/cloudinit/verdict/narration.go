@@ -51,11 +51,13 @@ func (n *narration) read(line string) lineKind {
 	}
 	switch warning := spokenWarning.FindStringIndex(line); {
 	case warning != nil:
-		if n.found.addWarning(line[warning[1]:]); moduleFailure.MatchString(line[warning[1]:]) {
+		n.found.addWarning(line[warning[1]:])
+		if moduleFailure.MatchString(line[warning[1]:]) {
 			n.keep(n.recent...)
 		}
 	case finishedLine.MatchString(line):
-		if n.ended = true; strings.Contains(line, "Datasource DataSourceNone") {
+		n.ended = true
+		if strings.Contains(line, "Datasource DataSourceNone") {
 			n.found.addSign(noSeed)
 		}
 	case strings.Contains(line, hostKeyBlock):

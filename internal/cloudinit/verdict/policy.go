@@ -112,7 +112,8 @@ func (p Policy) Judge(ctx context.Context, s Subject) (Record, []diag.Message) {
 	if s.Record.Status == Failed && v.Status == Failed {
 		v.Detail += "\n\n" + staysFailed
 	}
-	return record, []diag.Message{{Severity: severity, Code: diag.FirstBoot, Summary: fmt.Sprintf("First boot %s: %s", v.Status, s.Name), Detail: v.Message()}}
+	summary := fmt.Sprintf("First boot %s: %s", v.Status, s.Name)
+	return record, []diag.Message{{Severity: severity, Code: diag.FirstBoot, Summary: summary, Detail: v.Message()}}
 }
 
 // Glance returns the record after a short look, which does not wait for cloud-init, and the verdict that it holds.
@@ -128,7 +129,7 @@ func (p Policy) Glance(ctx context.Context, s Subject) (Record, Verdict) {
 	return s.Record.with(v), v
 }
 
-// Diagnose says what a glance shows, to someone who has not asked for any mode.
+// Diagnose says what a short look shows, to someone who has not asked for any mode.
 func Diagnose(ctx context.Context, s Subject) diag.Message {
 	_, v := Policy{}.Glance(ctx, s)
 	severity := Auto.Severity(v.Status)
@@ -146,7 +147,8 @@ func (p Policy) Remind(name string, r Record) []diag.Message {
 	case p.Rejects(r) && r.Status == Failed:
 		return []diag.Message{diag.Warningf("cloud-init failed on "+name, "%s\n\n%s", r.Detail, staysFailed)}
 	case p.Rejects(r):
-		return []diag.Message{diag.Warningf("The first boot of "+name+" is not verified", "%s\n\nEach run fails on that under %s.", r.Detail, diag.VerifyNeeded)}
+		return []diag.Message{diag.Warningf("The first boot of "+name+" is not verified",
+			"%s\n\nEach run fails on that under %s.", r.Detail, diag.VerifyNeeded)}
 	case r.Status == Failed && p.Verify != Off:
 		return []diag.Message{diag.Warningf("cloud-init failed on "+name, "%s", r.Detail)}
 	}
@@ -156,7 +158,8 @@ func (p Policy) Remind(name string, r Record) []diag.Message {
 // ask returns the better of what is on record and what the guest says now.
 func (p Policy) ask(ctx context.Context, s Subject, brief bool) Verdict {
 	r := s.Record
-	recorded := Verdict{Status: r.Status, Detail: cmp.Or(r.Detail, "An earlier run gave this verdict."), AtWork: r.AtWork, awaitsRestart: r.AwaitsRestart}
+	detail := cmp.Or(r.Detail, "An earlier run gave this verdict.")
+	recorded := Verdict{Status: r.Status, Detail: detail, AtWork: r.AtWork, awaitsRestart: r.AwaitsRestart}
 	var v Verdict
 	switch why, _ := p.exemption(s); {
 	case why != "":
@@ -181,7 +184,8 @@ func (p Policy) ask(ctx context.Context, s Subject, brief bool) Verdict {
 func (p Policy) await(ctx context.Context, s Subject, brief bool) Verdict {
 	w, err := s.Watch(ctx)
 	if err != nil {
-		return Verdict{Status: Pending, cutShort: true, Detail: fmt.Sprintf("The guest could not be asked: %v. The next run judges its first boot.", err)}
+		return Verdict{Status: Pending, cutShort: true,
+			Detail: fmt.Sprintf("The guest could not be asked: %v. The next run judges its first boot.", err)}
 	}
 	w.Timing = Timing{
 		Timeout: cmp.Or(p.Timeout, DefaultTimeout), Patience: cmp.Or(p.Patience, DefaultPatience), Brief: brief,

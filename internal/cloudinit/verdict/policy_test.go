@@ -53,7 +53,9 @@ func TestWhatThePlanForesees(t *testing.T) {
 		"a blank disk":      {verdict.Subject{Running: true, BlankDisk: true}, diag.Info, diag.Info},
 		"no channel":        {verdict.Subject{Running: true, NoChannel: "Add one."}, diag.Warning, diag.Error},
 	} {
-		for mode, want := range map[verdict.Mode]diag.Severity{verdict.Auto: test.auto, verdict.Warn: test.auto, verdict.Require: test.require, verdict.Off: diag.Info} {
+		for mode, want := range map[verdict.Mode]diag.Severity{
+			verdict.Auto: test.auto, verdict.Warn: test.auto, verdict.Require: test.require, verdict.Off: diag.Info,
+		} {
 			if got := (verdict.Policy{Verify: mode}).Foresee(test.subject); gravest(got) != want {
 				t.Errorf("%s under %s: got %v, want %s", name, mode, got, want)
 			}
@@ -73,7 +75,7 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 	)
 	notCleaned.files["/var/lib/cloud/instance/manual-clean"] = ""
 	rebooted.files["/proc/uptime"] = "20.5 1.0\n"
-	settled := func(status verdict.Status) verdict.Record {
+	recordOf := func(status verdict.Status) verdict.Record {
 		return verdict.Record{Status: status, Detail: "As it was."}
 	}
 	booted, found := verdict.Record{Status: verdict.Pending}, verdict.Found("")
@@ -90,17 +92,22 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 		severity diag.Severity
 		within   time.Duration
 	}{
-		"done stands":                          {record: settled(verdict.Done), want: verdict.Done},
-		"a warning is given once":              {record: settled(verdict.Degraded), want: verdict.Degraded},
-		"pending, and off":                     {record: booted, off: true, mode: verdict.Require, want: verdict.Pending},
-		"pending, and sound":                   {record: booted, agent: sound, want: verdict.Done},
-		"pending, and broken":                  {record: booted, agent: broken, want: verdict.Failed, severity: diag.Error},
-		"pending, and broken under warn":       {record: booted, agent: broken, mode: verdict.Warn, want: verdict.Failed, severity: diag.Warning},
-		"pending, with verification off":       {record: booted, mode: verdict.Off, want: verdict.Unverified},
-		"failed, and booting again":            {record: settled(verdict.Failed), agent: hanging, want: verdict.Failed, severity: diag.Error},
-		"pending, and hanging":                 {record: booted, agent: hanging, want: verdict.Failed, severity: diag.Error, within: timeout},
-		"pending, and silent for long":         {record: booted, agent: absentAgent, want: verdict.Unverified, severity: diag.Warning, within: 10 * time.Second},
-		"pending, and out of reach":            {record: booted, agent: outage, want: verdict.Pending, severity: diag.Error, within: timeout},
+		"done stands":             {record: recordOf(verdict.Done), want: verdict.Done},
+		"a warning is given once": {record: recordOf(verdict.Degraded), want: verdict.Degraded},
+		"pending, and off":        {record: booted, off: true, mode: verdict.Require, want: verdict.Pending},
+		"pending, and sound":      {record: booted, agent: sound, want: verdict.Done},
+		"pending, and broken":     {record: booted, agent: broken, want: verdict.Failed, severity: diag.Error},
+		"pending, and broken under warn": {record: booted, agent: broken,
+			mode: verdict.Warn, want: verdict.Failed, severity: diag.Warning},
+		"pending, with verification off": {record: booted, mode: verdict.Off, want: verdict.Unverified},
+		"failed, and booting again": {record: recordOf(verdict.Failed),
+			agent: hanging, want: verdict.Failed, severity: diag.Error},
+		"pending, and hanging": {record: booted, agent: hanging,
+			want: verdict.Failed, severity: diag.Error, within: timeout},
+		"pending, and silent for long": {record: booted, agent: absentAgent,
+			want: verdict.Unverified, severity: diag.Warning, within: 10 * time.Second},
+		"pending, and out of reach": {record: booted, agent: outage,
+			want: verdict.Pending, severity: diag.Error, within: timeout},
 		"booted, but on another instance":      {record: booted, agent: onOldSeed, want: verdict.Failed, severity: diag.Error},
 		"not restarted":                        {record: hotPlugged, agent: onOldSeed, want: verdict.Pending},
 		"not restarted, and silent":            {record: hotPlugged, agent: absentAgent, want: verdict.Pending, within: 10 * time.Second},
@@ -108,15 +115,18 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 		"rebooted, and still on the old seed":  {record: hotPlugged, agent: rebooted, want: verdict.Failed, severity: diag.Error},
 		"found, and awaiting its restart":      {record: found, agent: onOldSeed, want: verdict.Pending},
 		"found, on a template that is unclean": {record: found, agent: notCleaned, want: verdict.Failed, severity: diag.Error},
-		"failed stays":                         {record: settled(verdict.Failed), agent: broken, want: verdict.Failed, severity: diag.Error},
-		"failed stays in silence":              {record: settled(verdict.Failed), agent: absentAgent, want: verdict.Failed, severity: diag.Error, within: 10 * time.Second},
-		"failed stays while off":               {record: settled(verdict.Failed), off: true, want: verdict.Failed, severity: diag.Error},
-		"failed, under warn":                   {record: settled(verdict.Failed), mode: verdict.Warn, want: verdict.Failed, severity: diag.Warning},
-		"failed, under off":                    {record: settled(verdict.Failed), mode: verdict.Off, want: verdict.Failed},
-		"overdue, and now done":                {record: overdue, agent: sound, want: verdict.Done},
-		"overdue, and still hanging":           {record: overdue, agent: hanging, want: verdict.Failed, severity: diag.Error, within: timeout},
-		"unverified stands under auto":         {record: settled(verdict.Unverified), want: verdict.Unverified},
-		"and is asked again under require":     {record: settled(verdict.Unverified), mode: verdict.Require, agent: sound, want: verdict.Done},
+		"failed stays": {record: recordOf(verdict.Failed),
+			agent: broken, want: verdict.Failed, severity: diag.Error},
+		"failed stays in silence": {record: recordOf(verdict.Failed), agent: absentAgent,
+			want: verdict.Failed, severity: diag.Error, within: 10 * time.Second},
+		"failed stays while off": {record: recordOf(verdict.Failed), off: true, want: verdict.Failed, severity: diag.Error},
+		"failed, under warn": {record: recordOf(verdict.Failed),
+			mode: verdict.Warn, want: verdict.Failed, severity: diag.Warning},
+		"failed, under off":                {record: recordOf(verdict.Failed), mode: verdict.Off, want: verdict.Failed},
+		"overdue, and now done":            {record: overdue, agent: sound, want: verdict.Done},
+		"overdue, and still hanging":       {record: overdue, agent: hanging, want: verdict.Failed, severity: diag.Error, within: timeout},
+		"unverified stands under auto":     {record: recordOf(verdict.Unverified), want: verdict.Unverified},
+		"and is asked again under require": {record: recordOf(verdict.Unverified), mode: verdict.Require, agent: sound, want: verdict.Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -129,10 +139,11 @@ func TestWhatARunMakesOfARecord(t *testing.T) {
 				}
 				began := time.Now()
 				record, messages := verdict.Policy{Verify: test.mode}.Judge(t.Context(), subject)
-				if took := time.Since(began); record.Status != test.want || gravest(messages) != test.severity || took > test.within+time.Second {
+				took := time.Since(began)
+				if record.Status != test.want || gravest(messages) != test.severity || took > test.within+time.Second {
 					t.Errorf("got %+v and %v after %s, want %s as %s", record, messages, took, test.want, test.severity)
 				}
-				if test.record == settled(verdict.Failed) && record.AtWork {
+				if test.record == recordOf(verdict.Failed) && record.AtWork {
 					t.Errorf("a first boot that has ended is said to overrun: %s", record.Detail)
 				}
 			})
@@ -161,12 +172,13 @@ func TestAVerdictIsAboutOneSeed(t *testing.T) {
 func TestTimeInAnOutageDoesNotCount(t *testing.T) {
 	g := newGuest(false).boot(ourID).runcmd().finish()
 	got, _ := await(t, func(start time.Time) verdict.Watch {
-		return verdict.Watch{Timing: verdict.Timing{Timeout: time.Minute}, Agent: agentFunc(func(ctx context.Context, path string) ([]byte, error) {
-			if time.Since(start) < 4*time.Minute {
-				return nil, verdict.ErrOutage
-			}
-			return g.ReadFile(ctx, path)
-		})}
+		return verdict.Watch{Timing: verdict.Timing{Timeout: time.Minute},
+			Agent: agentFunc(func(ctx context.Context, path string) ([]byte, error) {
+				if time.Since(start) < 4*time.Minute {
+					return nil, verdict.ErrOutage
+				}
+				return g.ReadFile(ctx, path)
+			})}
 	})
 	done.check(t, got)
 }

@@ -55,7 +55,8 @@ func TestReporterShowsOnlyTheProofOfItsClass(t *testing.T) {
 			t.Run(toolbox, func(t *testing.T) {
 				t.Parallel()
 				summary := func(proof string) string {
-					return framed(2, fmt.Sprintf("report state=%s module= failed=%s signs=%s stopped=%s doubted=%s steps= proof=%s lines=0 id=a failed=b",
+					return framed(2, fmt.Sprintf(
+						"report state=%s module= failed=%s signs=%s stopped=%s doubted=%s steps= proof=%s lines=0 id=a failed=b",
 						test.state, test.failed, test.signs, test.stopped, test.doubted, proof))
 				}
 				s := newSandbox(t, false, toolbox)
@@ -92,7 +93,10 @@ func TestReporterNeitherSavesAProofNorRevealsAnother(t *testing.T) {
 }
 
 func TestReporterHasOneLineOfProofs(t *testing.T) {
-	for proofs, want := range map[verdict.Proofs]string{{}: "[proofs='']", sandboxProofs: "[proofs='word-running word-done word-failed word-other']"} {
+	for proofs, want := range map[verdict.Proofs]string{
+		{}:            "[proofs='']",
+		sandboxProofs: "[proofs='word-running word-done word-failed word-other']",
+	} {
 		if got := fmt.Sprintf("%s", regexp.MustCompile(`(?m)^proofs=.*`).FindAll(verdict.Reporter(proofs), -1)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -131,7 +135,8 @@ func TestReporterNamesWhatIsRunning(t *testing.T) {
 			s.must(err)
 			s.must(script.Start())
 			defer func() { s.must(input.Close()); s.must(script.Wait()) }()
-			want := regexp.MustCompile(`state=running module=scripts-user .* steps=runcmd:14:true,\S*,runcmd:32:echo,runcmd:32:cat proof=word-running `)
+			want := regexp.MustCompile(
+				`state=running module=scripts-user .* steps=runcmd:14:true,\S*,runcmd:32:echo,runcmd:32:cat proof=word-running `)
 			for _, channel := range []string{presentReport, "/xenstore", "/dev/ttyS0"} {
 				s.until("the command in "+channel, func() bool { return want.MatchString(s.read(channel)) })
 			}
@@ -176,7 +181,11 @@ func TestReporterNeverFallsSilentAboutAFailure(t *testing.T) {
 }
 
 func TestReporterWritesToXenbusWithoutTheCommand(t *testing.T) {
-	for toolbox, device := range map[string]string{"dash+mawk": "/dev/xen/xenbus", "bash+gawk": "/proc/xen/xenbus", "busybox": "/dev/xen/xenbus"} {
+	for toolbox, device := range map[string]string{
+		"dash+mawk": "/dev/xen/xenbus",
+		"bash+gawk": "/proc/xen/xenbus",
+		"busybox":   "/dev/xen/xenbus",
+	} {
 		t.Run(toolbox, func(t *testing.T) {
 			t.Parallel()
 			s := newSandbox(t, false, toolbox)

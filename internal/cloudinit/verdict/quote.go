@@ -33,12 +33,9 @@ func (w *Watch) mask() *redact.Mask {
 func cleanQuotes(lines []string, mask *redact.Mask) []string {
 	var plain []string
 	for _, line := range lines {
-		if line = printable(documentStart.ReplaceAllString(line[:min(len(line), maxLineLength)], "$1")); line != "" {
+		if line := printable(documentStart.ReplaceAllString(line[:min(len(line), maxLineLength)], "$1")); line != "" {
 			plain = addOnce(plain, line, maxQuotes)
 		}
-	}
-	if len(plain) == 0 {
-		return nil
 	}
 	masked := mask.Lines(plain)
 	for i, line := range masked {

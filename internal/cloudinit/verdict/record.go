@@ -47,7 +47,8 @@ func (r Record) About(seed string) Record {
 
 // Booting is the record once the VM is off or has been started, so that whatever runs has read the seed.
 func (r Record) Booting() Record {
-	if r.AwaitsRestart = false; r.Status == Pending {
+	r.AwaitsRestart = false
+	if r.Status == Pending {
 		r.Detail = notJudgedYet
 	}
 	return r

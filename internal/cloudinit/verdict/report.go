@@ -78,12 +78,12 @@ func (r *reportReader) end(summary string) (report, bool) {
 }
 
 // parseReport reads a report that no one else wrote into: a file's, or a key's.
-func parseReport(content string) (evidence, bool) {
+func parseReport(content string) (report, bool) {
 	var reader reportReader
 	for line := range strings.Lines(content) {
 		if r, ended := reader.read(line); ended {
-			return r.evidence, true
+			return r, true
 		}
 	}
-	return evidence{}, false
+	return report{}, false
 }

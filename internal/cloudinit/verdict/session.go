@@ -46,9 +46,6 @@ func (s *session) tell(news string) {
 	if s.Progress == nil || s.told[news] || len(s.told) >= maxNews {
 		return
 	}
-	if s.told == nil {
-		s.told = map[string]bool{}
-	}
 	s.told[news] = true
 	s.Progress(news)
 }
@@ -147,12 +144,6 @@ type link struct{ upUntil atomic.Int64 }
 
 // staleAfter is how long an answer counts while the next one is awaited.
 const staleAfter = 10 * time.Second
-
-func newLink() *link {
-	l := &link{}
-	l.answered(nil)
-	return l
-}
 
 // answered notes the result of one request.
 func (l *link) answered(err error) {

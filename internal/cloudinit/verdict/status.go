@@ -20,9 +20,7 @@ var stageNames = []string{"init-local", "init", "modules-config", "modules-final
 
 // parseStatus makes nothing of a file that it cannot read, which leaves the boot running.
 func parseStatus(content []byte) status {
-	var file struct {
-		V1 map[string]json.RawMessage
-	}
+	var file struct{ V1 map[string]json.RawMessage }
 	var s status
 	if json.Unmarshal(content, &file) != nil {
 		return s

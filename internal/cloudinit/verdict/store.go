@@ -58,21 +58,21 @@ func (r *storeReader) see(view StoreView) bool {
 	if r.initial == nil {
 		r.initial = &value
 	}
-	switch e, found := parseReport(value); {
+	switch report, found := parseReport(value); {
 	case r.verdict != nil:
-	case !found || !r.isCurrent(e, value != *r.initial):
+	case !found || !r.isCurrent(report.evidence, value != *r.initial):
 		// The tools can be up while cloud-init still waits for the network.
 		if view.ToolsUp && !r.suspects && !r.isActive() && !r.Brief && r.hasBooted() {
 			r.suspects = true
 			r.tell("the guest tools answer")
 			r.hold(r.missedSeed(), r.Patience)
 		}
-	case e.state == running:
+	case report.state == running:
 		r.release()
 		r.reporterHeard.Store(true)
-		r.atWork(e)
+		r.atWork(report.evidence)
 	default:
-		r.verdict = new(r.judge(e))
+		r.verdict = new(r.judge(report.evidence))
 	}
 	return r.verdict != nil
 }

@@ -105,8 +105,8 @@ type Timing struct {
 }
 
 const (
-	// glance is long enough for one of the reporter's repeats, or an agent's answer.
-	glance = 5 * time.Second
+	// briefWait is long enough for one of the reporter's repeats, or an agent's answer.
+	briefWait = 5 * time.Second
 	// grace is how long to wait for lines that may already be on their way.
 	grace = 2 * time.Second
 	// confirmation is how long signs of a guest that has missed its seed must go uncontradicted.
@@ -120,12 +120,12 @@ func (t Timing) hasBooted() bool { return t.Boot == JustStarted || t.Boot == Sta
 func (w *Watch) silenceLimit() time.Duration {
 	switch {
 	case w.Brief || w.Boot == NotRestarted:
-		return glance
+		return briefWait
 	case w.Boot == JustStarted:
 		return w.Timeout
 	case w.Reporter || w.Agent != nil:
-		return max(glance, w.Timeout-w.Uptime)
+		return max(briefWait, w.Timeout-w.Uptime)
 	}
 	// cloud-init's own lines are not repeated.
-	return max(glance, min(w.Patience, w.Timeout-w.Uptime))
+	return max(briefWait, min(w.Patience, w.Timeout-w.Uptime))
 }

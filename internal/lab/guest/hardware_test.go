@@ -61,7 +61,8 @@ func formats(b bench) {
 	data := strings.Repeat("\x00", 1<<17) + strings.Repeat("seed", 1<<15)
 	dir := b.directory(files{"raw": data})
 	for _, options := range [][]string{{}, {"-c"}} {
-		b.tool("qemu-img", append([]string{"convert", "-O", "qcow2", filepath.Join(dir, "raw"), filepath.Join(dir, "qcow2")}, options...)...)
+		b.tool("qemu-img",
+			append([]string{"convert", "-O", "qcow2", filepath.Join(dir, "raw"), filepath.Join(dir, "qcow2")}, options...)...)
 		image, err := os.ReadFile(filepath.Join(dir, "qcow2"))
 		b.check(err)
 		volume, err := b.Import(bytes.NewReader(image), "qcow2")

@@ -46,7 +46,8 @@ func newBoot(m *machine) *boot {
 		m.console.startBoot(m.boot != nil && m.boot.askedShutdown() != nil)
 	}
 	for _, drive := range guest.BootOrder(b.drives) {
-		if b.system = drive.Volume.(*volume).system; b.system != nil {
+		b.system = drive.Volume.(*volume).system
+		if b.system != nil {
 			b.system.remove("/run")
 			b.system.mkdir("/run")
 			break
@@ -89,7 +90,8 @@ func (b *boot) startSystem() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.booted = true; b.shutdown != nil {
+	b.booted = true
+	if b.shutdown != nil {
 		b.end(b.shutdown)
 	}
 }
@@ -130,7 +132,8 @@ func (b *boot) currentHostname() string {
 func (b *boot) askShutdown(cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.shutdown = cause; b.booted {
+	b.shutdown = cause
+	if b.booted {
 		b.end(cause)
 	}
 }

@@ -178,7 +178,8 @@ func (c *cloudInit) adoptDatasource() {
 	defer c.system.mu.Unlock()
 	c.system.cached = c.source
 	if previous != c.source.instanceID || c.system.network == nil {
-		if c.system.network = c.source.network; c.source.network == nil {
+		c.system.network = c.source.network
+		if c.source.network == nil {
 			c.system.network = fallbackNetwork
 		}
 	}

@@ -37,7 +37,8 @@ type heldOutput struct {
 func (c *console) startBoot(continued bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.prompt = ""; !continued {
+	c.prompt = ""
+	if !continued {
 		c.held = nil
 	}
 	c.held = append(c.held, heldOutput{until: time.Now().Add(silentStart)})

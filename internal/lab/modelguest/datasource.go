@@ -174,7 +174,8 @@ func (c *cloudInit) readNoCloud(seed medium) *datasource {
 	}
 	source.vendorData, _ = seed.text("vendor-data")
 	networkConfig, _ := seed.text("network-config")
-	if source.network = parseNetworkConfig(c.loadYAML(networkConfig)); source.network == nil {
+	source.network = parseNetworkConfig(c.loadYAML(networkConfig))
+	if source.network == nil {
 		source.network = parseInterfaces(text(meta["network-interfaces"]))
 	}
 	return source
@@ -194,7 +195,8 @@ func readConfigDrive(seed medium) *datasource {
 	}
 	source.userData, _ = seed.text("openstack/latest/user_data")
 	var vendor any
-	if vendorData, present := seed.text("openstack/latest/vendor_data.json"); present && json.Unmarshal([]byte(vendorData), &vendor) != nil {
+	vendorData, present := seed.text("openstack/latest/vendor_data.json")
+	if present && json.Unmarshal([]byte(vendorData), &vendor) != nil {
 		return nil // an empty file too breaks the whole drive
 	}
 	source.vendorData = cmp.Or(text(fields(vendor)["cloud-init"]), text(vendor))

@@ -98,7 +98,8 @@ func (c *cloudInit) findDisk(name string) (disk *volume, partition bool) {
 		if drive.Bus != guest.Virtio {
 			byID = "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_" + cmp.Or(drive.Serial, "drive-"+drive.Slot())
 		}
-		if partition = name == device+"1" || name == byID+"-part1"; name == device || name == byID || partition && partitionStart(v.bytes()) > 0 {
+		partition = name == device+"1" || name == byID+"-part1"
+		if name == device || name == byID || partition && partitionStart(v.bytes()) > 0 {
 			return v, partition
 		}
 	}
@@ -109,7 +110,8 @@ func (c *cloudInit) findDisk(name string) (disk *volume, partition bool) {
 func (c *cloudInit) setUpDisks() string {
 	guarded := c.system.exists(diskGuardFile)
 	missing := func(operation, name string) {
-		c.warn("log_util.py", fmt.Sprintf("Failed %s operation\nDevice %s did not exist and was not created with a udevadm settle.", operation, name))
+		c.warn("log_util.py",
+			fmt.Sprintf("Failed %s operation\nDevice %s did not exist and was not created with a udevadm settle.", operation, name))
 	}
 	tables := fields(c.config["disk_setup"])
 	for _, name := range slices.Sorted(maps.Keys(tables)) {

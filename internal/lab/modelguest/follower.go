@@ -59,7 +59,8 @@ func (f *follower) end(command *syntax.Stmt, status int) {
 	if f == nil {
 		return
 	}
-	if f.excuseTested(f.script, command); status != 0 {
+	f.excuseTested(f.script, command)
+	if status != 0 {
 		f.excuse(f.script, command)
 	}
 	words := commandWords(command)

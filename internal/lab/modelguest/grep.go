@@ -28,14 +28,16 @@ func (s shell) grep(arguments []string) int {
 		if name == "-" {
 			content = s.input()
 		} else if err != nil {
-			if unreadable = true; !has("s") {
+			unreadable = true
+			if !has("s") {
 				fmt.Fprintf(s.stderr, "grep: %s: No such file or directory\n", name)
 			}
 			continue
 		}
 		var selected []string
 		for line := range strings.Lines(content) {
-			if line = strings.TrimSuffix(line, "\n"); matcher.MatchString(line) != has("v") {
+			line = strings.TrimSuffix(line, "\n")
+			if matcher.MatchString(line) != has("v") {
 				selected, found = append(selected, line), true
 			}
 		}
@@ -68,7 +70,8 @@ func grepArguments(arguments []string) (options string, patterns, files []string
 		case word == "-" || !isOption(word):
 			files = append(files, word)
 		default:
-			if options += word[1:]; strings.HasSuffix(word, "e") && i+1 < len(arguments) {
+			options += word[1:]
+			if strings.HasSuffix(word, "e") && i+1 < len(arguments) {
 				i++
 				patterns = append(patterns, arguments[i])
 			}

@@ -16,7 +16,8 @@ func (c *cloudInit) storeUserData() []part {
 	var processed strings.Builder
 	processed.WriteString("Content-Type: multipart/mixed; boundary=\"===============0==\"\nMIME-Version: 1.0\n\n")
 	for _, p := range parts {
-		fmt.Fprintf(&processed, "--===============0==\nContent-Type: %s\nContent-Disposition: attachment; filename=%q\n", p.kind, p.filename)
+		fmt.Fprintf(&processed,
+			"--===============0==\nContent-Type: %s\nContent-Disposition: attachment; filename=%q\n", p.kind, p.filename)
 		if p.mergeHow != "" {
 			fmt.Fprintf(&processed, "Merge-Type: %s\n", p.mergeHow)
 		}

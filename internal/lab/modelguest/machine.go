@@ -102,7 +102,8 @@ func (m *machine) await(ctx context.Context, ready func(*boot) bool) *boot {
 // whileOn is change, for a request that only a running machine takes.
 func (m *machine) whileOn(edit func() error) (err error) {
 	m.change(func() {
-		if err = guest.ErrOff; m.power.Err() == nil {
+		err = guest.ErrOff
+		if m.power.Err() == nil {
 			err = edit()
 		}
 	})

@@ -139,8 +139,9 @@ func TestJinja(t *testing.T) {
 	if s, _ := firstBoot(t, template); s.text("/etc/hostname") != "web-one\n" {
 		t.Errorf("the host name is %q", s.text("/etc/hostname"))
 	}
-	if s, _ := firstBoot(t, template+"{% if x %}{% endif %}"); !strings.Contains(s.text(outputLog), "[WARNING]: A model guest skipped part-001") {
-		t.Errorf("no warning in:\n%s", s.text(outputLog))
+	unrendered, _ := firstBoot(t, template+"{% if x %}{% endif %}")
+	if output := unrendered.text(outputLog); !strings.Contains(output, "[WARNING]: A model guest skipped part-001") {
+		t.Errorf("no warning in:\n%s", output)
 	}
 }
 

@@ -156,7 +156,8 @@ func scripts(name string, always bool, dir string) module {
 			if !c.system.exists(dir+"/"+script) || c.interrupted {
 				continue
 			}
-			if attempted++; c.runScript(dir+"/"+script) != 0 {
+			attempted++
+			if c.runScript(dir+"/"+script) != 0 {
 				failed = append(failed, script)
 			}
 		}

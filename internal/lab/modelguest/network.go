@@ -88,7 +88,9 @@ func parseVersion2(ethernets mapping) []link {
 	for _, id := range slices.Sorted(maps.Keys(ethernets)) {
 		card, l := fields(ethernets[id]), link{name: id}
 		if match := fields(card["match"]); match != nil {
-			l = link{mac: text(match["macaddress"]), name: text(match["name"]), driver: text(match["driver"]), newName: text(card["set-name"])}
+			l = link{
+				mac: text(match["macaddress"]), name: text(match["name"]), driver: text(match["driver"]), newName: text(card["set-name"]),
+			}
 		}
 		l.dhcp = enabled(card["dhcp4"], false)
 		for _, address := range items(card["addresses"]) {

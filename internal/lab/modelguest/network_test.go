@@ -23,7 +23,8 @@ func TestNameServersAndRoutes(t *testing.T) {
 		"":                              none,
 		version1("type: dhcp4, " + own): none,
 		version1(static + ", " + own):   listed,
-		version1(static + ", gateway: 192.0.2.254"):            "nameserver 192.0.2.1\nsearch .\ndefault via 192.0.2.254 dev eth0 proto static\n",
+		version1(static + ", gateway: 192.0.2.254"): "nameserver 192.0.2.1\n" +
+			"search .\ndefault via 192.0.2.254 dev eth0 proto static\n",
 		version2("eth0: {dhcp4: true, " + dns + "}"):           listed,
 		version2("eth1: {dhcp4: true, " + dns + "}"):           none,
 		version2("a: {match: {driver: virtio*}, " + dns + "}"): listed,

@@ -130,7 +130,8 @@ func (c *cloudInit) consume(parts []part, scriptDir string) mapping {
 	var config mapping
 	for _, p := range parts {
 		if p.kind == "text/jinja2" {
-			if p.content = c.render(p.content); !jinjaMarkup.MatchString(p.content) {
+			p.content = c.render(p.content)
+			if !jinjaMarkup.MatchString(p.content) {
 				p.kind = kindOf(p.content, p.kind)
 			}
 		}

@@ -30,7 +30,8 @@ func (s shell) findProgram(name string) program {
 	if dir := path.Dir(name); !slices.Contains([]string{".", "/bin", "/sbin", "/usr/bin", "/usr/sbin"}, dir) {
 		return nil
 	}
-	switch name = path.Base(name); name {
+	name = path.Base(name)
+	switch name {
 	case "sh", "bash", "dash":
 		return shell.sh
 	case "echo", "printf", "true", "false", "test":

@@ -148,8 +148,9 @@ func TestReports(t *testing.T) {
 		`runcmd: [echo a, systemctl restart nginx, echo b]`: {
 			" output Failed to restart nginx.service: Unit nginx.service not found.\n", " failed= ", "proof=FAILED lines=1 ",
 		},
-		`runcmd: [cat /none && true, echo]`:             {"proof=OTHER "},
-		`runcmd: [echo, sleep 600]`:                     {"state=running module=scripts-user ", "steps=runcmd:2:echo,runcmd:3:sleep proof=RUN "},
+		`runcmd: [cat /none && true, echo]`: {"proof=OTHER "},
+		`runcmd: [echo, sleep 600]`: {"state=running module=scripts-user ",
+			"steps=runcmd:2:echo,runcmd:3:sleep proof=RUN "},
 		`runcmd: [reboot, sleep 600]`:                   {"state=interrupted module=scripts-user ", " stopped= ", "proof=FAILED "},
 		`bootcmd: [sleep 600]`:                          {"state=running module=bootcmd ", " steps= "},
 		`bootcmd: [echo, none, echo]`:                   {"none: not found\n", " failed= signs= stopped=bootcmd:3::127 "},
@@ -161,7 +162,8 @@ func TestReports(t *testing.T) {
 			time.Sleep(time.Minute + time.Second)
 			r.expect(r.report(), want...)
 			r.expect(r.report(), r.stored+"\n")
-			if late, once := r.listen("", repeatInterval), "\x1b_\r\n"+strings.ReplaceAll(r.report(), "\n", "\r\n")+"\x1b\\"; late != once+once {
+			late, once := r.listen("", repeatInterval), "\x1b_\r\n"+strings.ReplaceAll(r.report(), "\n", "\r\n")+"\x1b\\"
+			if late != once+once {
 				r.Errorf("a late terminal shows %q, want %q twice", late, once)
 			}
 		})

@@ -76,7 +76,8 @@ func (c *cloudInit) ranBefore() bool {
 	return slices.ContainsFunc(c.system.list(instancesDir), func(id string) bool {
 		var before saved
 		err := json.Unmarshal([]byte(c.system.text(instancesDir+"/"+id+"/firstboot/saved")), &before)
-		return err == nil && id != strings.ReplaceAll(c.source.instanceID, "/", "_") && before.Machine != "" && before.Machine == c.machine.hardware.UUID
+		return err == nil && id != strings.ReplaceAll(c.source.instanceID, "/", "_") &&
+			before.Machine != "" && before.Machine == c.machine.hardware.UUID
 	})
 }
 
@@ -96,7 +97,8 @@ func (c *cloudInit) applySettings(line string, earlier bool) {
 	if earlier || !first {
 		if json.Unmarshal([]byte(c.system.text(settingsRecord)), &had) != nil {
 			vendor := c.configOf(instanceDir, vendorConfigName)
-			had = settings{Name: strings.TrimSpace(c.system.text("/etc/hostname")), Password: text(fields(vendor["user"])["hashed_passwd"]) + text(vendor["password"])}
+			password := text(fields(vendor["user"])["hashed_passwd"]) + text(vendor["password"])
+			had = settings{Name: strings.TrimSpace(c.system.text("/etc/hostname")), Password: password}
 		}
 		if had.Instance != wanted.Instance {
 			had.Owed = append(had.Owed, wanted.Retired...)
@@ -119,7 +121,8 @@ func (c *cloudInit) applySettings(line string, earlier bool) {
 		if !first {
 			c.authorizeAll(added)
 		}
-		staying := slices.Concat(keyIDs(wanted.Keys), wanted.Theirs, keyIDs(texts(c.configOf(instanceDir, userConfigName)["ssh_authorized_keys"])))
+		ofUserData := keyIDs(texts(c.configOf(instanceDir, userConfigName)["ssh_authorized_keys"]))
+		staying := slices.Concat(keyIDs(wanted.Keys), wanted.Theirs, ofUserData)
 		for _, name := range accounts {
 			own := staying
 			for _, entry := range users {
@@ -127,7 +130,8 @@ func (c *cloudInit) applySettings(line string, earlier bool) {
 					own = slices.Concat(own, keyIDs(texts(entry["ssh_authorized_keys"])))
 				}
 			}
-			c.system.revoke(name, slices.DeleteFunc(slices.Concat(had.Owed, keyIDs(had.Keys)), func(id string) bool { return slices.Contains(own, id) }))
+			isOwn := func(id string) bool { return slices.Contains(own, id) }
+			c.system.revoke(name, slices.DeleteFunc(slices.Concat(had.Owed, keyIDs(had.Keys)), isOwn))
 		}
 	}
 

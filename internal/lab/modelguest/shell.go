@@ -67,12 +67,14 @@ func (s shell) run(name, source string, arguments []string) int {
 	s.script = name
 	follow := s.follower
 	s.follower = nil // what the script starts is not followed
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		fmt.Fprintf(s.stderr, "%s: too many nested shells\n", name)
 		return 2
 	}
 	runner, err := interp.New(
-		interp.Env(expand.ListEnviron(append(slices.Clone(s.env), scriptNameVariable+"="+name)...)), interp.StdIO(s.stdin, s.stdout, s.stderr),
+		interp.Env(expand.ListEnviron(append(slices.Clone(s.env), scriptNameVariable+"="+name)...)),
+		interp.StdIO(s.stdin, s.stdout, s.stderr),
 		interp.Params(append([]string{"--"}, arguments...)...),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
 		interp.CallHandler(keepOffHost), interp.OpenHandler(s.open), interp.StatHandler(s.stat),

@@ -14,7 +14,8 @@ import (
 type mapping = map[string]any
 
 // parseYAML reads a document as PyYAML does: by YAML 1.1, and with the last of
-// two equal keys winning.
+// two equal keys winning. It uses version 3 of the library on purpose: the product
+// uses version 4, and a fault of one parser must not sit on both sides of a test.
 func parseYAML(document string) (any, error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal([]byte(document), &root); err != nil || root.IsZero() {

@@ -33,7 +33,8 @@ func claim(wanted guest.Drive) (drive, error) {
 		v.claimed = d.writable()
 		return nil
 	})
-	if d.volume = v; err == nil && !d.writable() {
+	d.volume = v
+	if err == nil && !d.writable() {
 		d.volume, err = v.clone()
 	}
 	if err != nil {
@@ -66,7 +67,8 @@ func handOver(drives []drive, open func([]qemu.Drive) (*qemu.VM, error)) error {
 		d.volume.mu.Lock()
 		defer d.volume.mu.Unlock()
 		var err error
-		if described[i].Disk, err = d.volume.disk(d.writable()); err != nil {
+		described[i].Disk, err = d.volume.disk(d.writable())
+		if err != nil {
 			return err
 		}
 	}

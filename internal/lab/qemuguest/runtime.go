@@ -58,7 +58,8 @@ func New(ctx context.Context, options Options) (*Runtime, error) {
 			"or `GUESTS=model` with make", err)
 	}
 	r := &Runtime{options: options, image: image, running: map[*machine]struct{}{}}
-	if r.dir, r.remove, err = tether.Scratch(); err != nil {
+	r.dir, r.remove, err = tether.Scratch()
+	if err != nil {
 		return nil, err
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
@@ -124,7 +125,8 @@ func (r *Runtime) Import(image io.Reader, format string) (_ guest.Volume, err er
 		}
 	}()
 	_, err = io.Copy(file, image)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return nil, err
 	}
 	disk, err := qemu.Inspect(r.ctx, file.Name(), format)

@@ -64,7 +64,8 @@ func fatImage(files map[string]string) ([]byte, error) {
 			return nil, err
 		}
 		_, err = entry.Write([]byte(content))
-		if err = errors.Join(err, entry.Close()); err != nil {
+		err = errors.Join(err, entry.Close())
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -98,7 +98,8 @@ func (s *Server) HoldClones() (release func()) {
 
 func (s *Server) waitOutClone() {
 	var held chan struct{}
-	if s.locked(func() { held = s.clonesHeld }); held != nil {
+	s.locked(func() { held = s.clonesHeld })
+	if held != nil {
 		select {
 		case <-held:
 		case <-s.ctx.Done():
@@ -167,7 +168,8 @@ func (s *Server) Guest(vmID string) (g guest.Guest) {
 // DiskContent returns the bytes of a small VDI.
 func (s *Server) DiskContent(vdiID string) (content []byte, err error) {
 	s.locked(func() {
-		if err = noSuchObject(vdiID, "VDI"); s.vdis[vdiID] != nil {
+		err = noSuchObject(vdiID, "VDI")
+		if s.vdis[vdiID] != nil {
 			content, err = s.vdis[vdiID].content()
 		}
 	})

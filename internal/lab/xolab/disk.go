@@ -139,7 +139,8 @@ func (s *Server) wire(c *call, disk *vdi) (*vbd, error) {
 	position := m.freePosition()
 	if c.has("position") {
 		var err error
-		if position, err = strconv.Atoi(c.text("position")); err != nil {
+		position, err = strconv.Atoi(c.text("position"))
+		if err != nil {
 			return nil, xapiError("INVALID_DEVICE", c.text("position"))
 		}
 	}
@@ -274,7 +275,8 @@ func (s *Server) deleteVDI(c *call) (any, error) {
 		return nil, err
 	}
 	for _, drive := range s.drivesOf(disk) {
-		if drive.vdi = nil; !drive.cd {
+		drive.vdi = nil
+		if !drive.cd {
 			s.removeVBD(drive)
 		}
 	}
@@ -339,7 +341,8 @@ func (s *Server) insert(m *vm, medium *vdi) error {
 	if medium == nil && drive.vdi == nil {
 		return xapiError("VBD_IS_EMPTY", drive.id)
 	}
-	if drive.vdi = medium; drive.attached {
+	drive.vdi = medium
+	if drive.attached {
 		return m.domain.guest.Attach(drive.forGuest())
 	}
 	return nil

@@ -36,7 +36,8 @@ func (s *Server) networkMethods() map[string]method {
 			objects: []lookup{ownPool, {"pif", "PIF", unchecked}}, run: s.createNetwork,
 		},
 		"network.createBonded": {
-			params:  "pool:string name:string description?:text pifs:array pifs.*:string mtu?:integer|>=68 bondMode:=balance-slb|=active-backup|=lacp",
+			params: "pool:string name:string description?:text pifs:array pifs.*:string " +
+				"mtu?:integer|>=68 bondMode:=balance-slb|=active-backup|=lacp",
 			objects: []lookup{ownPool}, run: s.createBond,
 		},
 		"network.set": {

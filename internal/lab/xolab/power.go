@@ -233,7 +233,8 @@ func (s *Server) stop(m *vm, force bool) error {
 	}
 	var err error
 	s.unlocked(func() {
-		if err = d.guest.PowerButton(); err == nil {
+		err = d.guest.PowerButton()
+		if err == nil {
 			select {
 			case <-d.guest.Stopped():
 			case <-s.ctx.Done():

@@ -112,7 +112,8 @@ func (s *Server) viewSet(set *resourceSet) fields {
 		}
 	}
 	for name, total := range set.limits {
-		if limits[name] = (fields{"total": total, "usage": usage[name]}); s.legacy {
+		limits[name] = fields{"total": total, "usage": usage[name]}
+		if s.legacy {
 			limits[name] = fields{"total": total, "available": total - usage[name]}
 		}
 	}

@@ -90,7 +90,8 @@ func (r *replay) load(path string) (calls []*exchange) {
 		}
 		listed := received.object("params").object("items")
 		if call := open[fmt.Sprint(conn, " ", received["id"])]; call != nil {
-			switch call.answer = received; call.method {
+			call.answer = received
+			switch call.method {
 			case "session.signIn":
 				users[conn] = received.object("result")
 				call.user = users[conn]
@@ -140,7 +141,8 @@ func (r *replay) counterpart(id string) string {
 	case "pool", "host":
 		return r.find(kind, fields{"name_label": map[string]string{"pool": "lab", "host": "xcp1"}[kind]}, "id")
 	case "VM-template", "SR", "network":
-		return cmp.Or(r.find(kind, named, "id"), r.find(kind, fields{"name_label": map[string]string{"SR": "ISOs", "network": "dmz"}[kind]}, "id"), id)
+		return cmp.Or(r.find(kind, named, "id"),
+			r.find(kind, fields{"name_label": map[string]string{"SR": "ISOs", "network": "dmz"}[kind]}, "id"), id)
 	case "PIF":
 		device := cmp.Or(map[string]string{"eth3": "eth1"}[object.text("device")], object.text("device"))
 		return r.find(kind, fields{"device": device, "vlan": object["vlan"], "$host": r.lab.master.id}, "id")
@@ -179,7 +181,9 @@ func (r *replay) translate(value any) any {
 func outcome(answer fields) string {
 	if refusal := answer.object("error"); refusal != nil {
 		// These two are the XAPI client's own records.
-		data := slices.DeleteFunc(slices.Sorted(maps.Keys(refusal.object("data"))), func(name string) bool { return name == "call" || name == "task" })
+		data := slices.DeleteFunc(slices.Sorted(maps.Keys(refusal.object("data"))), func(name string) bool {
+			return name == "call" || name == "task"
+		})
 		return fmt.Sprint("error ", refusal["code"], " ", jsonType(refusal["data"]), data)
 	}
 	return jsonType(answer["result"])
@@ -256,7 +260,8 @@ func (r *replay) upload(path string) string {
 	request := httptest.NewRequestWithContext(r.t.Context(), http.MethodPost, path, strings.NewReader(form))
 	request.Header.Set("Content-Type", "multipart/form-data; boundary=b")
 	reply := httptest.NewRecorder()
-	if r.lab.serveTransfer(reply, request); reply.Code != http.StatusOK || decode(reply.Body.Bytes()).text("result") == "" {
+	r.lab.serveTransfer(reply, request)
+	if reply.Code != http.StatusOK || decode(reply.Body.Bytes()).text("result") == "" {
 		r.t.Errorf("an upload got %d %s", reply.Code, reply.Body)
 	}
 	return decode(reply.Body.Bytes()).text("result")
@@ -267,7 +272,10 @@ func recordedPool(c *Cluster) {
 	c.Networks, c.ISOs = []string{"lan", "dmz"}, []string{"a.iso"}
 	c.SRs = []SR{{Name: "shared"}, {Name: "shared2"}, {Name: "local2", Host: "xcp1"}}
 	c.Users = []User{{Name: "self", Password: "a"}, {Name: "nobody", Password: "a"}, {Name: "padm", Password: "a", PoolRole: "admin"}}
-	c.Templates = []Template{{Name: "Other install media"}, {Name: "tpl-2disks", SR: "shared", DisksGiB: []int64{1, 1}}, {Name: "golden", SR: "shared", DisksGiB: []int64{1, 1}}}
+	c.Templates = []Template{
+		{Name: "Other install media"}, {Name: "tpl-2disks", SR: "shared", DisksGiB: []int64{1, 1}},
+		{Name: "golden", SR: "shared", DisksGiB: []int64{1, 1}},
+	}
 	for _, name := range []string{"tpl", "tpl-4cpu", "tpl-dmc", "tpl-uefi-auto", "tpl-viridian"} {
 		c.Templates = append(c.Templates, Template{Name: name, SR: "shared", DisksGiB: []int64{1}})
 	}
@@ -279,14 +287,20 @@ func TestTheLabAnswersAsTheRealServerDid(t *testing.T) {
 	if err != nil || len(paths) == 0 {
 		t.Fatal("there are no transcripts: ", err)
 	}
-	r := &replay{wire: connect(t, recordedPool), objects: map[string]fields{}, drives: map[string]fields{}, ids: map[string]string{}, real: shapes{}, ours: shapes{}}
+	r := &replay{
+		wire: connect(t, recordedPool), objects: map[string]fields{},
+		drives: map[string]fields{}, ids: map[string]string{}, real: shapes{}, ours: shapes{},
+	}
 	sent, differing := 0, map[string]int{}
 	for i, calls := range each(paths, r.load) {
 		for _, call := range calls {
 			answer, place := r.send(call), filepath.Base(paths[i])[:2]+" "+call.method
-			if sent++; outcome(answer) != outcome(call.answer) {
-				if differing[place]++; knownDifferences[place] == "" {
-					t.Errorf("%s, line %d: got %s %s, want %s", place, call.line, outcome(answer), answer.object("error").text("message"), outcome(call.answer))
+			sent++
+			if outcome(answer) != outcome(call.answer) {
+				differing[place]++
+				if knownDifferences[place] == "" {
+					t.Errorf("%s, line %d: got %s %s, want %s", place, call.line, outcome(answer),
+						answer.object("error").text("message"), outcome(call.answer))
 				}
 			} else if call.method == "xo.getAllObjects" {
 				r.ours.noteObjects(answer.object("result"))
@@ -310,5 +324,6 @@ func TestTheLabAnswersAsTheRealServerDid(t *testing.T) {
 			t.Errorf("the real server never gave %s", shape)
 		}
 	}
-	t.Logf("%d transcripts, %d calls, of which these differ: %v. The lab gave %d of %d fields and types", len(paths), sent, differing, len(r.ours), len(r.real))
+	t.Logf("%d transcripts, %d calls, of which these differ: %v. The lab gave %d of %d fields and types", len(paths),
+		sent, differing, len(r.ours), len(r.real))
 }

@@ -70,7 +70,9 @@ func (r realSchema) faulty() (values []any) {
 		return []any{"none of them", 1, nil}
 	}
 	types := r.types()
-	for kind, value := range (fields{"string": "a", "integer": 100, "number": 100.5, "boolean": true, "null": nil, "array": []any{}, "object": fields{}}) {
+	for kind, value := range (fields{
+		"string": "a", "integer": 100, "number": 100.5, "boolean": true, "null": nil, "array": []any{}, "object": fields{},
+	}) {
 		if len(types) > 0 && !slices.Contains(types, kind) && (kind != "integer" || !slices.Contains(types, "number")) {
 			values = append(values, value)
 		}
@@ -132,7 +134,8 @@ func TestParametersAreCheckedAsTheRealSchemasSay(t *testing.T) {
 		schema := realSchema{fields{"type": "object", "properties": methods.object(name)["params"]}}
 		for _, params := range schema.faultyObjects() {
 			refusal, _ := errors.AsType[*rpcError](lab.checkParams(ours.params, decode(encode(params))))
-			if refused++; refusal == nil || refusal.Code != 10 {
+			refused++
+			if refusal == nil || refusal.Code != 10 {
 				t.Errorf("%s takes %s", name, encode(params))
 			}
 		}
@@ -141,7 +144,8 @@ func TestParametersAreCheckedAsTheRealSchemasSay(t *testing.T) {
 				lacking++
 			} else if params := schema.least().(fields); param != "*" {
 				params[param] = realSchema{schema.object("properties").object(param)}.least()
-				if taken++; lab.checkParams(ours.params, decode(encode(params))) != nil {
+				taken++
+				if lab.checkParams(ours.params, decode(encode(params))) != nil {
 					t.Errorf("%s refuses %s", name, encode(params))
 				}
 			}

@@ -105,7 +105,9 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/api/{$}", s.redirecting(s.serveSocket))
 	// This is how a client under the lab's command knows the lab behind a proxy.
-	routes.HandleFunc("GET /api/firstboot-lab", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "firstboot-lab ", listener.Addr()) })
+	routes.HandleFunc("GET /api/firstboot-lab", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "firstboot-lab ", listener.Addr())
+	})
 	routes.HandleFunc("/api/", s.redirecting(s.serveTransfer))
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.address, s.http = listener.Addr().String(), &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
@@ -157,7 +159,8 @@ func (s *Server) background(act func()) {
 
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
 	var isDown bool
-	if s.locked(func() { isDown = s.faults.BadGateway }); isDown {
+	s.locked(func() { isDown = s.faults.BadGateway })
+	if isDown {
 		w.WriteHeader(http.StatusBadGateway)
 		return
 	}

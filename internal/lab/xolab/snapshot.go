@@ -17,9 +17,11 @@ func (s *Server) Snapshot(vmID string) (revert func() error, err error) {
 	var drives []vbd
 	for _, original := range m.vbds {
 		drive := *original
-		if drive.attached = false; !drive.cd {
+		drive.attached = false
+		if !drive.cd {
 			disk := *drive.vdi
-			if disk.volume, err = disk.volume.Clone(); err != nil {
+			disk.volume, err = disk.volume.Clone()
+			if err != nil {
 				return nil, err
 			}
 			drive.vdi = &disk
@@ -38,13 +40,15 @@ func (s *Server) revert(m *vm, drives []vbd, xenstore map[string]string) (err er
 		s.cutPower(m)
 	}
 	for _, drive := range slices.Clone(m.vbds) {
-		if s.removeVBD(drive); !drive.cd {
+		s.removeVBD(drive)
+		if !drive.cd {
 			s.removeVDI(drive.vdi)
 		}
 	}
 	for _, drive := range drives {
 		if !drive.cd {
-			if drive.vdi, err = s.copyVDI(drive.vdi, drive.vdi.sr); err != nil {
+			drive.vdi, err = s.copyVDI(drive.vdi, drive.vdi.sr)
+			if err != nil {
 				return err
 			}
 		}

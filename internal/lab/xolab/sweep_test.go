@@ -37,9 +37,13 @@ func TestRandomCallsAreAnswered(t *testing.T) {
 					params[key] = p.choices[0]
 				} else if !p.optional || random.IntN(5) == 0 {
 					params[key] = map[string]any{
-						"string": pick(idOf(""), "0", "-1", "é"), "text": "", "boolean": pick(true, false), "integer": pick(-1, 0, 1, 2, 4*mib),
-						"array":  pick([]any{}, []any{nil}, []any{idOf("PIF"), idOf("PIF")}, []any{fields{"network": idOf("network"), "SR": idOf("SR"), "size": 1, "type": "user"}}, []any{fields{"network": idOf("network")}}),
-						"object": pick(fields{}, fields{"0": nil}, fields{"0": fields{"$SR": idOf("SR")}}, fields{"method": "cdrom", "repository": idOf("VDI")}),
+						"string": pick(idOf(""), "0", "-1", "é"), "text": "",
+						"boolean": pick(true, false), "integer": pick(-1, 0, 1, 2, 4*mib),
+						"array": pick([]any{}, []any{nil}, []any{idOf("PIF"), idOf("PIF")}, []any{
+							fields{"network": idOf("network"), "SR": idOf("SR"), "size": 1, "type": "user"},
+						}, []any{fields{"network": idOf("network")}}),
+						"object": pick(fields{}, fields{"0": nil}, fields{"0": fields{"$SR": idOf("SR")}},
+							fields{"method": "cdrom", "repository": idOf("VDI")}),
 					}[p.types[0]]
 				}
 			}

@@ -47,7 +47,8 @@ func (s *Server) serveTransfer(w http.ResponseWriter, r *http.Request) {
 	token, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/api/"), "/")
 	handler, garbled := http.NotFound, false
 	s.locked(func() {
-		if garbled = s.badTransfers > 0; garbled {
+		garbled = s.badTransfers > 0
+		if garbled {
 			s.badTransfers--
 		}
 		if offered := s.transfers[token]; offered != nil {
@@ -103,7 +104,8 @@ func (s *Server) receiveDisk(w http.ResponseWriter, r *http.Request, params fiel
 		s.locked(func() {
 			storage := s.srs[params.text("sr")]
 			var disk *vdi
-			if disk, err = s.addImage(params.text("name"), storage, image, s.faults.BlankImports); err == nil {
+			disk, err = s.addImage(params.text("name"), storage, image, s.faults.BlankImports)
+			if err == nil {
 				disk.description, reply["result"] = params.text("description"), disk.id
 				s.showInDom0(disk)
 			}
@@ -156,7 +158,8 @@ func (s *Server) exportDisk(c *call) (any, error) {
 		var raw []byte
 		var err error
 		s.locked(func() {
-			if err = s.notInUse(disk, "export"); err == nil {
+			err = s.notInUse(disk, "export")
+			if err == nil {
 				raw, err = disk.content()
 				s.showInDom0(disk)
 			}
@@ -204,7 +207,8 @@ func dynamicVHD(raw []byte) []byte {
 	var data []byte
 	for i := range blocks {
 		block := make([]byte, vhdBlock)
-		if copy(block, raw[i*vhdBlock:]); bytes.Count(block, []byte{0}) == vhdBlock {
+		copy(block, raw[i*vhdBlock:])
+		if bytes.Count(block, []byte{0}) == vhdBlock {
 			continue
 		}
 		be.PutUint32(table[4*i:], uint32((tableOffset+len(table)+len(data))/sector))

@@ -92,8 +92,9 @@ func (s *Server) vmMethods() map[string]method {
 				VIFs?:array VIFs.*:object VIFs.*.network:string VIFs.*.mac?:string *:any`,
 			objects: []lookup{{"template", "VM-template", unchecked}}, run: s.createVM,
 		},
-		"vm.set":     {params: "id:string " + set, objects: []lookup{{"id", "VM VM-snapshot VM-template", administrate}}, run: s.setVM},
-		"vm.delete":  {params: "id:string deleteDisks?:boolean force?:boolean", objects: []lookup{{"id", "VM VM-template", administrate}}, run: s.deleteVM},
+		"vm.set": {params: "id:string " + set, objects: []lookup{{"id", "VM VM-snapshot VM-template", administrate}}, run: s.setVM},
+		"vm.delete": {params: "id:string deleteDisks?:boolean force?:boolean",
+			objects: []lookup{{"id", "VM VM-template", administrate}}, run: s.deleteVM},
 		"tag.add":    {params: "id:string tag:string", objects: []lookup{{"id", taggable, administrate}}, run: s.addTag},
 		"tag.remove": {params: "id:string tag:text", objects: []lookup{{"id", taggable, administrate}}, run: s.removeTag},
 	}
@@ -240,7 +241,8 @@ func (s *Server) furnishDisks(c *call, m *vm) error {
 		disk, err := drive.vdi, error(nil)
 		disk.rename(edits)
 		if target := s.srs[edits.text("$SR")]; target != nil {
-			if disk, err = s.move(disk, target); err != nil {
+			disk, err = s.move(disk, target)
+			if err != nil {
 				return err
 			}
 		}

@@ -112,7 +112,8 @@ func TestUntilReadsOnlyOnNewsAndSurvivesAHangUp(t *testing.T) {
 	checks := 0
 	err := client.Until(t.Context(), func() (bool, []string, error) {
 		got, err := Get[Pool](t.Context(), client, pool)
-		switch checks++; checks {
+		checks++
+		switch checks {
 		case 1:
 			must(lab.Call("tag.add", Params{"id": host, "tag": "of no interest"}))
 			must(lab.Call("tag.add", Params{"id": pool, "tag": "first"}))

@@ -13,6 +13,7 @@ import (
 type Object interface {
 	// Type is the kind's name in filters.
 	Type() string
+	Identity() string
 }
 
 // Find returns the objects that match a filter, in the order of their ids. The

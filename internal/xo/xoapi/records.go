@@ -1,6 +1,9 @@
 package xoapi
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Record is a kind of entry in Xen Orchestra's own database. Records have no
 // events and no filters, and a read shows a write at once.
@@ -11,14 +14,9 @@ type Record interface {
 // List returns every record of a kind that passes a test.
 func List[T Record](ctx context.Context, c *Client, test func(T) bool) ([]T, error) {
 	var kind T
-	var all, passed []T
+	var all []T
 	err := c.Read(ctx, kind.listMethod(), nil, &all)
-	for _, record := range all {
-		if test(record) {
-			passed = append(passed, record)
-		}
-	}
-	return passed, err
+	return slices.DeleteFunc(all, func(record T) bool { return !test(record) }), err
 }
 
 // CloudConfig is a stored document.

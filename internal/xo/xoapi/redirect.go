@@ -38,7 +38,8 @@ func (r *router) RoundTrip(request *http.Request) (*http.Response, error) {
 	again := request.Clone(request.Context())
 	again.URL.Scheme, again.URL.Host, again.Host = target.Scheme, target.Host, ""
 	if request.GetBody != nil {
-		if again.Body, err = request.GetBody(); err != nil {
+		again.Body, err = request.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,8 @@ func TestWhichRedirectsAreFollowed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			origin := httptest.NewServer(http.RedirectHandler(c.location, http.StatusFound))
 			defer origin.Close()
-			if t.Setenv(fence.Variable, ""); c.fenced {
+			t.Setenv(fence.Variable, "")
+			if c.fenced {
 				t.Setenv(fence.Variable, origin.Listener.Addr().String())
 			}
 			client := open(t, Config{URL: origin.URL, Insecure: true})

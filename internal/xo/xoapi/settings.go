@@ -30,10 +30,11 @@ func (s Settings) Client() (*Client, error) {
 	if s.Insecure != nil {
 		config.Insecure = *s.Insecure
 	} else if text := strings.TrimSpace(os.Getenv("XOA_INSECURE")); text != "" {
-		var err error
-		if config.Insecure, err = strconv.ParseBool(text); err != nil {
+		insecure, err := strconv.ParseBool(text)
+		if err != nil {
 			return nil, fmt.Errorf("XOA_INSECURE must be true or false, not %q", text)
 		}
+		config.Insecure = insecure
 	}
 	switch {
 	case config.URL == "":

@@ -23,7 +23,8 @@ const (
 func (c *Client) signIn(ctx context.Context) (*jsonrpc2.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, readLimit, fmt.Errorf("no answer in %s", readLimit))
 	defer cancel()
-	socket, _, err := websocket.Dial(ctx, c.base.String()+"/api/", &websocket.DialOptions{HTTPClient: c.http}) //nolint:bodyclose // the library closes it
+	//nolint:bodyclose // the library closes it
+	socket, _, err := websocket.Dial(ctx, c.base.String()+"/api/", &websocket.DialOptions{HTTPClient: c.http})
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (c *Client) Import(ctx context.Context, image Image) (string, error) {
 	form := multipart.NewWriter(&frame)
 	_, err = form.CreateFormFile("file", "image")
 	opening := frame.Len()
-	if err = errors.Join(err, form.Close()); err != nil {
+	if err := errors.Join(err, form.Close()); err != nil {
 		return "", err
 	}
 	body := func() io.ReadCloser {
