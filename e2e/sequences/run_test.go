@@ -205,11 +205,12 @@ func (p *process) planAndApply() error {
 	if p.state != nil {
 		var err error
 		prior, err = planner.Observe(p.ctx, p.state.ref, nil)
-		if errors.Is(err, guest.ErrGone) {
+		switch {
+		case errors.Is(err, guest.ErrGone):
 			prior = nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else {
+		default:
 			planner.Track(prior.Guest)
 			planner.PeekAtVerdict(p.ctx, spec.FirstBoot.Policy, prior)
 		}

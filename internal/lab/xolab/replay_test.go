@@ -296,15 +296,16 @@ func TestTheLabAnswersAsTheRealServerDid(t *testing.T) {
 		for _, call := range calls {
 			answer, place := r.send(call), filepath.Base(paths[i])[:2]+" "+call.method
 			sent++
-			if outcome(answer) != outcome(call.answer) {
+			switch {
+			case outcome(answer) != outcome(call.answer):
 				differing[place]++
 				if knownDifferences[place] == "" {
 					t.Errorf("%s, line %d: got %s %s, want %s", place, call.line, outcome(answer),
 						answer.object("error").text("message"), outcome(call.answer))
 				}
-			} else if call.method == "xo.getAllObjects" {
+			case call.method == "xo.getAllObjects":
 				r.ours.noteObjects(answer.object("result"))
-			} else {
+			default:
 				r.real.note(call.method, call.answer["result"])
 				r.ours.note(call.method, answer["result"])
 			}
