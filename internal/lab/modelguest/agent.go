@@ -154,6 +154,10 @@ func (b *boot) fileOpen(r request) (any, error) {
 	if err != nil {
 		return nil, refusal("failed to open file '%s' (mode: '%s'): No such file or directory", r.Path, r.Mode)
 	}
+	if r.Path == reportFile {
+		// A guest that has come this far is past its silent start, and its console cannot tell of an earlier moment.
+		b.machine.console.dropHeld()
+	}
 	b.agent.lastID++
 	b.agent.files[b.agent.lastID] = &handle{name: r.Path}
 	return b.agent.lastID, nil

@@ -44,6 +44,12 @@ func (c *console) startBoot(continued bool) {
 	c.held = append(c.held, heldOutput{until: time.Now().Add(silentStart)})
 }
 
+func (c *console) dropHeld() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.held = nil
+}
+
 func (c *console) forgetOldOutput() {
 	c.held = slices.DeleteFunc(c.held, func(h heldOutput) bool { return time.Now().After(h.until) })
 }

@@ -30,6 +30,13 @@ func TestConsole(t *testing.T) {
 			r.Errorf("it shows %q", got)
 		}
 	})
+	onRig(t, "a terminal after the agent has shown the report", guest.Traits{}, func(r *rig) {
+		r.boot("#!/bin/sh\nexit 1", secondReporter)
+		if _, err := r.Agent(r.Context(), "guest-file-open", mapping{"path": reportFile}); err != nil {
+			r.Fatal(err)
+		}
+		r.expect(r.listen("", 0), "state=finished", "not state=running")
+	})
 	onRig(t, "no cloud-init", guest.Traits{NoCloudInit: true}, func(r *rig) {
 		r.boot("", "")
 		if got := r.listen("", 0); got != "\r\nDebian GNU/Linux 13 template ttyS0\r\n\r\ntemplate login: " {
