@@ -93,6 +93,8 @@ func TestChannelsTogether(t *testing.T) {
 		"no agent":   {verdict.Watch{Agent: absentAgent, Console: liveConsole(started, allWell)}, done, 20 * second},
 		"file calls blocked": {
 			verdict.Watch{Agent: blocked, Console: liveConsole(started, failure)}, commandFailed, 20 * second},
+		"only an agent, whose file calls are blocked": {verdict.Watch{Agent: blocked},
+			unverified("virt_qemu_ga_read_nonsecurity_files"), 0},
 		"every channel refused": {
 			verdict.Watch{Agent: blocked, Console: refusedConsole(forbidden)},
 			expectation{status: verdict.Unverified, detail: "grant VM.Console", omits: []string{"words of the guest"}}, 0},
