@@ -29,7 +29,7 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 	case len(o.Seeds) == 0:
 		return []diag.Message{diag.Errorf("No config drive", "No disk is named %q, so nothing tells the guest what to do, "+
 			"unless a CD or a disk of another name does. Either the VM was created without cloud_config, "+
-			"or destroy_cloud_config_vdi_after_boot has removed the drive.", SeedName)}, nil
+			"or it was set to lose the drive after its first boot.", SeedName)}, nil
 	case len(o.Seeds) > 1:
 		notes = append(notes, diag.Errorf(fmt.Sprintf("%d config drives", len(o.Seeds)),
 			"The guest reads one of them and ignores the rest without a word. "+

@@ -46,7 +46,7 @@ func choosePayload(spec Spec, mayImport, viridian bool) (*payload, error) {
 	case c.Rerun:
 		beyondXO = `its instance id never changes, so cloud-init cannot be made to run again. Use on_change = "replace"`
 	case len(c.VendorData)+len(c.MetaData) > 0:
-		beyondXO = "it has no room for vendor_data or meta_data. Leave them out"
+		beyondXO = "it has no room for vendor-data or meta-data. Leave them out"
 	}
 	p.builtByXO = !mayImport || beyondXO == "" && (p.forAnotherAgent || viridian)
 	if p.builtByXO && beyondXO != "" {
@@ -210,7 +210,7 @@ func (e *Engine) readBack(ctx context.Context, id string, p *payload, intact fun
 	if !intact(content) {
 		return fmt.Errorf("the drive on SR %s reads back blank or damaged, though Xen Orchestra reported success, "+
 			"so the VM was not started with it. Xen Orchestra has to reach every host of the pool, not only the master; "+
-			"xo-server 5.109.2 to 5.114.1 also lose such uploads. Fix that, or set cloud_init's storage to a shared SR", p.sr)
+			"xo-server 5.109.2 to 5.114.1 also lose such uploads. Fix that, or put the seed on a shared SR", p.sr)
 	}
 	return nil
 }
