@@ -63,7 +63,7 @@ func (c completion) completeOther(b Bound) {
 		b.Mode == tfresource.Computed && b.Parent == nil {
 		return
 	}
-	switch was := c.prior.Root.At(b.Path()); {
+	switch was := b.ValueIn(c.prior.Root); {
 	case b.IsUndecided:
 		b.Set(tfresource.Unknown)
 	case !b.applies():
@@ -123,7 +123,7 @@ func (c completion) awaitsBlock(now *Setting) bool {
 func (c completion) isInherited(now, was *Setting, fallback any) bool {
 	old := was.Holder(nil)
 	switch {
-	case c.before.Left[now.Name] == Inherited:
+	case c.before.Left[now.Name] == Inherited, c.before.Left[now.Name] == Unsent && old.ignoredValue == "":
 		return true
 	case fallback == nil && !now.First().claimsAbsence():
 		return old.Value() != nil && (!c.before.Applied || old.AsksNothing())
@@ -136,13 +136,10 @@ func (c completion) isInherited(now, was *Setting, fallback any) bool {
 // isUnsent reports a value that has always done nothing. To send it now would make
 // the switch of providers restart a guest, or take a disk out of its backups.
 func (c completion) isUnsent(was *Setting, holder Bound) bool {
-	switch {
-	case holder.ignoredValue == "" || holder.Value() != holder.ignoredValue:
-		return false
-	case c.before.Applied:
-		return c.before.Left[was.Name] == Unsent
+	if c.before.Applied {
+		return c.before.Left[was.Name] == Unsent && holder.Value() == was.Holder(nil).Value()
 	}
-	return c.before.IgnoredValues && was.Holder(nil).AsksNothing()
+	return c.before.IgnoredValues && holder.ignoredValue != "" && holder.Value() == holder.ignoredValue && was.Holder(nil).AsksNothing()
 }
 
 // keepAgreeingSpellings keeps the other spellings as state has them while they agree with the holder.
@@ -166,7 +163,7 @@ func (c completion) leave(now, was *Setting, why Reason) {
 	c.left[now.Name] = why
 	for _, b := range now.Spellings {
 		// Terraform lets state stand for a configured "" only where state has a value at the same path.
-		if old := valueIn(was, b); b.Value() == nil || old != nil && old == c.prior.Root.At(b.Path()) {
+		if old := valueIn(was, b); b.Value() == nil || old != nil && old == b.ValueIn(c.prior.Root) {
 			b.Set(old)
 		}
 	}

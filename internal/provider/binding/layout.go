@@ -34,7 +34,7 @@ func (d *Device) Path() tfresource.Path {
 		return nil
 	case d.Section.Name == "":
 		return d.Parent.Path()
-	case d.Section.Nesting == tfresource.AsList:
+	case d.Section.Nesting == tfresource.AsList, d.Section.Nesting == tfresource.AsAttribute:
 		return d.Parent.Path().To(d.Section.Name, d.Index)
 	}
 	return d.Parent.Path().To(d.Section.Name)
@@ -55,13 +55,31 @@ type Bound struct {
 func (b Bound) Key() string { return cmp.Or(b.key, b.Device.Key) }
 
 // Value is nil while the arg is null.
-func (b Bound) Value() any { return b.Values[b.Name] }
+func (b Bound) Value() any { return b.flat(b.Values[b.Name]) }
+
+// ValueIn is the value at the same path in another configuration or state.
+func (b Bound) ValueIn(root tfresource.Object) any { return b.flat(root.At(b.Path())) }
+
+func (b Bound) flat(value any) any {
+	if b.isList {
+		return tfresource.Flat(value)
+	}
+	return value
+}
 
 // Text is "" while the arg is null or unknown.
-func (b Bound) Text() string { return b.Values.Text(b.Name) }
+func (b Bound) Text() string {
+	text, _ := b.Value().(string)
+	return text
+}
 
 // Set edits the block in place.
-func (b Bound) Set(value any) { b.Values.Set(b.Name, value) }
+func (b Bound) Set(value any) {
+	if text, isText := value.(string); isText && b.isList {
+		value = tfresource.Unflat(text)
+	}
+	b.Values.Set(b.Name, value)
+}
 
 // Path leads to the arg, or to the set that it is in.
 func (b Bound) Path() tfresource.Path {
@@ -142,7 +160,7 @@ func (s *Setting) Holder(prior tfresource.Object) Bound {
 		return s.First()
 	}
 	rank := func(b Bound) (points int) {
-		if b.Value() != prior.At(b.Path()) {
+		if b.Value() != b.ValueIn(prior) {
 			points++
 		}
 		if !b.AsksNothing() {
@@ -192,7 +210,7 @@ func (l *Layout) add(d *Device) {
 	}
 	l.Devices = append(l.Devices, d)
 	for _, child := range d.Section.Children {
-		if d.Values[child.Name] == tfresource.Unknown {
+		if d.Values[child.Name] == tfresource.Unknown && !l.isFinal {
 			l.UnknownBlocks = append(l.UnknownBlocks, child)
 		}
 		for i, values := range d.Values.Blocks(child.Name) {

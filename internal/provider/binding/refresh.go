@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/pveapi"
 )
@@ -91,6 +93,41 @@ func (l *Layout) Import(guest Guest) {
 		if b.Parent == nil && !b.IsInert && b.Value() == nil {
 			b.Set(b.whenUnset())
 		}
+	}
+}
+
+// Adopt lets another provider's state stand for the configuration that it was applied from, so that no update has to record that.
+// It gives a value to each arg that the state lacks, and returns the settings that such a configuration does not claim.
+func (l *Layout) Adopt(guest Guest) Left {
+	left := Left{}
+	for _, s := range l.Settings {
+		b := s.Holder(nil)
+		fields, fallback := guest.FieldsOf(b.Key()), b.whenUnset()
+		switch {
+		case fallback == FromGuest:
+			left[s.Name] = Unspecified
+		case b.Value() == nil:
+			left[s.Name] = Inherited
+		case b.Value() == fallback && fields != nil && fields[b.Field] == "" && !b.AsksNothing() && !guest.Meets(b, fields):
+			// That provider read an absent setting as its own default.
+			left[s.Name] = Unsent
+		}
+		b.fillIn()
+	}
+	for _, b := range l.Others {
+		b.fillIn()
+	}
+	return left
+}
+
+// fillIn gives a null arg its default, or else the blank that Terraform's older SDK does not tell from null.
+func (b Bound) fillIn() {
+	switch fallback, isText := b.whenUnset().(string); {
+	case b.Value() != nil || b.Mode != tfresource.Defaulted:
+	case isText:
+		b.Set(fallback)
+	case b.isList || b.Type.Is(tftypes.String):
+		b.Set("")
 	}
 }
 

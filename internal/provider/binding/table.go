@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -29,7 +30,9 @@ type Arg struct {
 
 	key       string // "" is that of the enclosing block
 	isSetting bool
-	codec     Codec
+	// isList marks a list of strings, which the package handles as the text that tfresource.Flat gives.
+	isList bool
+	codec  Codec
 	// withDefault gives the codec, once Proxmox's default for the setting is known.
 	withDefault func(proxmoxDefault string) Codec
 	claim       func(b Bound, value string) pveapi.Props
@@ -59,6 +62,12 @@ func Flag(name, description string) *Arg { return Typed(tftypes.Bool, name, desc
 
 // Fraction begins the row of any number.
 func Fraction(name, description string) *Arg { return Typed(tftypes.Number, name, description) }
+
+// Texts begins the row of a list of strings. As a setting, it is written by ListedAs.
+func Texts(name, description string) *Arg {
+	a := Typed(tftypes.List{ElementType: tftypes.String}, name, description)
+	return a.edit(func() { a.isList = true })
+}
 
 // Number begins the row of a whole number.
 func Number(name, description string) *Arg {
@@ -91,6 +100,16 @@ func (a *Arg) SetsExtraField(e Extra) *Arg { return a.SetsField(e.Name()) }
 // WrittenAs says how the value is spelt in Proxmox. Values that are written alike mean the same.
 func (a *Arg) WrittenAs(c Codec) *Arg {
 	return a.edit(func() { a.codec, a.Same = c, func(x, y string) bool { return c.Write(x) == c.Write(y) } })
+}
+
+// ListedAs is WrittenAs for a list. write gets the elements on lines of their own, and split finds them in Proxmox's text.
+func (a *Arg) ListedAs(write func(lines string) string, split func(setting string) []string) *Arg {
+	return a.WrittenAs(Codec{
+		Write: func(flat string) string {
+			return write(strings.Join(tfresource.Object{"": tfresource.Unflat(flat)}.Texts(""), "\n"))
+		},
+		Parse: func(setting string) string { return tfresource.Flat(tfresource.ListOf(split(setting))).(string) },
+	})
 }
 
 // AsSwitch writes a boolean as 0 or 1. A block leaves out a field that has Proxmox's default.

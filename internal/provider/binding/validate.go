@@ -55,7 +55,7 @@ func (l *Layout) WarnOfIdle(prior tfresource.Object, more ...Bound) (diags tfres
 	idle := slices.DeleteFunc(slices.Clone(l.Others), func(b Bound) bool {
 		return b.IsUndecided || !b.IsInert && b.applies() || IsBlank(b.Value())
 	})
-	idle = slices.DeleteFunc(append(idle, more...), func(b Bound) bool { return b.Given[b.Name] == nil || b.Value() == prior.At(b.Path()) })
+	idle = slices.DeleteFunc(append(idle, more...), func(b Bound) bool { return b.Given[b.Name] == nil || b.Value() == b.ValueIn(prior) })
 	var lines []string
 	for _, b := range idle {
 		why := strings.TrimPrefix(b.Description, inertPrefix)

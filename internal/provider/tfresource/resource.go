@@ -12,8 +12,8 @@ import (
 type Resource interface {
 	// Validate checks what needs neither state nor a configured provider.
 	Validate(config Object) Diagnostics
-	// Upgrade reshapes state of an earlier version. Whatever still has no place
-	// in the schema afterwards is dropped.
+	// Upgrade reshapes state of an earlier version, and all state of a type that has stayed at version 0.
+	// Whatever still has no place in the schema afterwards is dropped.
 	Upgrade(version int64, stored Object)
 	// Import returns enough state for Read, which follows it.
 	Import(ctx context.Context, id string) (State, Diagnostics)

@@ -1,6 +1,7 @@
 package tfresource
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
@@ -28,7 +29,7 @@ type Attribute struct {
 	Mode        Mode
 	Sensitive   bool
 	// Same reports whether two texts mean the same, in which case a plan keeps
-	// the one in state. It is optional.
+	// the one in state. It is optional, and gets a list as Flat gives it.
 	Same func(a, b string) bool
 }
 
@@ -52,6 +53,9 @@ const (
 	AsList Nesting = iota
 	AsSet
 	AsSingle
+	// AsAttribute is a list that is written as blocks, or assigned, and that the provider may give where the configuration has none.
+	// It has no blocks of its own.
+	AsAttribute
 )
 
 // Nested is a block within a block.
@@ -84,12 +88,30 @@ func (b *Block) protocol() *tfprotov6.SchemaBlock {
 			if inner := n.mapPlaces(); len(inner.below) > 0 {
 				b.maps[n.Name] = inner
 			}
+			if n.Nesting == AsAttribute {
+				b.schema.Attributes = append(b.schema.Attributes, n.attribute())
+				continue
+			}
 			b.schema.BlockTypes = append(b.schema.BlockTypes, &tfprotov6.SchemaNestedBlock{
 				TypeName: n.Name, Block: n.protocol(), Nesting: nestingModes[n.Nesting], MaxItems: int64(n.Max),
 			})
 		}
 	})
 	return b.schema
+}
+
+func (n Nested) attribute() *tfprotov6.SchemaAttribute {
+	kind := tftypes.List{ElementType: n.protocol().ValueType()}
+	return &tfprotov6.SchemaAttribute{Name: n.Name, Type: kind, Description: n.Description, Optional: true, Computed: true}
+}
+
+// completesAttribute reports a plan that fills in the blocks of an AsAttribute list. Terraform sees a plain value there, which
+// a plan must give as the configuration or as state has it, so that no field could have a default or be computed.
+func (b *Block) completesAttribute(change *Change) bool {
+	return slices.ContainsFunc(b.Nested, func(n Nested) bool {
+		is := func(other Object) bool { return reflect.DeepEqual(change.Planned[n.Name], other[n.Name]) }
+		return n.Nesting == AsAttribute && change.Config.Has(n.Name) && !is(change.Config) && !is(change.Prior)
+	})
 }
 
 var nestingModes = map[Nesting]tfprotov6.SchemaNestedBlockNestingMode{
@@ -114,10 +136,13 @@ func (b *Block) walk(object Object, path Path, visit func(a Attribute, in Object
 // same. Terraform allows that only between blocks of the same index.
 func (b *Block) keepSpelling(planned, prior Object) {
 	for _, a := range b.Attributes {
-		now, isKnown := planned[a.Name].(string)
-		was, wasSet := prior[a.Name].(string)
-		if isKnown && wasSet && now != was && a.Same != nil && a.Same(now, was) {
-			planned[a.Name] = was
+		if a.Same == nil {
+			continue
+		}
+		now, isKnown := Flat(planned[a.Name]).(string)
+		was, wasSet := Flat(prior[a.Name]).(string)
+		if isKnown && wasSet && now != was && a.Same(now, was) {
+			planned[a.Name] = prior[a.Name]
 		}
 	}
 	for _, n := range b.Nested {

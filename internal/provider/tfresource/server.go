@@ -81,7 +81,7 @@ func (t Type) upgrade(version int64, raw *proto.RawState) (state *proto.DynamicV
 	}
 	stored, err := t.Block.decodeJSON(raw.JSON)
 	if err == nil {
-		if version < t.Version {
+		if version < t.Version || t.Version == 0 {
 			t.Resource.Upgrade(version, stored)
 		}
 		state, err = t.Block.encode(stored)
@@ -141,6 +141,8 @@ func (s *server) PlanResourceChange(ctx context.Context, req *proto.PlanResource
 	replacing, diags := t.Resource.Plan(ctx, change)
 	planned, err := t.Block.encode(change.Planned)
 	resp := &proto.PlanResourceChangeResponse{PlannedState: planned, PlannedPrivate: change.Private, Diagnostics: diags.protocol()}
+	// This lifts Terraform's check of this one plan against the configuration. The apply is still held to the plan.
+	resp.UnsafeToUseLegacyTypeSystem = t.Block.completesAttribute(change) //nolint:staticcheck // the protocol has no other way
 	for _, path := range replacing {
 		resp.RequiresReplace = append(resp.RequiresReplace, path.protocol())
 	}

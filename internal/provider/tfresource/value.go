@@ -6,6 +6,7 @@
 package tfresource
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 )
@@ -98,6 +99,38 @@ func (o Object) At(path Path) any {
 		}
 	}
 	return value
+}
+
+// Flat gives a list of strings as one text that loses nothing, so that values compare with ==. An empty list is "",
+// and one with an unknown element is Unknown. Any other value stays as it is.
+func Flat(value any) any {
+	list, isList := value.(List)
+	switch {
+	case !isList:
+		return value
+	case len(list) == 0:
+		return ""
+	case slices.Contains(list, Unknown):
+		return Unknown
+	}
+	text, _ := json.Marshal(list) // strings and nulls always encode
+	return string(text)
+}
+
+// Unflat undoes Flat.
+func Unflat(text string) List {
+	list := List{}
+	_ = json.Unmarshal([]byte(text), &list) // "" is the empty list
+	return list
+}
+
+// ListOf returns texts as a value.
+func ListOf(texts []string) List {
+	list := make(List, len(texts))
+	for i, text := range texts {
+		list[i] = text
+	}
+	return list
 }
 
 func elements[T any](value any) (found []T) {
