@@ -22,6 +22,10 @@ linters:
     presets:
       - std-error-handling
   settings:
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard: { rules: "${base-path}/lint/rules.go", failOn: all }
     lll:
       line-length: 140
       tab-width: 4
@@ -58,16 +62,25 @@ linters:
           deny:
             - { pkg: firstboot/internal/pve, desc: this package knows no hypervisor }
             - { pkg: firstboot/internal/xo, desc: this package knows no hypervisor }
-        # What the providers share lies below them: tfkit, and below that tfresource.
+        front-doors:
+          files: ["**/internal/provider/**", "!$test"]
+          deny:
+            - { pkg: firstboot/internal/ansible, desc: front doors know nothing of each other }
+            - { pkg: firstboot/internal/cli, desc: front doors know nothing of each other }
+            - { pkg: firstboot/internal/migrate, desc: front doors know nothing of each other }
+        dialects:
+          files: ["**/internal/provider/proxmox/*/**", "!$test"]
+          deny:
+            - { pkg: firstboot/internal/provider/proxmox/telmate, desc: what the dialects share lies below them }
+            - { pkg: firstboot/internal/provider/proxmox/bpg, desc: what the dialects share lies below them }
+            - { pkg: firstboot/internal/provider/xenorchestra, desc: front doors know nothing of each other }
+        # What the providers share lies below them: binding, then tfkit, then tfresource.
         provider-kit:
-          files: ["**/internal/provider/tfkit/**", "**/internal/provider/tfresource/**", "!$test"]
+          files: ["**/internal/provider/binding/**", "**/internal/provider/tfkit/**", "**/internal/provider/tfresource/**", "!$test"]
           deny:
             - { pkg: firstboot/internal/provider/proxmox, desc: shared provider code knows no front door }
             - { pkg: firstboot/internal/provider/xenorchestra, desc: shared provider code knows no front door }
             - { pkg: firstboot/internal/provider/binding, desc: binding lies above this package }
-            - { pkg: firstboot/internal/ansible, desc: shared provider code knows no front door }
-            - { pkg: firstboot/internal/cli, desc: shared provider code knows no front door }
-            - { pkg: firstboot/internal/migrate, desc: shared provider code knows no front door }
         protocol:
           files: ["**/internal/provider/tfresource/**", "!$test"]
           deny:
