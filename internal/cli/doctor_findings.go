@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	"firstboot/internal/diag"
+	"firstboot/internal/xo"
 )
 
 var spelling = diag.Spelling{
+	xo.PlainConfig:    "cloud_config",
 	diag.Documents:    "a cloud_init block (user_data in Ansible)",
 	diag.AgentTimeout: "agent_timeout",
 	diag.CAFile:       "PM_CA_FILE",

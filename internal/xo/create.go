@@ -27,7 +27,7 @@ const (
 // ErrStillCloning means that a placeholder's VM has not appeared, and may yet.
 var ErrStillCloning = errors.New("the VM that an earlier run began to clone has not appeared")
 
-const rightToClone = "the admin role on the pool, or a resource_set that has this user, the template, the SRs and the networks"
+const rightToClone = "the admin role on the pool, or a resource set that has this user, the template, the SRs and the networks"
 
 // Create makes a VM. If the Result has an ID, the VM is the caller's to track, error or not.
 func (e *Engine) Create(ctx context.Context, spec Spec) (Result, error) {

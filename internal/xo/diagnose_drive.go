@@ -28,7 +28,7 @@ func (e *Engine) driveNotes(ctx context.Context, o *Observed, reported bool) ([]
 		return []diag.Message{{Summary: "The config drive was removed after the first boot"}}, nil
 	case len(o.Seeds) == 0:
 		return []diag.Message{diag.Errorf("No config drive", "No disk is named %q, so nothing tells the guest what to do, "+
-			"unless a CD or a disk of another name does. Either the VM was created without cloud_config, "+
+			"unless a CD or a disk of another name does. Either the VM was created without "+PlainConfig+", "+
 			"or it was set to lose the drive after its first boot.", SeedName)}, nil
 	case len(o.Seeds) > 1:
 		notes = append(notes, diag.Errorf(fmt.Sprintf("%d config drives", len(o.Seeds)),

@@ -350,7 +350,7 @@ func TestMissingRightsAndQuotaAreNamed(t *testing.T) {
 	b := newBench(t, nil).as("dev", "dev")
 	spec := b.spec()
 	_, err := b.Create(t.Context(), spec)
-	wantError(t, err, "not enough permissions", "the admin role on the pool, or a resource_set")
+	wantError(t, err, "not enough permissions", "the admin role on the pool, or a resource set")
 	b.selfService(&spec)
 	spec.CPUs = 8
 	_, err = b.Create(t.Context(), spec)

@@ -60,7 +60,7 @@ func (e *Engine) InterfaceOfMaster(ctx context.Context, poolID, device string) (
 	}
 	pifs, err := xoapi.Find[xoapi.PIF](ctx, e.API, xoapi.Params{"$host": pool.Master, "device": device, "vlan": -1})
 	if len(pifs) == 0 {
-		return "", cmp.Or(err, fmt.Errorf("the master of pool %q has no interface %q: check source_pif_device", pool.Name, device))
+		return "", cmp.Or(err, fmt.Errorf("the master of pool %q has no interface %q: check %s", pool.Name, device, SourceInterface))
 	}
 	return pifs[0].ID, nil
 }

@@ -173,12 +173,12 @@ func (p *planner) settings() {
 	p.set(Step{What: later.what(), subject: "platform", phase: phaseHardware, NextStart: true}, later.params)
 	// For this one, xo-server reads all platform settings and writes them back, over the others of the same call.
 	if s.CoresPerSocket != 0 && s.CoresPerSocket != int64(o.CoresPerSocket) {
-		p.set(Step{What: "change cores_per_socket", phase: phaseHardware, NextStart: true},
+		p.set(Step{What: "change " + CoresPerSocket, phase: phaseHardware, NextStart: true},
 			xoapi.Params{"coresPerSocket": s.CoresPerSocket})
 	}
 
 	if s.ResourceSet != o.ResourceSet {
-		p.set(Step{What: "change resource_set", Needs: "an administrator of Xen Orchestra", phase: phaseUnblock},
+		p.set(Step{What: "change the resource set", Needs: "an administrator of Xen Orchestra", phase: phaseUnblock},
 			xoapi.Params{"resourceSet": orNull(s.ResourceSet)})
 	}
 	if s.Share {
@@ -218,7 +218,7 @@ func (p *planner) cpusAndMemory() {
 		p.set(Step{What: "set its static memory limit", phase: phaseResize, Offline: true}, xoapi.Params{"memoryStaticMax": s.MemoryMax})
 	}
 	if s.MemoryMin != 0 && o.Memory.Dynamic[0] != s.MemoryMin {
-		p.set(Step{What: "change memory_min", phase: phaseSeed, awake: true}, xoapi.Params{"memoryMin": s.MemoryMin})
+		p.set(Step{What: "change " + LeastMemory, phase: phaseSeed, awake: true}, xoapi.Params{"memoryMin": s.MemoryMin})
 	}
 }
 

@@ -60,7 +60,7 @@ func resolveForClone(template *Observed, spec Spec) (Spec, error) {
 	}
 	spec.Drop.CD, spec.Drop.Blocks, spec.pinMemory = true, slices.Collect(maps.Keys(template.BlockedOperations)), true
 	if len(template.Disks) == 0 && spec.CD == "" && !spec.NetworkBoot {
-		return spec, fmt.Errorf("template %q has no disk to boot from: add a cdrom block, or installation_method = \"network\"",
+		return spec, fmt.Errorf("template %q has no disk to boot from: add "+Installer,
 			template.Name)
 	}
 	return resolve(&clone, spec)
@@ -166,7 +166,7 @@ func refusals(o *Observed, spec Spec) error {
 			"put its block back, or taint the VM to get a new one", boot.Name)
 	}
 	if floor := min(o.Memory.Static[0], spec.MemoryMax); spec.MemoryMin > 0 && spec.MemoryMin < floor {
-		refuse("memory_min is below the VM's static minimum of %s: set it to at least %d", sizeText(floor), floor)
+		refuse(LeastMemory+" is below the VM's static minimum of %s: set it to at least %d", sizeText(floor), floor)
 	}
 	if len(spec.XenStore) > 0 && o.XenStore == nil {
 		refuse("xenstore needs xo-server 5.133 or later: upgrade Xen Orchestra, or remove the argument")

@@ -44,7 +44,7 @@ func choosePayload(spec Spec, mayImport, viridian bool) (*payload, error) {
 	var beyondXO string
 	switch {
 	case c.Rerun:
-		beyondXO = `its instance id never changes, so cloud-init cannot be made to run again. Use on_change = "replace"`
+		beyondXO = `its instance id never changes, so cloud-init cannot be made to run again. Use ` + ReplaceOnEdits
 	case len(c.VendorData)+len(c.MetaData) > 0:
 		beyondXO = "it has no room for vendor-data or meta-data. Leave them out"
 	}

@@ -13,9 +13,6 @@ var ErrPoolUnlisted = errors.New("its pool is not connected to this Xen Orchestr
 	"Check that the URL is that of the right server, and not of a lab, and that the pool is connected under Settings > Servers. " +
 	"If the pool was rebuilt or is gone for good, run `" + Forget + "`")
 
-// Forget is a term for the command that stops tracking an object.
-const Forget = "⟦forget the object⟧"
-
 // Identity tells this Xen Orchestra from others. The server has no id, and its pools may be shared
 // with another, so it is the id of the signed-in account, which only that server's database has.
 func (e *Engine) Identity(ctx context.Context) (string, error) {

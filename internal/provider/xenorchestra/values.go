@@ -15,7 +15,15 @@ import (
 	"firstboot/internal/xo"
 )
 
-var spelling = tfkit.Spelling(diag.Spelling{diag.ChecksOff: "cloud_init { check = false }", xo.Forget: "tofu state rm ADDRESS"})
+var spelling = tfkit.Spelling(diag.Spelling{
+	diag.ChecksOff:     "cloud_init { check = false }",
+	xo.Forget:          "tofu state rm ADDRESS",
+	xo.CoresPerSocket:  "cores_per_socket",
+	xo.LeastMemory:     "memory_min",
+	xo.SourceInterface: "source_pif_device",
+	xo.Installer:       `a cdrom block, or installation_method = "network"`,
+	xo.ReplaceOnEdits:  `on_change = "replace"`,
+})
 
 // sentence makes an error into a diagnostic's detail. One that starts with the
 // name of an argument or a method keeps its case.

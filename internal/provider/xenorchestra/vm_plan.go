@@ -308,7 +308,7 @@ func (c *change) announceSteps(preview xo.Preview, warn func(summary string, ite
 	steps := func(test func(xo.Step) bool) (whats []string) {
 		for _, step := range preview.Steps {
 			if test(step) {
-				whats = append(whats, step.What)
+				whats = append(whats, spelling.Text(step.What))
 			}
 		}
 		return whats
