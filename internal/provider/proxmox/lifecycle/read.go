@@ -1,0 +1,66 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"firstboot/internal/provider/tfkit"
+	"firstboot/internal/provider/tfresource"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/guest"
+)
+
+// Read implements tfresource.Resource.
+func (r *Resource) Read(ctx context.Context, current tfresource.State) (tfresource.State, tfresource.Diagnostics) {
+	stored := current.Values.Clone()
+	state, diags := r.read(ctx, current)
+	if state.Values != nil && !diags.HasError() {
+		r.remember(state, stored, false)
+	}
+	return state, diags
+}
+
+func (r *Resource) read(ctx context.Context, current tfresource.State) (_ tfresource.State, diags tfresource.Diagnostics) {
+	values, subject := current.Values, "The "+r.Kind.Noun
+	if r.Cluster.Engine == nil {
+		return current, nil
+	}
+	ctx, cancel := r.within(ctx, values, tfkit.Read)
+	defer cancel()
+	p, g, err := r.find(ctx, current.Private, values)
+	switch {
+	case errors.Is(err, guest.ErrGone):
+		diags.Warn(nil, subject+" is gone", fmt.Sprintf("%s: %v.", r.Label(values), err))
+		return tfresource.State{}, diags
+	case errors.Is(err, cluster.ErrUnreachable):
+		diags.Warn(nil, subject+" cannot be reached", fmt.Sprintf("%s: %s. Its state is kept as it was.", r.Label(values), r.describe(err)))
+		return current, diags
+	case err != nil:
+		diags.Error(nil, "Cannot read "+r.Label(values), r.describe(err))
+		return current, diags
+	case g.BeingMade():
+		return current, nil
+	}
+	r.Driver.Refresh(ctx, values, &p, g)
+	return tfresource.State{Values: values, Private: p.Bytes()}, nil
+}
+
+// Adopt is an import. It finds the guest, and has fill give state the blocks and the values that a refresh can go on from.
+func (r *Resource) Adopt(
+	ctx context.Context, id string, fill func(values tfresource.Object, g *guest.Guest),
+) (_ tfresource.State, diags tfresource.Diagnostics) {
+	var g *guest.Guest
+	values := tfresource.Object{"id": id}
+	p, ref, _, err := r.Open(ctx, nil, nil)
+	if err == nil {
+		p, g, err = r.find(ctx, Private{Record: ref.Record.Bytes()}.Bytes(), values)
+	}
+	if err != nil {
+		diags.Error(nil, "Cannot import "+id, r.describe(err))
+		return tfresource.State{}, diags
+	}
+	fill(values, g)
+	r.Driver.Refresh(ctx, values, &p, g)
+	return tfresource.State{Values: values, Private: p.Bytes()}, nil
+}
