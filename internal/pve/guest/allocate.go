@@ -14,8 +14,8 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// allocate clones or creates the VM. A request whose fate is unknown is only
-// ever repeated with the same id, so it cannot make a second VM; and an id that
+// allocate clones or creates the guest. A request whose fate is unknown is only
+// ever repeated with the same id, so it cannot make a second guest; and an id that
 // another run won is never written to. interrupted is the id that a killed run had asked for.
 func (r *Run) allocate(ctx context.Context, c Creation, record Record, interrupted int) error {
 	r.Allocated = true
@@ -103,7 +103,7 @@ func (r *Run) request(ctx context.Context, c Creation) error {
 	return err
 }
 
-// restore follows a request whose reply is lost by its task, since a restored VM bears no marker.
+// restore follows a request whose reply is lost by its task, since a restored guest bears no marker.
 func (r *Run) restore(ctx context.Context, c Creation) error {
 	lastTask := func() (pveapi.UPID, error) {
 		return r.API.LastTask(ctx, c.Guest.Node, r.Guest.VMID, r.Kind.Tasks+"restore")
@@ -129,7 +129,7 @@ func (r *Run) restore(ctx context.Context, c Creation) error {
 	return err
 }
 
-// claimed returns the VM that an earlier request made, once it is unlocked, or
+// claimed returns the guest that an earlier request made, once it is unlocked, or
 // nil if the id is free or another's.
 func (e *Engine) claimed(ctx context.Context, ref Ref) (*Guest, error) {
 	ctx, cancel := e.WithTaskTimeout(ctx)

@@ -51,6 +51,7 @@ func (k *Kind) CheckHA(spec Spec) []diag.Message {
 	if ha == nil || ha.power() == "" || ha.power() == spec.WantedPower() {
 		return nil
 	}
-	return []diag.Message{diag.Errorf("HA contradicts the power state", "%s is to be %s, but the HA state %q keeps it %s. Change one of them.",
-		k.Subject(spec), spec.WantedPower(), ha.State, ha.power()).About("hastate")}
+	const detail = "%s is to be %s, but the HA state %q keeps it %s. Change one of them."
+	note := diag.Errorf("HA contradicts the power state", detail, k.Subject(spec), spec.WantedPower(), ha.State, ha.power())
+	return []diag.Message{note.About("hastate")}
 }

@@ -14,9 +14,9 @@ import (
 
 // Removal widens what Destroy removes.
 type Removal struct {
-	// Purge takes the VM out of backup and replication jobs. HA entries always go.
+	// Purge takes the guest out of backup and replication jobs. HA entries always go.
 	Purge bool
-	// UnreferencedDisks also deletes volumes that carry the VM's id but are not in its configuration.
+	// UnreferencedDisks also deletes volumes that carry the guest's id but are not in its configuration.
 	UnreferencedDisks bool
 	// SkipLock is as in Policy.
 	SkipLock bool
@@ -65,7 +65,7 @@ func (r *Run) remove(ctx context.Context, removal Removal) error {
 	}
 }
 
-// lookAfterClone allows for a token with rights on a pool alone, which sees its VM only once the clone has ended.
+// lookAfterClone allows for a token with rights on a pool alone, which sees its guest only once the clone has ended.
 func (e *Engine) lookAfterClone(ctx context.Context, ref Ref) (*Guest, error) {
 	g, err := e.Look(ctx, ref, time.Time{})
 	if errors.Is(err, cluster.ErrHidden) && ref.Record.UUID == "" && ref.Record.Marker != "" {
@@ -76,7 +76,7 @@ func (e *Engine) lookAfterClone(ctx context.Context, ref Ref) (*Guest, error) {
 	return g, err
 }
 
-// PreviewDestroy plans a destroy without writing. A VM that is gone has an empty plan.
+// PreviewDestroy plans a destroy without writing. A guest that is gone has an empty plan.
 func (e *Engine) PreviewDestroy(ctx context.Context, ref Ref) (Plan, error) {
 	g, err := e.Look(ctx, ref, e.Lists.SinceChange())
 	if errors.Is(err, ErrGone) {
@@ -132,7 +132,7 @@ func (d Delete) Do(ctx context.Context, r *Run) error {
 		r.reclaimAfterDestroy(ctx, warnings)
 	}
 	if !d.Purge && pveapi.Says(err, pveapi.NeedsPurge) {
-		// Purging is not the default, because a VM that gets the same id again should stay in its backup job.
+		// Purging is not the default, because a guest that gets the same id again should stay in its backup job.
 		d.Purge = true
 		return cluster.ErrLookAgain
 	}

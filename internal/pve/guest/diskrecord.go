@@ -9,7 +9,7 @@ import (
 	"firstboot/internal/pve/storage"
 )
 
-// DiskRecord is a disk that came with the VM or was declared. It outlasts a detachment.
+// DiskRecord is a disk that came with the guest or was declared. It outlasts a detachment.
 type DiskRecord struct {
 	// Value is the drive as Proxmox last showed it.
 	Value string `json:"value"`
@@ -36,7 +36,7 @@ func (g *Guest) noteDisks() {
 		drive := g.Attached[slot]
 		was, known := before[slot]
 		_, stays := disks[slot]
-		// Of a VM that was made before there was a record, only the system disk is sure to have come with it.
+		// Of a guest that was made before there was a record, only the system disk is sure to have come with it.
 		cameWithIt := isBeingMade || before == nil && slot == g.Kind.SystemDisk(g)
 		if drive.HoldsData() && (cameWithIt || g.Record.Declares(slot) || known && (!stays || was.Volume() == drive.Volume)) {
 			maps.DeleteFunc(disks, func(_ string, disk DiskRecord) bool { return disk.Volume() == drive.Volume })
@@ -57,7 +57,7 @@ func (g *Guest) rememberDisks(spec Spec) {
 	}
 }
 
-// Recorded finds a volume among the VM's own disks.
+// Recorded finds a volume among the guest's own disks.
 func (r Record) Recorded(volume string) (DiskRecord, bool) {
 	for _, slot := range config.SortedKeys(r.Disks) {
 		if r.Disks[slot].Volume() == volume {

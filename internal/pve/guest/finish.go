@@ -45,7 +45,7 @@ func (r *Run) FinishesWithWrite() bool {
 // AwaitAndRecord waits for the guest, and keeps its verdict in the notes too, where that belongs there.
 func (r *Run) AwaitAndRecord(ctx context.Context) error {
 	err := r.Driver.Await(ctx)
-	if r.Result.Judged && ctx.Err() == nil && (r.Guest.Lock == "" || r.Spec.SkipLock) {
+	if r.Result.Judged && ctx.Err() == nil && (r.Guest.Lock == "" || r.skipsLock()) {
 		r.keepsMarker = r.Spec.Store == InNotes
 		err = errors.Join(err, r.finish(ctx))
 	}

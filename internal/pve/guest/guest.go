@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"firstboot/internal/diag"
@@ -160,10 +159,10 @@ func (g *Guest) Has(test func(storage.Drive) bool) bool { return g.FindDrive(tes
 func (g *Guest) ID() string { return strconv.Itoa(g.VMID) }
 
 // Identity is what tells the guest from the next one with its id, or "".
-func (g *Guest) Identity() string { return append(g.Kind.Identities(g), "")[0] }
+func (g *Guest) Identity() string { return g.Kind.Identity(g) }
 
 func (g *Guest) answersTo(identity string) bool {
-	return identity != "" && slices.Contains(g.Kind.Identities(g), strings.ToLower(identity))
+	return identity != "" && g.Kind.AnswersTo(g, identity)
 }
 
 // Path is the guest's in the API, or one below that.
@@ -177,5 +176,6 @@ func (g *Guest) HowToDelete() string {
 }
 
 func (g *Guest) howToAdoptOrDelete() string {
-	return fmt.Sprintf("adopt it:\n  %s %s/%s/%d\nor delete it on node %[2]s:\n  %[5]s", diag.Adopt, g.Node, g.Kind.Type, g.VMID, g.HowToDelete())
+	address := fmt.Sprintf("%s/%s/%d", g.Node, g.Kind.Type, g.VMID)
+	return fmt.Sprintf("adopt it:\n  %s %s\nor delete it on node %s:\n  %s", diag.Adopt, address, g.Node, g.HowToDelete())
 }

@@ -14,6 +14,11 @@ import (
 
 func (g *Guest) serviceID() string { return g.Kind.Service + ":" + g.ID() }
 
+// inCommand has advice about the HA manager name a guest of this kind.
+func (k *Kind) inCommand(advice string) string {
+	return strings.ReplaceAll(advice, "vm:ID", k.Service+":ID")
+}
+
 func (e *Engine) readHA(ctx context.Context, g *Guest, since time.Time) error {
 	entries, err := cluster.Get[[]struct{ SID, State, Group string }](ctx, e.Lists, since, "/cluster/ha/resources", nil)
 	if err != nil {
@@ -25,7 +30,7 @@ func (e *Engine) readHA(ctx context.Context, g *Guest, since time.Time) error {
 	}
 	for _, entry := range entries {
 		if entry.SID == g.serviceID() {
-			g.HA = (HA{State: entry.State, Group: entry.Group})
+			g.HA = HA{State: entry.State, Group: entry.Group}
 			if entry.State == "" || entry.State == "enabled" {
 				g.HA.State = "started"
 			}
@@ -37,7 +42,8 @@ func (e *Engine) readHA(ctx context.Context, g *Guest, since time.Time) error {
 	_, rules, _, err := e.HAGroups(ctx, since)
 	for _, rule := range rules {
 		// Any other rule is someone else's.
-		if name, wasGroup := strings.CutPrefix(rule.Rule, cluster.GroupRulePrefix); rule.Has(g.serviceID()) && (wasGroup || rule.IsGroup(g.Record.HAGroup)) {
+		name, wasGroup := strings.CutPrefix(rule.Rule, cluster.GroupRulePrefix)
+		if rule.Has(g.serviceID()) && (wasGroup || rule.IsGroup(g.Record.HAGroup)) {
 			g.HA.Group = name
 			if rule.IsGroup(g.Record.HAGroup) {
 				g.HA.Group = g.Record.HAGroup
@@ -47,11 +53,11 @@ func (e *Engine) readHA(ctx context.Context, g *Guest, since time.Time) error {
 	return err
 }
 
-// setHA gives the VM its HA entry; without a state it removes it.
+// setHA gives the guest its HA entry; without a state it removes it.
 type setHA struct{ want HA }
 
 func (s setHA) Do(ctx context.Context, r *Run) error {
-	// Rules are rewritten whole, so one VM at a time.
+	// Rules are rewritten whole, so one guest at a time.
 	leave, err := r.Exclusive.Enter(ctx, "HA")
 	if err != nil {
 		return err
@@ -114,7 +120,8 @@ func (e *Engine) checkHA(ctx context.Context, plan Plan) Plan {
 	rights, err := e.Lists.Rights(ctx, cluster.Recently(), "/")
 	for _, privilege := range []string{"Sys.Audit", "Sys.Console"} {
 		if err == nil && !rights[privilege] {
-			plan.Notes = append(plan.Notes, diag.Errorf("HA needs "+privilege, "%s", e.Advise(cluster.Need{Path: "/", Privilege: privilege})).About("hastate"))
+			advice := e.Advise(cluster.Need{Path: "/", Privilege: privilege})
+			plan.Notes = append(plan.Notes, diag.Errorf("HA needs "+privilege, "%s", advice).About("hastate"))
 		}
 	}
 	return plan

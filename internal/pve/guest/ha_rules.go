@@ -25,7 +25,8 @@ func (r *Run) joinRule(ctx context.Context, group string) error {
 		params["rule"], params["type"], params["resources"] = rule.Rule, rule.Type, sid
 		err = r.API.Do(ctx, http.MethodPost, "/cluster/ha/rules", params, nil)
 		if err == nil {
-			r.Warn("HA rule "+rule.Rule+" was made again", "It had gone with its last VM. It now holds %s, with the nodes that it had: %s.", r.Guest, rule.Nodes)
+			const detail = "It had gone with its last %s. It now holds %s, with the nodes that it had: %s."
+			r.Warn("HA rule "+rule.Rule+" was made again", detail, r.Kind.Noun, r.Guest, rule.Nodes)
 		}
 	default:
 		err = r.setMembers(ctx, rule, append(rule.Others(sid), sid))
@@ -59,7 +60,7 @@ func (r *Run) setMembers(ctx context.Context, rule cluster.HARule, members []str
 	return r.API.Do(ctx, http.MethodPut, pveapi.Path("cluster", "ha", "rules", rule.Rule), params, nil)
 }
 
-// keepRules comes before a write that may take the VM's node affinity rule with it, and its result after.
+// keepRules comes before a write that may take the guest's node affinity rule with it, and its result after.
 // Other members are no safeguard, since they may be going at the same moment.
 func (r *Run) keepRules(ctx context.Context) (report func()) {
 	// A caller who may not read the rules cannot restore them either.
@@ -87,8 +88,9 @@ func (r *Run) keepRules(ctx context.Context) (report func()) {
 			entry.Close()
 		}
 		if err == nil {
-			r.Warn("HA rule "+rule.Rule+" went with its last VM", "Proxmox keeps no rule without members, and %s was the last. A later run in this directory "+
-				"makes it again for a VM that names it. Anywhere else, put a VM under HA first, and run this on a node:\n  %s", r.Guest, rule.Command())
+			const detail = "Proxmox keeps no rule without members, and %s was the last. A later run in this directory makes it again " +
+				"for a %s that names it. Anywhere else, put a %[2]s under HA first, and run this on a node:\n  %s"
+			r.Warn("HA rule "+rule.Rule+" went with its last "+r.Kind.Noun, detail, r.Guest, r.Kind.Noun, r.Kind.inCommand(rule.Command()))
 		}
 	}
 }

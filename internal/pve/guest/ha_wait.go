@@ -13,8 +13,8 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// For a VM under HA, a task only queues a request. The manager drops one that comes while
-// the VM is still in another move, and tells nobody of that, or of a migration that failed.
+// For a guest under HA, a task only queues a request. The manager drops one that comes while
+// the guest is still in another move, and tells nobody of that, or of a migration that failed.
 
 const (
 	// haRound is how often the manager reads its queue.
@@ -22,13 +22,16 @@ const (
 	maxAsks = 3
 )
 
-var errHAIgnores = fmt.Errorf("the HA manager was asked %d times, and did not act: `ha-manager status` shows whether it is at work and whether a node is in maintenance, "+
-	"and `journalctl -u pve-ha-crm` on its master says why", maxAsks)
+var (
+	errHAIgnores = fmt.Errorf("the HA manager was asked %d times, and did not act: `ha-manager status` shows whether it is at work "+
+		"and whether a node is in maintenance, and `journalctl -u pve-ha-crm` on its master says why", maxAsks)
+	errHAGaveUp = errors.New(`the HA manager gave up on it (state "error"): see its tasks, then disable the HA resource to clear the state`)
+)
 
 // queuedByHA reports a task that did no more than ask the HA manager.
 func queuedByHA(upid pveapi.UPID) bool { return strings.HasPrefix(upid.Type(), "ha") }
 
-// serviceState is what the HA manager is doing with a VM.
+// serviceState is what the HA manager is doing with a guest.
 type serviceState string
 
 func (s serviceState) moving() bool { return s == "migrate" || s == "relocate" }
@@ -36,11 +39,11 @@ func (s serviceState) moving() bool { return s == "migrate" || s == "relocate" }
 // haPatience is how long a request may show no effect before it counts as dropped.
 func (r *Run) haPatience() time.Duration { return min(3*haRound, r.TaskTimeout/(2*maxAsks)) }
 
-// watchHA shows done the manager's state, with r.vm as it is at that moment or later.
+// watchHA shows done the manager's state, with r.Guest as it is at that moment or later.
 func (r *Run) watchHA(ctx context.Context, done func(serviceState) (bool, error)) error {
 	start := time.Now()
 	return poll.Until(ctx, func() (bool, error) {
-		// The longer the wait, the older a list it shares with other VMs.
+		// The longer the wait, the older a list it shares with other guests.
 		resources, err := r.Lists.Resources(ctx, time.Now().Add(-min(2*time.Second, time.Since(start)/5)))
 		if err == nil {
 			err = r.LookAgain(ctx)
@@ -54,7 +57,7 @@ func (r *Run) watchHA(ctx context.Context, done func(serviceState) (bool, error)
 		}
 		finished, err := done(serviceState(listed.HAState))
 		if !finished && listed.HAState == "error" {
-			return true, errors.New("the HA manager gave up on it (state \"error\"): see its tasks, then disable the HA resource to clear the state")
+			return true, errHAGaveUp
 		}
 		return finished, err
 	})
@@ -81,13 +84,13 @@ func (r *Run) awaitHAPower(ctx context.Context, want Power, ask func() error) er
 	})
 }
 
-// readyForHAMove lets an earlier move end, and reports whether the VM is under HA.
+// readyForHAMove lets an earlier move end, and reports whether the guest is under HA.
 func (r *Run) readyForHAMove(ctx context.Context) (managed bool, err error) {
 	if r.Allocated && r.Guest.HA.State == "" {
 		return false, nil
 	}
 	if have, want := r.Guest.HA, r.Spec.HA; want != nil && have.State != "" && want.State != "" && want.Group != have.Group {
-		// The former group would fetch the VM back.
+		// The former group would fetch the guest back.
 		if err := (setHA{HA{State: have.State, Group: want.Group}}).Do(ctx, r); err != nil {
 			return true, err
 		}
@@ -99,7 +102,7 @@ func (r *Run) readyForHAMove(ctx context.Context) (managed bool, err error) {
 	return managed, err
 }
 
-// moveByHA returns once the manager knows the VM to be on the target, so that it takes the next request.
+// moveByHA returns once the manager knows the guest to be on the target, so that it takes the next request.
 func (r *Run) moveByHA(ctx context.Context, target string, params pveapi.Params) error {
 	for range maxAsks {
 		source := r.Guest.Node
@@ -130,8 +133,7 @@ func (r *Run) moveByHA(ctx context.Context, target string, params pveapi.Params)
 			case task != before:
 				return r.judgeHAMove(ctx, task, target, began)
 			case began:
-				return true, fmt.Errorf("the HA manager's migration failed, or its rules fetched the VM back to %s. The reason is in the last migration task of root@pam on node %s, which could be quoted here, but %s",
-					r.Guest.Node, source, r.Advise(cluster.Need{Path: "/nodes/" + source, Privilege: "Sys.Audit"}))
+				return true, r.explainHiddenMove(source)
 			}
 			return time.Now().After(due), nil
 		})
@@ -145,16 +147,26 @@ func (r *Run) moveByHA(ctx context.Context, target string, params pveapi.Params)
 	return errHAIgnores
 }
 
-// judgeHAMove explains a VM that is not on the target although the manager has run a migration.
+// judgeHAMove explains a guest that is not on the target although the manager has run a migration.
 func (r *Run) judgeHAMove(ctx context.Context, task pveapi.UPID, target string, ended bool) (done bool, err error) {
 	if _, err := r.API.Wait(ctx, task); err != nil {
 		return true, fmt.Errorf("the HA manager's migration failed: %w", err)
 	}
 	if !ended {
-		// The task may have begun since the VM was read.
-		if err := r.watchHA(ctx, func(state serviceState) (bool, error) { return !state.moving(), nil }); err != nil || r.Guest.Node == target {
+		// The task may have begun since the guest was read.
+		atRest := func(state serviceState) (bool, error) { return !state.moving(), nil }
+		if err := r.watchHA(ctx, atRest); err != nil || r.Guest.Node == target {
 			return true, err
 		}
 	}
-	return true, fmt.Errorf("the HA manager moved it, and has it on %s now: its group or rule prefers that node. Give %s the same priority there, or turn failback off", r.Guest.Node, target)
+	const problem = "the HA manager moved it, and has it on %s now: its group or rule prefers that node. " +
+		"Give %s the same priority there, or turn failback off"
+	return true, fmt.Errorf(problem, r.Guest.Node, target)
+}
+
+// explainHiddenMove is for a migration that has ended in vain, in a task that the caller cannot see.
+func (r *Run) explainHiddenMove(source string) error {
+	const problem = "the HA manager's migration failed, or its rules fetched the %s back to %s. " +
+		"The reason is in the last migration task of root@pam on node %s, which could be quoted here, but %s"
+	return fmt.Errorf(problem, r.Kind.Noun, r.Guest.Node, source, r.Advise(cluster.Need{Path: "/nodes/" + source, Privilege: "Sys.Audit"}))
 }

@@ -20,15 +20,20 @@ type Kind struct {
 	NameKey, MigrateTask string
 	// JournalTag keeps its creations apart from those of the other kind.
 	JournalTag string
+	// SkipsLock says that its calls take skiplock.
+	SkipsLock bool
+	// GiveDisk and DeleteDisk are the commands that hand a disk to another guest, and delete it. They take the id and the key.
+	GiveDisk, DeleteDisk string
 
 	Keys       config.Table
 	IsDrive    func(key string) bool
 	ParseDrive func(text string, vmid int) storage.Drive
 	// SystemDisk is the slot that the guest boots from, or "".
 	SystemDisk func(g *Guest) string
-	// Identities tell a guest from the next one with its id. It answers to each, and the first is recorded.
-	Identities func(g *Guest) []string
-	// IdentityName says in messages what those are.
+	// Identity tells a guest from the next one with its id, and AnswersTo whether it is the one of which that was recorded.
+	Identity  func(g *Guest) string
+	AnswersTo func(g *Guest, identity string) bool
+	// IdentityName says in messages what that is.
 	IdentityName string
 	// SeedName names the guest's present cloud-init data, which a verdict is about.
 	SeedName func(g *Guest) string

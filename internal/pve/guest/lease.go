@@ -27,7 +27,7 @@ const (
 	leaseEnded = "ended"
 )
 
-// ErrNotOurs means that a VM's creation may be another run's.
+// ErrNotOurs means that a guest's creation may be another run's.
 var ErrNotOurs = errors.New("another run is creating it")
 
 var leasedMarker = regexp.MustCompile(`^[[:alnum:]]+_lease([0-9]{1,4})$`)
@@ -58,7 +58,7 @@ func (r *Run) markerFor(entry string) string {
 	return fmt.Sprintf("%s_lease%d", entry, int(r.term().Seconds()))
 }
 
-// keepLease renews the VM's lease until stop is called. The context ends when another run has taken it.
+// keepLease renews the guest's lease until stop is called. The context ends when another run has taken it.
 func (r *Run) keepLease(ctx context.Context) (_ context.Context, stop func()) {
 	ref := r.Guest.Ref
 	term := termOf(ref.Record.Marker)
@@ -94,12 +94,12 @@ func (e *Engine) renew(ctx context.Context, ref Ref) (lost bool) {
 	return false
 }
 
-// superseded reports a creation whose VM now carries another run's marker.
+// superseded reports a creation whose guest now carries another run's marker.
 func (r *Run) superseded() bool {
 	return r.Creating && r.Guest.Record.Marker != "" && r.Guest.Unfinished && r.Guest.Notes.Marker != r.Guest.Record.Marker
 }
 
-// awaitLapse returns nil once the run that holds the lease has ended, or the VM has been still for a whole term.
+// awaitLapse returns nil once the run that holds the lease has ended, or the guest has been still for a whole term.
 func (r *Run) awaitLapse(ctx context.Context) error {
 	held := r.Guest.Notes
 	term := termOf(held.Marker)
@@ -185,7 +185,7 @@ func (r *Run) noteSeed(ctx context.Context) error {
 func (r *Run) endLease(ctx context.Context) bool {
 	ctx, cancel := cluster.CleanupContext(ctx)
 	defer cancel()
-	if r.LookAgain(ctx) != nil || !r.Guest.Unfinished || r.Guest.Lock != "" && !r.Spec.SkipLock {
+	if r.LookAgain(ctx) != nil || !r.Guest.Unfinished || r.Guest.Lock != "" && !r.skipsLock() {
 		return false
 	}
 	if r.Result.Converged {
@@ -259,7 +259,7 @@ func (r *Run) inheritFromNotes(ctx context.Context) error {
 }
 
 // leavesMarker reports a run that is not the creation, and must not cut it short. One that has
-// had its boot, or whose VM is given another name, is over.
+// had its boot, or whose guest is given another name, is over.
 func (r *Run) leavesMarker() bool {
 	renamed := r.Result.Changed(func(key string) bool { return key == r.Kind.NameKey })
 	booted := r.Guest.Notes.lease == leaseEnded && r.Guest.Notes.Verdict.Status != ""

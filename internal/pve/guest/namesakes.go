@@ -47,8 +47,8 @@ func (r *Run) refuseOrphan(ctx context.Context, node string) error {
 	var candidates []cluster.Resource
 	online := cluster.NodesOf(resources)
 	for _, other := range config.SortedKeys(online) {
-		hasGuests := slices.ContainsFunc(resources, func(listed cluster.Resource) bool { return listed.Type == r.Kind.Type && listed.Node == other })
-		if other != node && (!online[other] || !hasGuests) {
+		isThere := func(listed cluster.Resource) bool { return listed.Type == r.Kind.Type && listed.Node == other }
+		if other != node && (!online[other] || !slices.ContainsFunc(resources, isThere)) {
 			continue
 		}
 		there, err := r.Lists.GuestsOn(ctx, cluster.Recently(), other, r.Kind.Type)

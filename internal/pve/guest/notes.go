@@ -15,7 +15,7 @@ import (
 // Notes are a guest's description, apart from the lines that the engine may keep in it.
 type Notes struct {
 	Text string
-	// Marker is present while the VM is being created.
+	// Marker is present while the guest is being created.
 	Marker string
 	// lease counts the renewals of a marker that is a lease, or is leaseEnded.
 	lease string
@@ -72,7 +72,7 @@ func parseNotes(raw string) Notes {
 	return n
 }
 
-// checkNotes refuses a VM in whose notes a newer release has written.
+// checkNotes refuses a guest in whose notes a newer release has written.
 func (g *Guest) checkNotes() error {
 	if g.Notes.newer == "" {
 		return nil

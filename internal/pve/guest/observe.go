@@ -15,7 +15,7 @@ import (
 // ErrGone means that the guest was deleted, or that its id now belongs to another.
 var ErrGone = errors.New("it no longer exists")
 
-// A migration can move the VM between finding it and reading it, but not often.
+// A migration can move the guest between finding it and reading it, but not often.
 const locateAttempts = 3
 
 // Observe reads a guest. For a Spec it does so afresh, with whatever that must be compared with.
@@ -70,7 +70,7 @@ func (e *Engine) Locate(ctx context.Context, vmid int, since time.Time) (string,
 	return "", fmt.Errorf("%s %d: %w: %s", e.Kind.Noun, vmid, cluster.ErrHidden, e.Advise(cluster.GuestNeed(vmid, "VM.Audit")))
 }
 
-// Look reads the VM wherever it is, and checks that it is the one that ref means.
+// Look reads the guest wherever it is, and checks that it is the one that ref means.
 // The power state may come from a list no older than since; with the zero time it is asked for.
 func (e *Engine) Look(ctx context.Context, ref Ref, since time.Time) (*Guest, error) {
 	for attempt := 1; ; attempt++ {
@@ -96,7 +96,7 @@ func (e *Engine) Look(ctx context.Context, ref Ref, since time.Time) (*Guest, er
 	}
 }
 
-// lookEither is look for a VM whose identity is being changed to another.
+// lookEither is Look for a guest whose identity is being changed to another.
 func (e *Engine) lookEither(ctx context.Context, ref Ref, other string, since time.Time) (*Guest, error) {
 	g, err := e.Look(ctx, ref, since)
 	if errors.Is(err, ErrGone) && g != nil && g.answersTo(other) {
@@ -162,7 +162,7 @@ func (e *Engine) readStatus(ctx context.Context, ref Ref, since time.Time) (clus
 	return e.Lists.Status(ctx, time.Now(), e.Kind.path(ref))
 }
 
-// identify checks the VM against its record, and completes the record.
+// identify checks the guest against its record, and completes the record.
 func identify(g *Guest) error {
 	record := &g.Record
 	marked := record.Marker != "" && record.Marker == g.Notes.Marker
@@ -185,7 +185,7 @@ func identify(g *Guest) error {
 	return fmt.Errorf("%s %d: %w: its id now belongs to %s, which has another %s", g.Kind.Noun, g.VMID, ErrGone, g, g.Kind.IdentityName)
 }
 
-// ReadPlacement fills in the VM's pool and HA entry.
+// ReadPlacement fills in the guest's pool and HA entry.
 func (e *Engine) ReadPlacement(ctx context.Context, g *Guest, since time.Time) error {
 	resources, err := e.Lists.Resources(ctx, since)
 	if err != nil {

@@ -35,7 +35,8 @@ type Creation struct {
 // NewCreation begins the request for a clone of the template, or without one for an empty guest.
 func (k *Kind) NewCreation(spec Spec, template *Guest, target string) Creation {
 	c := Creation{Template: template, Target: target, Params: pveapi.Params{}}
-	c.Request = Step{Summary: "create an empty " + k.Noun, Needs: k.New(Ref{VMID: spec.VMID}, nil, nil).Needs("VM.Allocate", config.Options)}
+	needs := []cluster.Need{cluster.GuestNeed(spec.VMID, "VM.Allocate"), cluster.GuestNeed(spec.VMID, config.Options)}
+	c.Request = Step{Summary: "create an empty " + k.Noun, Needs: needs}
 	if template != nil {
 		c.Request.Summary, c.Request.Needs = "clone "+template.String(), append(c.Request.Needs, template.Needs("VM.Clone")...)
 	}

@@ -7,7 +7,7 @@ import (
 	"firstboot/internal/pve/cluster"
 )
 
-// destination leaves the VM where it is, if that is allowed.
+// destination leaves the guest where it is, if that is allowed.
 func destination(observed Observed, spec Spec) string {
 	switch nodes := spec.Nodes; {
 	case spec.Undecided.Nodes:
@@ -39,16 +39,14 @@ func (p *Planner) ChangePool() []Step {
 	if !p.Guest.PoolKnown {
 		from = p.Guest.Record.Pool
 	}
-	// With neither sight nor record of the pool, the VM is taken to be where it is declared.
+	// With neither sight nor record of the pool, the guest is taken to be where it is declared.
 	if p.Spec.Pool == nil || *p.Spec.Pool == from || (!p.Guest.PoolKnown && !p.Guest.Record.Managed) {
 		return nil
 	}
 	pool := *p.Spec.Pool
 	p.RefuseIfMissing("pool", "pool "+pool, "Create it first.")
-	return []Step{{
-		Summary: "change the pool", Changes: []Change{{"pool", from, pool}},
-		Needs: append(p.Guest.Needs("VM.Allocate"), cluster.Need{Path: "/pool/" + cmp.Or(pool, from), Privilege: "Pool.Allocate"}), Action: changePool{from, pool},
-	}}
+	needs := append(p.Guest.Needs("VM.Allocate"), cluster.Need{Path: "/pool/" + cmp.Or(pool, from), Privilege: "Pool.Allocate"})
+	return []Step{{Summary: "change the pool", Changes: Changing("pool", from, pool), Needs: needs, Action: changePool{from, pool}}}
 }
 
 var haNeeds = []cluster.Need{{Path: "/", Privilege: "Sys.Console"}}
@@ -61,7 +59,7 @@ func (p *Planner) LeaveHA() []Step {
 	return []Step{{Summary: "leave HA", Changes: []Change{{"hastate", p.Guest.HA.State, ""}}, Needs: haNeeds, Action: setHA{}}}
 }
 
-// JoinHA comes last, because the HA manager acts on a VM as soon as it knows it.
+// JoinHA comes last, because the HA manager acts on a guest as soon as it knows it.
 func (p *Planner) JoinHA() []Step {
 	if p.Spec.HA == nil || p.Spec.HA.State == "" {
 		return nil
@@ -73,7 +71,7 @@ func (p *Planner) JoinHA() []Step {
 	if !p.Guest.HAKnown || have == want {
 		return nil
 	}
-	p.RefuseIfMissing("hagroup", "HA group "+want.Group, cluster.HowToMakeGroup(want.Group))
+	p.RefuseIfMissing("hagroup", "HA group "+want.Group, p.Guest.Kind.inCommand(cluster.HowToMakeGroup(want.Group)))
 	return []Step{{
 		Summary: "configure HA", Changes: []Change{{"hastate", have.State, want.State}, {"hagroup", have.Group, want.Group}},
 		Needs: haNeeds, Action: setHA{want},

@@ -12,13 +12,13 @@ import (
 	"firstboot/internal/pve/storage"
 )
 
-// Volume is a disk that Proxmox would delete together with its VM.
+// Volume is a disk that Proxmox would delete together with its guest.
 type Volume struct {
 	// Key is its slot, or its unusedN.
 	Key, ID string
 	// Size is 0 where it is not known.
 	Size int64
-	// Foreign marks one that neither came with the VM nor was ever declared.
+	// Foreign marks one that neither came with the guest nor was ever declared.
 	Foreign bool
 }
 
@@ -38,7 +38,7 @@ func (g *Guest) Volumes(unusedSizes map[string]int64) (found []Volume) {
 		if !g.Kind.IsDrive(key) && !isUnused(key) {
 			continue
 		}
-		// A disk whose removal is pending still belongs to the VM.
+		// A disk whose removal is pending still belongs to the guest.
 		for _, value := range []string{g.Config[key], g.Live[key]} {
 			drive := g.Kind.ParseDrive(value, g.VMID)
 			if !drive.HoldsData() || slices.ContainsFunc(found, func(v Volume) bool { return v.ID == drive.Volume }) {
@@ -51,7 +51,7 @@ func (g *Guest) Volumes(unusedSizes map[string]int64) (found []Volume) {
 				v.Size = cmp.Or(v.Size, g.Kind.ParseDrive(disk.Value, g.VMID).Size)
 				isOwn = known || !storage.MayHoldData(v.Size)
 			}
-			// Without a record of what was declared, every disk counts as the VM's own.
+			// Without a record of what was declared, every disk counts as the guest's own.
 			v.Foreign = !isOwn && (g.Record.Managed || g.Record.TakenOver)
 			found = append(found, v)
 		}
@@ -67,12 +67,14 @@ type condemned struct {
 	snapshots []string
 }
 
-// standIn is a volume that goes anyway. An unusedN entry that is pointed at it
-// is dropped, which is the only way to make Proxmox let go of a disk without deleting it.
+// standIn is a volume that goes anyway. An unusedN entry that is pointed at it is dropped, by
+// qemu-server and pve-container alike, which is the only way to make them let go of a disk without deleting it.
 func (d condemned) standIn() string {
-	return d.Attached[d.FindDrive(func(drive storage.Drive) bool {
-		return (drive.Kind == storage.Disk || drive.IsNative()) && !slices.ContainsFunc(d.disks, func(v Volume) bool { return v.Foreign && v.ID == drive.Volume })
-	})].Volume
+	goes := func(drive storage.Drive) bool {
+		isForeign := slices.ContainsFunc(d.disks, func(v Volume) bool { return v.Foreign && v.ID == drive.Volume })
+		return (drive.Kind == storage.Disk || drive.IsNative()) && !isForeign
+	}
+	return d.Attached[d.FindDrive(goes)].Volume
 }
 
 // planRemoval is the plan of a destroy. It is a pure function, and refuses nothing.
@@ -85,19 +87,23 @@ func planRemoval(d condemned, removal *Removal) (plan Plan) {
 			going, plan.Deletes = append(going, v), append(plan.Deletes, v.ID)
 		}
 	}
+	warn := func(key, summary, detail string, args ...any) {
+		plan.Notes = append(plan.Notes, diag.Warningf(summary, detail, args...).About(key))
+	}
 	if len(going) > 0 {
-		plan.Notes = append(plan.Notes, diag.Warningf("Disks will be deleted with "+d.String(), "These go, with their data:%s", ListVolumes(going)))
+		warn("", "Disks will be deleted with "+d.String(), "These go, with their data:%s", ListVolumes(going))
 	}
 	if len(staying) > 0 {
-		plan.Notes = append(plan.Notes, diag.Warningf("Disks will outlast "+d.String(), "These were not declared, so they stay on their storage, attached to nothing:%s\n"+
-			"To delete one, run `pvesm free VOLUME` on node %s afterwards.", ListVolumes(staying), d.Node))
+		const detail = "These were not declared, so they stay on their storage, attached to nothing:%s\n" +
+			"To delete one, run `pvesm free VOLUME` on node %s afterwards."
+		warn("", "Disks will outlast "+d.String(), detail, ListVolumes(staying), d.Node)
 	}
 
 	add := func(summary, privilege string, do Action, changes ...Change) {
 		plan.Steps = append(plan.Steps, Step{Summary: summary, Changes: changes, Needs: d.Needs(privilege), Action: do})
 	}
 	if d.isProtected() {
-		plan.Notes = append(plan.Notes, diag.Warningf(d.String()+" is protected", "It will not be deleted. %s", d.howToUnprotect()).About("protection"))
+		warn("protection", d.String()+" is protected", "It will not be deleted. %s", d.howToUnprotect())
 		add("delete", "VM.Allocate", refuseProtected{})
 		return plan
 	}
@@ -117,7 +123,7 @@ func planRemoval(d condemned, removal *Removal) (plan Plan) {
 		if v.detached() {
 			put = Put{v.Key: d.standIn()}
 		}
-		add("let go of a disk", config.Disk, put, Change{Key: v.Key, From: v.ID})
+		add("let go of a disk", cmp.Or(d.Kind.Keys.Row(v.Key).Privilege, config.Disk), put, Change{Key: v.Key, From: v.ID})
 	}
 	add("delete", "VM.Allocate", Delete{removal})
 	return plan
@@ -125,35 +131,45 @@ func planRemoval(d condemned, removal *Removal) (plan Plan) {
 
 // isProtected is false where the flag came with the template, and the creation ended before it could be settled.
 func (g *Guest) isProtected() bool {
-	return g.Notes.Chores.Protection && !g.Unfinished || g.Config["protection"] == "1" && (g.Record.Managed || !g.Unfinished && g.Record.Marker == "")
+	isSettled := g.Record.Managed || !g.Unfinished && g.Record.Marker == ""
+	return g.Notes.Chores.Protection && !g.Unfinished || g.Config["protection"] == "1" && isSettled
 }
 
 func (g *Guest) howToUnprotect() string {
 	if g.Config["protection"] != "1" {
-		return "An interrupted run has lifted its protection, and owes it back. If the VM is to go, delete the line with \"firstboot chores\" from its notes."
+		return "An interrupted run has lifted its protection, and owes it back. " +
+			"If the " + g.Kind.Noun + ` is to go, delete the line with "firstboot chores" from its notes.`
 	}
 	return "Turn its protection off first."
 }
 
-// planReplaced is the old VM's part of a replacement, which must cost nothing that the new VM does not get anew.
+// planReplaced is the old guest's part of a replacement, which must cost nothing that the new guest does not get anew.
 func planReplaced(d condemned) Plan {
 	plan := planRemoval(d, &Removal{})
 	var refusals []diag.Message
 	if d.isProtected() {
-		refusals = append(refusals, diag.Errorf("The "+d.Kind.Noun+" is protected", "%s cannot be replaced. %s", d, d.howToUnprotect()).About("protection"))
+		note := diag.Errorf("The "+d.Kind.Noun+" is protected", "%s cannot be replaced. %s", d, d.howToUnprotect())
+		refusals = append(refusals, note.About("protection"))
 	}
 	atRisk := slices.DeleteFunc(slices.Clone(d.disks), func(v Volume) bool {
 		return !v.Foreign && (!v.detached() || !storage.MayHoldData(v.Size))
 	})
 	if len(atRisk) > 0 {
-		refusals = append(refusals, diag.Errorf("The replacement would cost a disk that is not declared", "%s has disks that were added by hand, or detached:%s\nFor each, run one of these on node %s.\n"+
-			"  To keep it, give it to another VM: qm disk move %[4]d %[5]s --target-vmid OTHER\n  To delete it and its data:         qm disk unlink %[4]d --idlist %[5]s --force\nA disk that is declared, and applied, goes with the VM.",
-			d, ListVolumes(atRisk), d.Node, d.VMID, atRisk[0].Key))
+		refusals = append(refusals, d.refuseToLose(atRisk))
 	}
 	if len(refusals) > 0 {
 		return Plan{Notes: refusals}
 	}
 	return plan
+}
+
+func (d condemned) refuseToLose(disks []Volume) diag.Message {
+	const detail = "%s has disks that were added by hand, or detached:%s\nFor each, run one of these on node %s.\n" +
+		"  %s %s\n  %-*s %s\nA disk that is declared, and applied, goes with the %s."
+	toKeep := "To keep it, give it to another " + d.Kind.Noun + ":"
+	give, remove := fmt.Sprintf(d.Kind.GiveDisk, d.VMID, disks[0].Key), fmt.Sprintf(d.Kind.DeleteDisk, d.VMID, disks[0].Key)
+	return diag.Errorf("The replacement would cost a disk that is not declared", detail,
+		d, ListVolumes(disks), d.Node, toKeep, give, len(toKeep), "To delete it and its data:", remove, d.Kind.Noun)
 }
 
 // ListVolumes gives each a line of a message.

@@ -36,10 +36,11 @@ func (c changePool) Do(ctx context.Context, r *Run) error {
 	return nil
 }
 
-// inTwoSteps serves 8.0, which moves no VM between pools. In between, the caller's rights on either do not reach the VM.
+// inTwoSteps serves 8.0, which moves no guest between pools. In between, the caller's rights on either do not reach the guest.
 func (c changePool) inTwoSteps(ctx context.Context, r *Run) error {
-	err := errors.Join(r.RequirePrivileges(ctx, "/vms", []string{"VM.Allocate"}), r.RequirePrivileges(ctx, "/pool/"+c.to, []string{"Pool.Allocate"}))
-	if err != nil {
+	onGuests := r.RequirePrivileges(ctx, "/vms", []string{"VM.Allocate"})
+	onPool := r.RequirePrivileges(ctx, "/pool/"+c.to, []string{"Pool.Allocate"})
+	if err := errors.Join(onGuests, onPool); err != nil {
 		return fmt.Errorf("on Proxmox VE 8.0 it must leave its pool first: %w", err)
 	}
 	if err := (changePool{from: c.from}).Do(ctx, r); err != nil {

@@ -17,7 +17,7 @@ import (
 // lock is busy or an RBD image is watched, and the volume then belongs to nothing.
 // These functions free it after all.
 
-// reclaimDropped looks for the volumes that the VM had before a step, and has no more.
+// reclaimDropped looks for the volumes that the guest had before a step, and has no more.
 func (r *Run) reclaimDropped(ctx context.Context, before *Guest) {
 	if before.Node != r.Guest.Node || before.Template != r.Guest.Template {
 		return
@@ -38,8 +38,8 @@ func (r *Run) reclaimDropped(ctx context.Context, before *Guest) {
 	}
 }
 
-// reclaimAfterDestroy trusts Proxmox's warnings alone: the VM's id, and with it
-// the name of a volume that was freed, may already be another VM's.
+// reclaimAfterDestroy trusts Proxmox's warnings alone: the guest's id, and with it
+// the name of a volume that was freed, may already be another guest's.
 func (r *Run) reclaimAfterDestroy(ctx context.Context, warnings []string) {
 	for _, warning := range warnings {
 		if quoted := strings.Split(warning, "'"); pveapi.DiskLeft.Count(warning) > 0 && r.Guest.RefersTo(quoted[1]) {
@@ -65,14 +65,15 @@ func (r *Run) Reclaim(ctx context.Context, volume string) (freed bool) {
 			return true
 		}
 		if !again || retry.After(ctx, r.Client, err) != nil {
-			r.Warn("A volume may be left behind", "Proxmox could not free %s of %s. If it is still there, run `pvesm free %[1]s` on node %[3]s. (%[4]v)", volume, r.Guest, r.Guest.Node, r.Explain(err))
+			const detail = "Proxmox could not free %s of %s. If it is still there, run `pvesm free %[1]s` on node %[3]s. (%[4]v)"
+			r.Warn("A volume may be left behind", detail, volume, r.Guest, r.Guest.Node, r.Explain(err))
 			return false
 		}
 	}
 }
 
 // afterLostDeletion finds out what became of a volume. One that is there may be a
-// new one of the same name, but only if another VM has taken the id meanwhile.
+// new one of the same name, but only if another guest has taken the id meanwhile.
 func (r *Run) afterLostDeletion(ctx context.Context, volume string) (freed, orphaned bool) {
 	tasks, err := r.API.ActiveTasks(ctx, r.Guest.Node, 0)
 	if err != nil {

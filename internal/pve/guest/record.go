@@ -14,17 +14,17 @@ import (
 
 const recordVersion = 2
 
-// Record is what the engine must remember about a VM and cannot read back from
+// Record is what the engine must remember about a guest and cannot read back from
 // the cluster. It holds no secret.
 type Record struct {
 	Version int `json:"version"`
 	// UUID is the guest's identity, since VMIDs are reused. That of a VM is its SMBIOS UUID.
 	UUID string `json:"uuid,omitempty"`
-	// Cluster identifies the cluster that the VM is in.
+	// Cluster identifies the cluster that the guest is in.
 	Cluster string `json:"cluster,omitempty"`
-	// Marker identifies a VM whose creation ended before its UUID could be read.
+	// Marker identifies a guest whose creation ended before its UUID could be read.
 	Marker string `json:"marker,omitempty"`
-	// Managed is false for a migrated or imported VM until an apply completes.
+	// Managed is false for a migrated or imported guest until an apply completes.
 	Managed bool `json:"managed,omitempty"`
 	// Declared are the keys of the last applied Spec: those that may be removed again.
 	Declared []string `json:"declared,omitempty"`
@@ -32,7 +32,7 @@ type Record struct {
 	NativeDrive bool `json:"native_drive,omitempty"`
 	// Disks are by the slot that each has, or had until it was detached. Any other disk was added by someone else.
 	Disks map[string]DiskRecord `json:"disks,omitzero"`
-	// TakenOver is set for a VM that existed before its creation here.
+	// TakenOver is set for a guest that existed before its creation here.
 	TakenOver bool `json:"taken_over,omitempty"`
 	// Password is a fingerprint of cipassword, which reads back masked.
 	Password string              `json:"password,omitempty"`
@@ -44,9 +44,9 @@ type Record struct {
 	HAGroup string `json:"ha_group,omitempty"`
 	// Verdict is the last one, which may be about an earlier seed. One that names no seed is about the present one.
 	Verdict verdict.Record `json:"verdict,omitzero"`
-	// Withheld is set while the Spec's seed differs from the VM's, and is not to be delivered.
+	// Withheld is set while the Spec's seed differs from the guest's, and is not to be delivered.
 	Withheld bool `json:"withheld,omitempty"`
-	// BlankDisk is set when the VM was made with no system on its disks.
+	// BlankDisk is set when the guest was made with no system on its disks.
 	BlankDisk bool `json:"blank_disk,omitempty"`
 }
 
@@ -74,10 +74,10 @@ func ParseRecord(data []byte) (Record, error) {
 		return record, nil
 	}
 	if err := json.Unmarshal(data, &record); err != nil {
-		return Record{}, fmt.Errorf("the VM's private state is damaged; remove the VM from state and import it: %w", err)
+		return Record{}, fmt.Errorf("the guest's private state is damaged; remove the guest from state and import it: %w", err)
 	}
 	if record.Version > recordVersion {
-		return Record{}, fmt.Errorf("the VM's private state has version %d, from a newer firstboot: upgrade this one", record.Version)
+		return Record{}, fmt.Errorf("the guest's private state has version %d, from a newer firstboot: upgrade this one", record.Version)
 	}
 	return record, nil
 }

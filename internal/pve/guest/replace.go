@@ -10,14 +10,14 @@ import (
 	"firstboot/internal/pve/cluster"
 )
 
-// Replaced is a VM that is to make way for a new one.
+// Replaced is a guest that is to make way for a new one.
 type Replaced struct {
 	Ref
 	// Tainted says that its creation failed, and is being tried again.
 	Tainted bool
 }
 
-// Stays reports a VM that must not be destroyed: the failed creation only took it over.
+// Stays reports a guest that must not be destroyed: the failed creation only took it over.
 func (r Replaced) Stays() bool { return r.Tainted && r.Record.TakenOver }
 
 // PreviewReplacement plans a deletion and then a creation. Whatever the creation lacks is an error.
@@ -37,27 +37,33 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 	if err != nil {
 		return Plan{}, err
 	}
+	plan, noun := c.Plan, r.Kind.Noun
 	if c.Template != nil && c.Template.VMID == old.VMID && !old.Stays() {
-		c.Plan.Notes = append(c.Plan.Notes, diag.Errorf("A "+r.Kind.Noun+" cannot be replaced by its own clone", "%s would be deleted before it is cloned. Clone another VM or template.", c.Template).About("clone"))
+		const detail = "%s would be deleted before it is cloned. Clone another %s or template."
+		note := diag.Errorf("A "+noun+" cannot be replaced by its own clone", detail, c.Template, noun)
+		plan.Notes = append(plan.Notes, note.About("clone"))
 	}
-	c.Plan.Notes = append(c.Plan.Notes, r.checkRightsToCreate(ctx, c.Plan.Steps)...)
+	plan.Notes = append(plan.Notes, r.checkRightsToCreate(ctx, plan.Steps)...)
 	if spec.Undecided.Source || spec.Undecided.Nodes {
-		c.Plan.Notes = append(c.Plan.Notes, diag.Warningf("The replacement cannot be checked yet",
-			"The template or the node of %s is not known until VM %d is deleted. To have it checked, first apply what it depends on.", r.Kind.Subject(*spec), old.VMID))
+		const detail = "The template or the node of %s is not known until %s %d is deleted. " +
+			"To have it checked, first apply what it depends on."
+		note := diag.Warningf("The replacement cannot be checked yet", detail, r.Kind.Subject(*spec), noun, old.VMID)
+		plan.Notes = append(plan.Notes, note)
 	}
-	for i, n := range c.Plan.Notes {
+	for i, n := range plan.Notes {
 		if n.Code == diag.Missing {
-			c.Plan.Notes[i].Detail += "\nA replacement deletes the VM first, so this must exist beforehand."
+			plan.Notes[i].Detail += "\nA replacement deletes the " + noun + " first, so this must exist beforehand."
 		}
 	}
-	if diag.Refusal(c.Plan.Notes) != nil && diag.Refusal(removal.Notes) == nil {
-		return c.Plan, nil
+	if diag.Refusal(plan.Notes) != nil && diag.Refusal(removal.Notes) == nil {
+		return plan, nil
 	}
-	c.Plan.Steps, c.Plan.Notes, c.Plan.Deletes = slices.Concat(removal.Steps, c.Plan.Steps), slices.Concat(removal.Notes, c.Plan.Notes), removal.Deletes
-	return c.Plan, nil
+	plan.Steps, plan.Notes = slices.Concat(removal.Steps, plan.Steps), slices.Concat(removal.Notes, plan.Notes)
+	plan.Deletes = removal.Deletes
+	return plan, nil
 }
 
-// checkRightsToCreate covers the privileges whose path is certain before the VM has an id and a pool.
+// checkRightsToCreate covers the privileges whose path is certain before the guest has an id and a pool.
 func (e *Engine) checkRightsToCreate(ctx context.Context, steps []Step) (notes []diag.Message) {
 	checked := map[cluster.Need]bool{cluster.StorageNeed("", "Datastore.AllocateSpace"): true}
 	for _, step := range steps {
@@ -67,14 +73,14 @@ func (e *Engine) checkRightsToCreate(ctx context.Context, steps []Step) (notes [
 			}
 			checked[need] = true
 			if err := e.RequirePrivileges(ctx, need.Path, []string{need.Privilege}); err != nil {
-				notes = append(notes, diag.Errorf("The new VM could not be made", "%v", err))
+				notes = append(notes, diag.Errorf("The new "+e.Kind.Noun+" could not be made", "%v", err))
 			}
 		}
 	}
 	return notes
 }
 
-// PreviewReplaced is the first half of PreviewReplacement. needsID is the id that the new VM must find free, or 0.
+// PreviewReplaced is the first half of PreviewReplacement. needsID is the id that the new guest must find free, or 0.
 func (e *Engine) PreviewReplaced(ctx context.Context, old Replaced, needsID int) (plan Plan, err error) {
 	g, err := e.Look(ctx, old.Ref, time.Time{})
 	switch {
@@ -83,7 +89,8 @@ func (e *Engine) PreviewReplaced(ctx context.Context, old Replaced, needsID int)
 	case err != nil:
 		return plan, err
 	case old.Stays():
-		plan.Notes = append(plan.Notes, diag.Warningf(g.String()+" is not deleted", "It was taken over, and not made, by the creation that failed. It keeps its disks and their data."))
+		const detail = "It was taken over, and not made, by the creation that failed. It keeps its disks and their data."
+		plan.Notes = append(plan.Notes, diag.Warningf(g.String()+" is not deleted", detail))
 	default:
 		plan = planReplaced(e.condemn(ctx, g))
 	}
@@ -93,7 +100,8 @@ func (e *Engine) PreviewReplaced(ctx context.Context, old Replaced, needsID int)
 	free, err := e.IsFree(ctx, needsID)
 	if err == nil && !free {
 		refusals := slices.DeleteFunc(plan.Notes, func(n diag.Message) bool { return n.Severity != diag.Error })
-		plan = Plan{Notes: append(refusals, diag.Errorf("The id is taken", "The VM that replaces %s cannot get the id %d, which is in use. Choose a free one.", g, needsID).About("vmid"))}
+		const detail = "The %s that replaces %s cannot get the id %d, which is in use. Choose a free one."
+		plan = Plan{Notes: append(refusals, diag.Errorf("The id is taken", detail, e.Kind.Noun, g, needsID).About("vmid"))}
 	}
 	return plan, err
 }

@@ -20,7 +20,7 @@ type progress struct {
 	Record  Record `json:"record"`
 	// Unmarking is set just before the write that takes the marker off.
 	Unmarking bool `json:"unmarking,omitempty"`
-	// Tracked is set once the VM has been seen in state, as after an import.
+	// Tracked is set once the guest has been seen in state, as after an import.
 	Tracked bool `json:"tracked,omitempty"`
 }
 
@@ -60,7 +60,7 @@ func (r *Run) noteUnmarking() {
 }
 
 // findInterrupted returns the entry of this cluster that a killed run left, or a new one.
-// It sets r.vm if that run's VM is still to be finished.
+// It sets r.Guest if that run's guest is still to be finished.
 func (r *Run) findInterrupted(ctx context.Context, cluster string) (*journal.Entry, progress, error) {
 	for _, marker := range r.Journal.Markers(r.journalKey()) {
 		var noted progress
@@ -94,7 +94,7 @@ func (r *Run) findInterrupted(ctx context.Context, cluster string) (*journal.Ent
 	return r.Journal.Start(r.journalKey()), progress{}, nil
 }
 
-// findNoted returns nil only for a VM that is known not to be there.
+// findNoted returns nil only for a guest that is known not to be there.
 func (e *Engine) findNoted(ctx context.Context, noted progress) (*Guest, error) {
 	switch {
 	case noted.VMID == 0 || noted.Record.Marker == "":
@@ -109,7 +109,7 @@ func (e *Engine) findNoted(ctx context.Context, noted progress) (*Guest, error) 
 	return g, err
 }
 
-// mayResume asks the VM. One that has lost its marker, or has been given another name, is being kept by someone.
+// mayResume asks the guest. One that has lost its marker, or has been given another name, is being kept by someone.
 func (r *Run) mayResume(g *Guest, noted progress) bool {
 	if name := r.Spec.Options[r.Kind.NameKey]; name != "" && !strings.EqualFold(name, g.Name()) {
 		return false
@@ -120,7 +120,7 @@ func (r *Run) mayResume(g *Guest, noted progress) bool {
 	return noted.Unmarking
 }
 
-// pickUp makes ready to go on with r.vm.
+// pickUp makes ready to go on with r.Guest.
 func (r *Run) pickUp(ctx context.Context) error {
 	r.Booted = r.Guest.Power == Running
 	if err := r.ReadPlacement(ctx, r.Guest, time.Now()); err != nil {
@@ -130,21 +130,23 @@ func (r *Run) pickUp(ctx context.Context) error {
 }
 
 // refuseToChange lets a run that was killed just as it took the marker off hand
-// its VM over, but only as it is: without the marker, nothing may be written to it.
+// its guest over, but only as it is: without the marker, nothing may be written to it.
 func (r *Run) refuseToChange(ctx context.Context) error {
 	plan, err := r.plan(ctx)
 	if err != nil || len(plan.Steps) == 0 {
 		return err
 	}
-	return fmt.Errorf("a run was killed just as it finished %s, which is no longer as declared. Either %s", r.Guest, r.Guest.howToAdoptOrDelete())
+	const problem = "a run was killed just as it finished %s, which is no longer as declared. Either %s"
+	return fmt.Errorf(problem, r.Guest, r.Guest.howToAdoptOrDelete())
 }
 
-// Track tells the journal that the front door has the VM in hand, so that no creation takes it for its own:
-// an import writes nothing, and so leaves the marker on. It also rids the journal and the record of what version 1 kept of a password.
+// Track tells the journal that the front door has the guest in hand, so that no creation takes it for its own: an import writes
+// nothing, and so leaves the marker on. It also rids the journal and the record of what version 1 kept of a password.
 func (e *Engine) Track(g *Guest) {
 	g.Record.saltPassword()
 	e.scrubJournal()
-	e.amendJournal(func(p progress) bool { return p.isOf(g) && (!p.Tracked || !g.Unfinished) }, func(entry *journal.Entry, p progress) error {
+	isStale := func(p progress) bool { return p.isOf(g) && (!p.Tracked || !g.Unfinished) }
+	e.amendJournal(isStale, func(entry *journal.Entry, p progress) error {
 		if !g.Unfinished {
 			return entry.Finish()
 		}
@@ -153,7 +155,7 @@ func (e *Engine) Track(g *Guest) {
 	})
 }
 
-// Forget removes what the journal says of a VM that has been deleted.
+// Forget removes what the journal says of a guest that has been deleted.
 func (e *Engine) Forget(g *Guest) {
 	e.amendJournal(func(p progress) bool { return p.isOf(g) }, func(entry *journal.Entry, _ progress) error { return entry.Finish() })
 }

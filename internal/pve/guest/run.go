@@ -193,7 +193,7 @@ func (r *Run) take(ctx context.Context, step Step) error {
 	if r.superseded() {
 		return ErrNotOurs
 	}
-	r.Log.DebugContext(ctx, "step", "vm", r.Guest.VMID, "step", step.String())
+	r.Log.DebugContext(ctx, "step", r.Kind.Service, r.Guest.VMID, "step", step.String())
 	defer r.Lists.NoteChange()
 	// This must hold even if the reply is lost.
 	r.tookDown = r.tookDown || step.Restarts
@@ -209,8 +209,10 @@ func (r *Run) take(ctx context.Context, step Step) error {
 
 // mustAwaitUnlock is false for a hibernated VM, which stays locked until it is started, as Proxmox explains itself.
 func (r *Run) mustAwaitUnlock() bool {
-	return r.Guest.Lock != "" && !r.Guest.Hibernated() && !r.Spec.SkipLock
+	return r.Guest.Lock != "" && !r.Guest.Hibernated() && !r.skipsLock()
 }
+
+func (r *Run) skipsLock() bool { return r.Spec.SkipLock && r.Kind.SkipsLock }
 
 func (r *Run) awaitUnlock(ctx context.Context) error {
 	err := poll.Until(ctx, func() (bool, error) {
@@ -263,11 +265,11 @@ func (r *Run) task(ctx context.Context, method, path string, params pveapi.Param
 	return upid, err
 }
 
-var takesSkipLock = regexp.MustCompile(`/qemu/\d+(/config|/resize|/status/(start|stop|shutdown|reset|suspend|resume))?$`)
+var takesSkipLock = regexp.MustCompile(`/\d+(/config|/resize|/status/(start|stop|shutdown|reset|suspend|resume))?$`)
 
 // pastLock adds skiplock, where the Spec asks for it and the call has it.
 func (r *Run) pastLock(path string, params pveapi.Params) pveapi.Params {
-	if !r.Spec.SkipLock || !takesSkipLock.MatchString(path) {
+	if !r.skipsLock() || !takesSkipLock.MatchString(path) {
 		return params
 	}
 	with := pveapi.Params{"skiplock": "1"}

@@ -67,7 +67,8 @@ func (e *Engine) search(ctx context.Context, name, preferred string, skip int, s
 			}
 			note(listed, node)
 			if listed.Name == "" && int(listed.VMID) != skip {
-				s.Unseen[node] = fmt.Errorf("node %s does not answer, and the name of %s %d on it is not known", node, e.Kind.Noun, listed.VMID)
+				const problem = "node %s does not answer, and the name of %s %d on it is not known"
+				s.Unseen[node] = fmt.Errorf(problem, node, e.Kind.Noun, listed.VMID)
 			}
 		}
 	}

@@ -24,7 +24,7 @@ type Spec struct {
 	// with sshkeys as plain text. An empty value removes the key. In a property
 	// string, "field=" removes that field, and fields that are not named are kept.
 	Options map[string]string
-	// Drives are keyed by slot: scsi0, ide2, efidisk0, tpmstate0...
+	// Drives are keyed by slot: scsi0, ide2, efidisk0, rootfs, mp0...
 	Drives map[string]storage.Drive
 	Power  Power
 	// Template converts the guest to a template, which cannot be undone.
@@ -53,7 +53,7 @@ type Policy struct {
 	// NoRestart forbids restarting a running guest; changes then stay pending.
 	NoRestart bool
 	Shutdown  Shutdown
-	// SkipLock writes to a locked guest instead of waiting. Proxmox allows that to root@pam alone.
+	// SkipLock writes to a locked guest instead of waiting. Proxmox allows that to root@pam alone, and only for VMs.
 	SkipLock bool
 }
 

@@ -46,7 +46,8 @@ func (e *Engine) findTemplate(ctx context.Context, source Source, target string)
 			}
 		}
 		g, err := e.readTemplate(ctx, source, best.Ref)
-		if err == nil && (g.Name() == source.Name || g.Name() == "" && source.Name == "VM "+g.ID()) {
+		// Lists name a guest that has no name by its id.
+		if err == nil && (g.Name() == source.Name || g.Name() == "" && strings.HasSuffix(source.Name, g.ID())) {
 			return g, nil
 		} else if err != nil && !errors.Is(err, ErrGone) {
 			return nil, err

@@ -14,11 +14,15 @@ import (
 // Kind is that of virtual machines. Their identity is the SMBIOS UUID.
 var Kind = &guest.Kind{
 	Noun: "VM", Tool: "qm", Type: "qemu", Service: "vm", Tasks: "qm", NameKey: "name", MigrateTask: "qmigrate",
+	SkipsLock: true, GiveDisk: "qm disk move %d %s --target-vmid OTHER", DeleteDisk: "qm disk unlink %d --idlist %s --force",
 	Keys: config.VM, IsDrive: config.IsDriveKey, ParseDrive: storage.ParseDrive,
 	SystemDisk: func(g *guest.Guest) string { return bootDiskOf(g.Config, g.Attached) },
 	SeedName:   func(g *guest.Guest) string { return asVM(g, "").seedName() },
+	Identity:   func(g *guest.Guest) string { return uuidIn(g.Config["smbios1"]) },
 	// While a change of the UUID is pending, the VM answers to the live one too.
-	Identities:   func(g *guest.Guest) []string { return []string{uuidIn(g.Config["smbios1"]), uuidIn(g.Live["smbios1"])} },
+	AnswersTo: func(g *guest.Guest, uuid string) bool {
+		return strings.EqualFold(uuid, g.Identity()) || strings.EqualFold(uuid, uuidIn(g.Live["smbios1"]))
+	},
 	IdentityName: "SMBIOS UUID",
 }
 
