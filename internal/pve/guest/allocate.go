@@ -89,7 +89,7 @@ func (r *Run) request(ctx context.Context, c Creation) error {
 	defer r.Lists.NoteChange()
 	params := maps.Clone(c.Params)
 	if !c.Restores {
-		params["description"] = Notes{Text: c.Guest.Notes.Text, Marker: r.Guest.Record.Marker}.String()
+		params["description"] = r.firstNotes(c).String()
 	}
 	if name := c.Guest.Name(); name != "" {
 		params[r.Kind.NameKey] = name
@@ -101,6 +101,15 @@ func (r *Run) request(ctx context.Context, c Creation) error {
 	params[idParam] = r.Guest.ID()
 	_, err := r.task(ctx, http.MethodPost, path, params)
 	return err
+}
+
+func (r *Run) firstNotes(c Creation) Notes {
+	notes := Notes{Text: c.Guest.Notes.Text, Marker: r.Guest.Record.Marker, noun: r.Kind.Noun}
+	if label := c.Guest.Notes.Label; label != nil {
+		notes.Label = new(*label)
+		notes.Label.VMID = r.Guest.VMID
+	}
+	return notes
 }
 
 // restore follows a request whose reply is lost by its task, since a restored guest bears no marker.

@@ -29,7 +29,16 @@ func (g Grow) Do(ctx context.Context, r *Run) error {
 type makeTemplate struct{}
 
 func (makeTemplate) Do(ctx context.Context, r *Run) error {
-	return r.Send(ctx, http.MethodPost, "template", nil)
+	upid, err := r.task(ctx, http.MethodPost, r.Guest.Path("template"), nil)
+	if err != nil || upid != "" {
+		return err
+	}
+	// For a container, the reply does not name the task that it has started.
+	upid, err = r.API.LastTask(ctx, r.Guest.Node, r.Guest.VMID, r.Kind.Tasks+"template")
+	if err == nil {
+		_, err = r.API.Wait(ctx, upid)
+	}
+	return err
 }
 
 // Protect sets or clears the protection. With Owed, it is cleared only for a while.

@@ -39,11 +39,24 @@ func (g *Guest) noteDisks() {
 		// Of a guest that was made before there was a record, only the system disk is sure to have come with it.
 		cameWithIt := isBeingMade || before == nil && slot == g.Kind.SystemDisk(g)
 		if drive.HoldsData() && (cameWithIt || g.Record.Declares(slot) || known && (!stays || was.Volume() == drive.Volume)) {
+			if g.Kind.DisksKeepPaths {
+				was = g.yieldSlot(disks, slot, was)
+			}
 			maps.DeleteFunc(disks, func(_ string, disk DiskRecord) bool { return disk.Volume() == drive.Volume })
 			disks[slot] = DiskRecord{g.Config[slot], was.Size}
 		}
 	}
 	g.Record.Disks = disks
+}
+
+// yieldSlot keeps the record of a disk whose slot another has now. It returns the record of that other, if it has one.
+func (g *Guest) yieldSlot(disks map[string]DiskRecord, slot string, was DiskRecord) DiskRecord {
+	volume := g.Attached[slot].Volume
+	if former, stays := disks[slot]; stays && former.Volume() != volume {
+		disks[former.Volume()], was = former, DiskRecord{}
+	}
+	own, _ := g.Record.Recorded(volume)
+	return cmp.Or(own, was)
 }
 
 // rememberDisks notes the disks of a Spec that now holds.

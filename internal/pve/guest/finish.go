@@ -9,7 +9,7 @@ import (
 
 // finalNotes have no marker, unless the creation is another run's to end.
 func (r *Run) finalNotes() Notes {
-	final := Notes{Text: r.Guest.Notes.Text}
+	final := Notes{Text: r.Guest.Notes.Text, noun: r.Kind.Noun}
 	if r.leavesMarker() {
 		final.Marker, final.lease = r.Guest.Notes.Marker, r.Guest.Notes.lease
 	}
@@ -29,7 +29,7 @@ func (r *Run) finish(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: finishing its description: %w", r.Guest, err)
 	}
-	r.Guest.Record.Marker = ""
+	r.Guest.Record.Marker, r.Guest.Record.UUID = "", r.Guest.Identity()
 	return nil
 }
 

@@ -59,7 +59,7 @@ func (k *Kind) New(ref Ref, values, live map[string]string) *Guest {
 		case key == "template":
 			g.Template = value == "1"
 		case key == "description":
-			g.Notes = parseNotes(value)
+			g.Notes = parseNotes(value, ref.VMID)
 			g.Unfinished = g.Notes.Marker != ""
 		default:
 			g.Config[key] = value
@@ -68,6 +68,7 @@ func (k *Kind) New(ref Ref, values, live map[string]string) *Guest {
 			}
 		}
 	}
+	g.Notes.noun = k.Noun
 	if g.Notes.Text != "" {
 		g.Config["description"] = g.Notes.Text
 	}

@@ -22,6 +22,10 @@ type Kind struct {
 	JournalTag string
 	// SkipsLock says that its calls take skiplock.
 	SkipsLock bool
+	// Unpacks says that even a guest which is no clone takes long to make, and has no name until then.
+	Unpacks bool
+	// DisksKeepPaths says that a disk is known by where it is mounted, so that its record outlasts the loss of its slot.
+	DisksKeepPaths bool
 	// GiveDisk and DeleteDisk are the commands that hand a disk to another guest, and delete it. They take the id and the key.
 	GiveDisk, DeleteDisk string
 

@@ -138,7 +138,7 @@ func (r *Run) outwaitWork(ctx context.Context) (bool, error) {
 	tasks, err := r.API.ActiveTasks(ctx, r.Guest.Node, r.Guest.VMID)
 	busy := false
 	for _, task := range tasks {
-		busy = busy || strings.HasPrefix(task.Type(), r.Kind.Tasks) || task.Type() == "resize"
+		busy = busy || strings.HasPrefix(task.Type(), r.Kind.Tasks) || task.Type() == "resize" || task.Type() == "move_volume"
 	}
 	r.AwaitTasks(ctx, tasks)
 	return busy, errors.Join(err, context.Cause(ctx))

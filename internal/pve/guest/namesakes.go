@@ -14,7 +14,7 @@ import (
 // until it ends, so a caller that knows its guest by name alone can have missed one.
 func (r *Run) giveWay(ctx context.Context) error {
 	name := r.Spec.Options[r.Kind.NameKey]
-	if !r.Spec.FoundAnew || r.Spec.VMID != 0 || name == "" || !r.Spec.Source.clones() {
+	if !r.Spec.FoundAnew || r.Spec.VMID != 0 || name == "" || !r.Spec.Source.clones() && !r.Kind.Unpacks {
 		return nil
 	}
 	guests, err := r.Lists.GuestsOn(ctx, time.Now(), r.Guest.Node, r.Kind.Type)

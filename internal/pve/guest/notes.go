@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -24,6 +25,9 @@ type Notes struct {
 	// Verdict is kept there too. A failure is noted whoever found it, for everyone else to see.
 	Verdict verdict.Record
 	Chores  Chores
+	Label   *Label
+	// noun is what the marker calls the guest.
+	noun string
 	// newer is the start of a line that this release cannot read, such as "seed v2".
 	newer string
 }
@@ -37,14 +41,15 @@ type Chores struct {
 }
 
 var (
-	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this VM \(marker v1:([[:alnum:]]+(?:_lease\d+)?)(?:_(\w+))?\)\s*$`)
+	markerLine  = regexp.MustCompile(`(?m)^firstboot is creating this \w+ \(marker v1:([[:alnum:]]+(?:_lease\d+)?)(?:_(\w+))?\)\s*$`)
 	seedLine    = regexp.MustCompile(`(?m)^<!-- firstboot seed v1 (\{.*\}) -->\s*$`)
 	verdictLine = regexp.MustCompile(`(?m)^<!-- firstboot verdict v1 (\{.*\}) -->\s*$`)
 	choresLine  = regexp.MustCompile(`(?m)^<!-- firstboot chores v1 (\{.*\}) -->\s*$`)
-	newerLine   = regexp.MustCompile(`(?m)^(?:firstboot is creating this VM \(|<!-- firstboot )(\w+ v(?:[2-9]|[1-9]\d+))\b`)
+	labelLine   = regexp.MustCompile(`(?m)^<!-- firstboot label v1 (\{.*\}) -->\s*$`)
+	newerLine   = regexp.MustCompile(`(?m)^(?:firstboot is creating this \w+ \(|<!-- firstboot )(\w+ v(?:[2-9]|[1-9]\d+))\b`)
 )
 
-func parseNotes(raw string) Notes {
+func parseNotes(raw string, vmid int) Notes {
 	var n Notes
 	if match := markerLine.FindStringSubmatch(raw); match != nil {
 		n.Marker, n.lease = match[1], match[2]
@@ -65,7 +70,11 @@ func parseNotes(raw string) Notes {
 	if match := choresLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &n.Chores) != nil {
 		n.Chores = Chores{}
 	}
-	for _, line := range []*regexp.Regexp{markerLine, seedLine, verdictLine, choresLine} {
+	var label Label
+	if match := labelLine.FindStringSubmatch(raw); match != nil && json.Unmarshal([]byte(match[1]), &label) == nil && label.VMID == vmid {
+		n.Label = &label
+	}
+	for _, line := range []*regexp.Regexp{markerLine, seedLine, verdictLine, choresLine, labelLine} {
 		raw = line.ReplaceAllString(raw, "")
 	}
 	n.Text = strings.TrimRight(raw, " \t\r\n")
@@ -103,8 +112,12 @@ func (n Notes) format() string {
 		data, _ := json.Marshal(n.Chores)
 		text += "\n\n<!-- firstboot chores v1 " + string(data) + " -->"
 	}
+	if n.Label != nil {
+		data, _ := json.Marshal(n.Label)
+		text += "\n\n<!-- firstboot label v1 " + string(data) + " -->"
+	}
 	if n.Marker != "" {
-		text += "\n\nfirstboot is creating this VM (marker v1:" + strings.TrimSuffix(n.Marker+"_"+n.lease, "_") + ")"
+		text += "\n\nfirstboot is creating this " + cmp.Or(n.noun, "VM") + " (marker v1:" + strings.TrimSuffix(n.Marker+"_"+n.lease, "_") + ")"
 	}
 	return strings.TrimLeft(text, "\n")
 }

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,6 +175,7 @@ func identify(g *Guest) error {
 		if record.Seed == nil {
 			record.Seed = g.Notes.Seed
 		}
+		record.Origin = cmp.Or(record.Origin, g.Label().Origin)
 		if record.Verdict.Status == "" {
 			record.Verdict = g.Notes.Verdict
 		}

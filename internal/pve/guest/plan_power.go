@@ -55,10 +55,14 @@ func (p *Planner) StopForRestart() []Step {
 	return []Step{step}
 }
 
-func (p *Planner) shutDown(changes ...Change) Step {
+// ShutdownTimeout is how long the guest gets to power off.
+func (p *Planner) ShutdownTimeout() time.Duration {
 	ownSeconds, _ := strconv.Atoi(p.Guest.Fields("startup")["down"])
-	timeout := cmp.Or(p.Spec.Shutdown.Timeout, time.Duration(ownSeconds)*time.Second, defaultShutdownTimeout)
-	return p.Guest.PowerStep("shut down", shutDown{timeout, !p.Spec.Shutdown.NeverForce}, changes...)
+	return cmp.Or(p.Spec.Shutdown.Timeout, time.Duration(ownSeconds)*time.Second, defaultShutdownTimeout)
+}
+
+func (p *Planner) shutDown(changes ...Change) Step {
+	return p.Guest.PowerStep("shut down", shutDown{p.ShutdownTimeout(), !p.Spec.Shutdown.NeverForce}, changes...)
 }
 
 // FinalPower starts the guest, or makes it a template.

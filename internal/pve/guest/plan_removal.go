@@ -41,7 +41,8 @@ func (g *Guest) Volumes(unusedSizes map[string]int64) (found []Volume) {
 		// A disk whose removal is pending still belongs to the guest.
 		for _, value := range []string{g.Config[key], g.Live[key]} {
 			drive := g.Kind.ParseDrive(value, g.VMID)
-			if !drive.HoldsData() || slices.ContainsFunc(found, func(v Volume) bool { return v.ID == drive.Volume }) {
+			isListed := slices.ContainsFunc(found, func(v Volume) bool { return v.ID == drive.Volume })
+			if !drive.HoldsData() || drive.Volume == "" || isListed {
 				continue
 			}
 			v := Volume{Key: key, ID: drive.Volume, Size: cmp.Or(drive.Size, unusedSizes[drive.Volume])}
@@ -52,7 +53,7 @@ func (g *Guest) Volumes(unusedSizes map[string]int64) (found []Volume) {
 				isOwn = known || !storage.MayHoldData(v.Size)
 			}
 			// Without a record of what was declared, every disk counts as the guest's own.
-			v.Foreign = !isOwn && (g.Record.Managed || g.Record.TakenOver)
+			v.Foreign = !isOwn && !g.Label().lists(drive) && (g.Record.Managed || g.Record.TakenOver)
 			found = append(found, v)
 		}
 	}

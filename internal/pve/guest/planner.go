@@ -30,6 +30,12 @@ func NewPlanner(observed Observed, spec Spec) Planner {
 	return Planner{Observed: observed, Spec: spec, Node: destination(observed, spec)}
 }
 
+// OnceDeclared reports a key of the last applied Spec, which an exclusive one removes by leaving it out.
+func (p *Planner) OnceDeclared(key string) bool {
+	_, stoodIn := p.Guest.Record.StoodIn[key]
+	return p.Spec.Exclusive && !p.Spec.Undecided.Hardware && p.Guest.Record.Declares(key) && !stoodIn
+}
+
 // Warn notes a warning about a key.
 func (p *Planner) Warn(key, summary, detail string, args ...any) {
 	p.Notes = append(p.Notes, diag.Warningf(summary, detail, args...).About(key))

@@ -38,6 +38,9 @@ func seconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }
 
 func (r *Run) changePower(ctx context.Context, command string, params pveapi.Params, want Power) error {
 	upid, err := r.task(ctx, http.MethodPost, r.Guest.Path("status", command), params)
+	if want == Stopped && pveapi.Says(err, pveapi.NotRunning) {
+		return nil
+	}
 	if err != nil || !queuedByHA(upid) {
 		return err
 	}

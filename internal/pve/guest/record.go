@@ -30,13 +30,16 @@ type Record struct {
 	Declared []string `json:"declared,omitempty"`
 	// NativeDrive is set when that Spec asked for Proxmox's cloud-init drive without fixing its slot.
 	NativeDrive bool `json:"native_drive,omitempty"`
-	// Disks are by the slot that each has, or had until it was detached. Any other disk was added by someone else.
+	// Disks are by the slot that each has, or had until it was detached; one whose slot another has taken may be by its volume.
+	// Any other disk was added by someone else.
 	Disks map[string]DiskRecord `json:"disks,omitzero"`
 	// TakenOver is set for a guest that existed before its creation here.
 	TakenOver bool `json:"taken_over,omitempty"`
 	// Password is a fingerprint of cipassword, which reads back masked.
 	Password string              `json:"password,omitempty"`
 	Seed     *storage.SeedRecord `json:"seed,omitempty"`
+	// Origin is nil where it is not known, as after an import.
+	Origin *Origin `json:"origin,omitempty"`
 	// StoodIn are declared drives for which the seed stands in; they read back as written.
 	StoodIn map[string]storage.Drive `json:"shown,omitempty"`
 	// Pool and HAGroup are as last applied, for a caller who cannot read them back.

@@ -32,7 +32,7 @@ func (p progress) ref() Ref {
 
 // saveIn leaves out all that is derived from a password or a document.
 func (p progress) saveIn(entry *journal.Entry) error {
-	p.Version, p.Record.Password, p.Record.Verdict.Detail = journal.Version, "", ""
+	p.Version, p.Record.Password, p.Record.Origin, p.Record.Verdict.Detail = journal.Version, "", nil, ""
 	if p.Record.Seed != nil {
 		seed := *p.Record.Seed
 		seed.Content, seed.Labels = "", ""

@@ -14,14 +14,15 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 )
 
-// ISO is a file that is downloaded here and uploaded to a storage. Unlike a
-// download by the node, that needs no Sys privilege and no route out of the cluster.
+// ISO is a file that is downloaded here and uploaded to a storage: an ISO image, or by its name a container's template.
+// Unlike a download by the node, that needs no Sys privilege and no route out of the cluster.
 type ISO struct {
 	URL, Node, Storage, Filename string
 	// Checksum is in hex. Without an Algorithm, its length tells which.
@@ -33,8 +34,17 @@ var checksumHashes = map[string]crypto.Hash{
 	"md5": crypto.MD5, "sha1": crypto.SHA1, "sha224": crypto.SHA224, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512,
 }
 
+var templateName = regexp.MustCompile(`(?i)\.tar(\.(gz|xz|zst|bz2))?$`)
+
+func (i ISO) content() string {
+	if templateName.MatchString(i.Filename) {
+		return "vztmpl"
+	}
+	return "iso"
+}
+
 // Volume is the file's volume id.
-func (i ISO) Volume() string { return i.Storage + ":iso/" + i.Filename }
+func (i ISO) Volume() string { return i.Storage + ":" + i.content() + "/" + i.Filename }
 
 // Check finds what is wrong without asking anyone.
 func (i ISO) Check() error {
@@ -42,8 +52,9 @@ func (i ISO) Check() error {
 	switch {
 	case !IsURL(i.URL):
 		return errors.New("the URL must begin with https:// or http://")
-	case !strings.HasSuffix(name, ".iso") && !strings.HasSuffix(name, ".img"):
-		return fmt.Errorf("the file name %q must end in .iso or .img, or Proxmox will refuse it", i.Filename)
+	case !strings.HasSuffix(name, ".iso") && !strings.HasSuffix(name, ".img") && !templateName.MatchString(name):
+		const endings = ".iso or .img, or for a container's template in .tar.zst, .tar.xz, .tar.gz, .tar.bz2 or .tar"
+		return fmt.Errorf("the file name %q must end in %s, or Proxmox will refuse it", i.Filename, endings)
 	case safeFileName(i.Filename) != i.Filename:
 		return fmt.Errorf("the file name %q is one that Proxmox would change: write %q", i.Filename, safeFileName(i.Filename))
 	}
@@ -84,7 +95,7 @@ func (f *Files) PutISO(ctx context.Context, i ISO) error {
 	if err != nil {
 		return err
 	}
-	for _, problem := range []string{survey.NodeProblem(i.Node), survey.StorageProblem(i.Node, i.Storage, "iso")} {
+	for _, problem := range []string{survey.NodeProblem(i.Node), survey.StorageProblem(i.Node, i.Storage, i.content())} {
 		if problem != "" {
 			return errors.New(problem)
 		}
@@ -138,7 +149,7 @@ func (i ISO) download(ctx context.Context, spool *os.File) (file pveapi.File, er
 	if got := hex.EncodeToString(forUser.Sum(nil)); want != "" && got != want {
 		return file, fmt.Errorf("the download has the %s checksum %s, not %s, so nothing was uploaded: check the URL and the checksum", algorithm, got, want)
 	}
-	return pveapi.File{Content: "iso", Name: i.Filename, Data: io.NewSectionReader(spool, 0, size), SHA256: hex.EncodeToString(forNode.Sum(nil))}, nil
+	return pveapi.File{Content: i.content(), Name: i.Filename, Data: io.NewSectionReader(spool, 0, size), SHA256: hex.EncodeToString(forNode.Sum(nil))}, nil
 }
 
 // DeleteISO deletes the file. One that is gone is no error.

@@ -39,9 +39,9 @@ func FormatOf(volume string) string {
 // VolumeIn is the volume that a drive's property string names.
 func VolumeIn(value string) string { return config.DriveFormat.Parse(value)["file"] }
 
-var fileVolume = regexp.MustCompile(`^[^:/]+:(iso|import)/[^/]+$`)
+var fileVolume = regexp.MustCompile(`^[^:/]+:(iso|import|vztmpl)/[^/]+$`)
 
-// ContentOf is the content type of an ISO or an import file, and "" for other volumes.
+// ContentOf is the content type of an ISO, an import file or a container's template, and "" for other volumes.
 func ContentOf(volume string) string {
 	if match := fileVolume.FindStringSubmatch(volume); match != nil {
 		return match[1]

@@ -1,0 +1,168 @@
+package ct
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"firstboot/internal/diag"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/pveapi"
+	"firstboot/internal/pve/storage"
+)
+
+// run is a guest.Run of a container, and its Driver.
+type run struct {
+	*guest.Run
+	spec Spec
+}
+
+func (e *Engine) newRun(spec Spec, c *Container) *run {
+	r := &run{spec: spec}
+	r.Run = &guest.Run{Engine: e.Engine, Driver: r, Spec: &r.spec.Spec}
+	if c != nil {
+		r.Guest = c.Guest
+	}
+	return r
+}
+
+func (r *run) result(err error) (Result, error) { return Result{r.Result, asContainer(r.Guest)}, err }
+
+func (r *run) Plan(observed guest.Observed) guest.Plan { return NewPlan(observed, r.spec) }
+
+// Commit and NoteDelivery concern a seed, which a container does not get.
+func (r *run) Commit()       {}
+func (r *run) NoteDelivery() {}
+
+func (r *run) Do(ctx context.Context, step guest.Step) error {
+	return step.Action.(guest.Action).Do(ctx, r.Run)
+}
+
+func (r *run) PlanCreation(ctx context.Context, survey *cluster.Survey, template *guest.Guest, node string) (guest.Creation, error) {
+	spec := r.spec
+	if node != "" {
+		spec.Nodes = []string{node}
+	}
+	if err := r.Files.SurveyFile(ctx, survey, node, spec.Options["ostemplate"]); err != nil {
+		return guest.Creation{}, err
+	}
+	c := planRequest(survey, spec, template, node)
+	if c.Params["unprivileged"] == "0" && survey.Release.AtLeast(9, 0) {
+		c.Plan.Notes = append(c.Plan.Notes, r.checkMayBePrivileged(ctx)...)
+	}
+	if c.Params["restore"] != "" {
+		// What a backup holds shows once it is restored, so the rest is planned then.
+		c.Plan.Steps = []guest.Step{c.Request}
+		return c, nil
+	}
+	err := r.SurveyFor(ctx, guest.Observed{Guest: c.Guest, Survey: survey, Creating: true}, spec.Spec)
+	c.Plan = planAfterRequest(c, survey, spec)
+	return c, err
+}
+
+func (r *run) checkMayBePrivileged(ctx context.Context) []diag.Message {
+	// Rights that cannot be read now show when they are used.
+	if rights, err := r.Lists.Rights(ctx, cluster.Recently(), "/"); err != nil || rights["Sys.Modify"] {
+		return nil
+	}
+	const detail = "Declare %s as unprivileged, which is safer too. Otherwise: %s"
+	advice := r.Advise(cluster.Need{Path: "/", Privilege: "Sys.Modify"})
+	return []diag.Message{diag.Errorf("A privileged container needs Sys.Modify", detail, r.spec.subject(), advice).About("unprivileged")}
+}
+
+// Prepare has the label go with the request, so that a run which finishes the creation knows what the request held.
+func (r *run) Prepare(_ context.Context, c guest.Creation, _ *guest.Record) error {
+	c.Guest.Notes.Label = &guest.Label{Token: randomText(), Origin: newOrigin(r.spec)}
+	return nil
+}
+
+// PickUp lets the task of the creation end, which drops its lock before it has set the container up.
+func (r *run) PickUp(ctx context.Context) error { return r.AwaitLostTask(ctx) }
+
+// Remember takes a container of unknown origin to be as it is first declared, so that the next change shows.
+func (r *run) Remember() {
+	if record := &r.Guest.Record; record.Origin == nil && (r.Creating || r.spec.Store == guest.InState) {
+		record.Origin = newOrigin(r.spec)
+	}
+}
+
+func (r *run) CompleteNotes(final *guest.Notes) {
+	g, label := r.Guest, r.Guest.Label()
+	inState, wrote := r.spec.Store == guest.InState, len(r.Result.Steps) > 0
+	// A container that was made elsewhere is not written to for a token alone, unless it has no other mark.
+	if label.Token == "" && (r.Creating || inState && (wrote || len(macsOf(g)) == 0)) {
+		label.Token = cmp.Or(tokenOf(g), randomText())
+	}
+	switch {
+	case r.Creating && inState:
+		label.Origin = nil
+	case r.Creating:
+		label.Origin = g.Record.Origin
+	}
+	if m := r.spec.single; wrote || m != nil && m.Former == "" {
+		label.Mounts = r.singleMounts()
+	}
+	if label.Token != "" || label.Origin != nil || len(label.Mounts) > 0 {
+		final.Label = &label
+	}
+}
+
+// singleMounts brings those of the label up to date.
+func (r *run) singleMounts() []string {
+	g, own := r.Guest, ""
+	if m := r.spec.single; m != nil && m.Drive.Kind == storage.Disk {
+		own = g.Attached[m.Slot].Volume
+	}
+	mounts := slices.DeleteFunc(slices.Clone(g.Label().Mounts), func(value string) bool {
+		return !g.RefersTo(storage.VolumeIn(value)) || storage.VolumeIn(value) == own
+	})
+	if own != "" {
+		mounts = append(mounts, g.Config[r.spec.single.Slot])
+	}
+	slices.Sort(mounts)
+	return mounts
+}
+
+// configure writes keys of the configuration.
+type configure struct{ edits []edit }
+
+func (c configure) Do(ctx context.Context, r *guest.Run) error {
+	put, next := guest.Put{}, *r.Guest
+	next.Config = maps.Clone(next.Config)
+	var removed []string
+	for _, e := range c.edits {
+		next.Config[e.key] = e.to
+		switch {
+		case e.key == "description":
+			next.Notes.Text = e.to
+		case e.to == "":
+			removed = append(removed, e.key)
+		default:
+			put[e.key] = e.to
+		}
+	}
+	if len(removed) > 0 {
+		put["delete"] = strings.Join(removed, ",")
+	}
+	if next.Notes != r.Guest.Notes {
+		next.Notes.WriteTo(put)
+	}
+	// The write may change the marks by which the container is known.
+	r.NextIdentity = next.Identity()
+	return put.Do(ctx, r)
+}
+
+// move copies the volume in a slot to another storage, and deletes the original.
+type move struct {
+	slot, storage string
+	from          source
+}
+
+func (m move) Do(ctx context.Context, r *guest.Run) error {
+	params := pveapi.Params{"volume": m.slot, "storage": m.storage, "delete": "1", "digest": r.Guest.Digest}
+	return r.Send(ctx, http.MethodPost, "move_volume", params)
+}
