@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"firstboot/internal/poll"
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 )
@@ -91,7 +92,7 @@ func askAddresses(ctx context.Context, api *pveapi.Client, c *Container, want gu
 // Await waits for the leases of a container that has just been started or rewired.
 func (r *run) Await(ctx context.Context) error {
 	c, want := asContainer(r.Guest), r.spec.Addresses
-	leased, isFresh := c.leased(want), r.Booted || r.Result.Changed(func(key string) bool { return isNIC(key) || key == "node" })
+	leased, isFresh := c.leased(want), r.Booted || r.Result.Changed(func(key string) bool { return config.IsNIC(key) || key == "node" })
 	if r.spec.AddressPatience <= 0 || !isFresh || c.Power != guest.Running || leased == (guest.AddressWait{}) {
 		r.Result.Addresses, _ = (&Engine{r.Engine}).Addresses(ctx, c, want)
 		return nil
@@ -147,8 +148,8 @@ func MayChange(before, after Spec) Outputs {
 	p := newPlanner(guest.Observed{Guest: imagined}, after)
 	p.planOptions()
 
-	isUndecided := after.Undecided.Hardware || after.Undecided.HasSome(isNIC)
-	isRewired := slices.ContainsFunc(p.edits, func(e edit) bool { return isNIC(e.key) })
+	isUndecided := after.Undecided.Hardware || after.Undecided.HasSome(config.IsNIC)
+	isRewired := slices.ContainsFunc(p.edits, func(e edit) bool { return config.IsNIC(e.key) })
 	starts := (after.WantedPower() == guest.Running || after.Undecided.Power) && before.WantedPower() != guest.Running
 	outputs := Outputs{Addresses: isUndecided || isRewired || starts || before.Addresses != after.Addresses}
 	// A clone that declares no NIC has those of its template.

@@ -29,7 +29,7 @@ func checkConflicts(spec Spec) (notes []diag.Message) {
 			refuse(key, "it must be declared as a volume, and once.")
 		case slots > 0 && config.Index(key) >= slots:
 			refuse(key, fmt.Sprintf("the last one is number %d.", slots-1))
-		case !isNIC(key) || name == "":
+		case !config.IsNIC(key) || name == "":
 		case names[name] != "":
 			refuse(key, fmt.Sprintf("%s is named %s too.", names[name], name))
 		default:

@@ -107,7 +107,7 @@ func applyClaim(key, have, claim string, whole bool) (value string, differs bool
 	case key == "features" && len(fields) == 0:
 		// One that is spelt out as off stays, since only root may take it away.
 		claim, whole = "nesting=0", true
-	case isNIC(key) && len(fields) > 0:
+	case config.IsNIC(key) && len(fields) > 0:
 		maps.DeleteFunc(fields, func(field, value string) bool { return value == "" && (field == "hwaddr" || field == "name") })
 		if fields["name"] == "" && have == "" {
 			fields["name"] = "eth" + strconv.Itoa(config.Index(key))
@@ -117,8 +117,6 @@ func applyClaim(key, have, claim string, whole bool) (value string, differs bool
 	}
 	return config.Container.Apply(key, have, claim, whole)
 }
-
-func isNIC(key string) bool { return config.Family(key) == "netN" }
 
 // nicsOf lists the keys of the NICs by their numbers.
 func nicsOf(values map[string]string) []string {

@@ -86,7 +86,7 @@ func (p *planner) planOptions() {
 			p.Warn(key, "A NIC of the template leaves the clone", detail, p.Guest, key, p.config[key])
 		}
 		var needs []cluster.Need
-		if isNIC(key) {
+		if config.IsNIC(key) {
 			needs = cluster.BridgeNeeds(p.config[key], value)
 		}
 		p.edit(key, value, needs...)
@@ -95,7 +95,7 @@ func (p *planner) planOptions() {
 
 // leavesClone reports a NIC that stays only if it is declared. One that declares none keeps those of its template.
 func (p *planner) leavesClone(key string) bool {
-	return p.Creating && p.spec.Exclusive && !p.spec.Undecided.Hardware && isNIC(key) && len(nicsOf(p.spec.Options)) > 0
+	return p.Creating && p.spec.Exclusive && !p.spec.Undecided.Hardware && config.IsNIC(key) && len(nicsOf(p.spec.Options)) > 0
 }
 
 // planRestart finds the changes that Proxmox would leave pending, and those that it has.
@@ -105,13 +105,13 @@ func (p *planner) planRestart() {
 	}
 	for _, e := range p.edits {
 		// Proxmox unplugs no NIC whose number has two digits.
-		staysPlugged := isNIC(e.key) && e.to == "" && config.Index(e.key) > 9
+		staysPlugged := config.IsNIC(e.key) && e.to == "" && config.Index(e.key) > 9
 		if staysPlugged || !config.Container.Hotplugs(e.key, config.Change{From: p.Guest.Running(e.key), To: e.to}) {
 			p.RestartFor = append(p.RestartFor, e.key)
 		}
 	}
 	for _, key := range p.spec.Undecided.Keys {
-		if !config.Container.Row(key).AtOnce && !isNIC(key) && !config.IsCreationKey(key) {
+		if !config.Container.Row(key).AtOnce && !config.IsNIC(key) && !config.IsCreationKey(key) {
 			p.Warn(key, "The container may restart", "It is not known yet whether %s of %s changes so that it needs one.", key, p.Guest)
 		}
 	}

@@ -89,10 +89,8 @@ func (p *planner) settlePending() []guest.Step {
 		return nil
 	}
 	var edits []edit
-	for _, slot := range config.SortedKeys(p.Guest.Live) {
-		if config.IsMountKey(slot) {
-			edits = append(edits, edit{slot, p.Guest.Live[slot], p.Guest.Config[slot], p.Guest.Needs(config.Disk)})
-		}
+	for _, slot := range config.KeysWhere(p.Guest.Live, config.IsMountKey) {
+		edits = append(edits, edit{slot, p.Guest.Live[slot], p.Guest.Config[slot], p.Guest.Needs(config.Disk)})
 	}
 	return p.configure(edits)
 }

@@ -120,11 +120,10 @@ func (p *planner) checkNewVolume(slot string, want storage.Drive) {
 // checkNotMounted keeps a volume from being plugged into one slot while the container still has it in another.
 func (p *planner) checkNotMounted(slot, volume string) {
 	for _, other := range config.SortedKeys(p.Guest.Config, p.Guest.Live) {
-		if running := ParseMount(p.Guest.Running(other), p.Guest.VMID); config.IsMountKey(other) && other != slot {
-			if running.Volume == volume && running.Storage != "" {
-				p.shifts = true
-				p.mustStop(slot, "give "+volume+" another slot")
-			}
+		running := ParseMount(p.Guest.Running(other), p.Guest.VMID)
+		if config.IsMountKey(other) && other != slot && running.Volume == volume && running.Storage != "" {
+			p.shifts = true
+			p.mustStop(slot, "give "+volume+" another slot")
 		}
 	}
 }
@@ -176,8 +175,8 @@ func (p *planner) checkMount(e edit) {
 	if path == "" || path == pathOf(before) || p.spec.Undecided.Hardware {
 		return
 	}
-	for _, other := range config.SortedKeys(p.config) {
-		isRival := other != e.key && config.IsMountKey(other) && !p.spec.Undecided.Has(other)
+	for _, other := range config.KeysWhere(p.config, config.IsMountKey) {
+		isRival := other != e.key && !p.spec.Undecided.Has(other)
 		if isRival && pathOf(ParseMount(p.config[other], p.Guest.VMID)) == path {
 			const detail = "%s of %s is mounted at %s too, and one would hide the other's data. Declare it in that slot alone."
 			p.Refuse(e.key, "Two mount points have one path", detail, other, p.Guest, path)

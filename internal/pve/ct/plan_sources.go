@@ -73,8 +73,8 @@ func (p *planner) givesUp(slot string) bool {
 func (p *planner) spareVolumes() (spare []source) {
 	g, drives, declared := p.Guest, p.container.Drives(), p.declaredSlots()
 	for _, slot := range config.SortedKeys(drives) {
-		isTemplates := p.Creating && !p.spec.Declares(slot)
-		if d := drives[slot]; d.Kind == storage.Disk && d.Volume != "" && (slices.Contains(declared, slot) || p.givesUp(slot) || isTemplates) {
+		mayMove := slices.Contains(declared, slot) || p.givesUp(slot) || p.Creating && !p.spec.Declares(slot)
+		if d := drives[slot]; d.Kind == storage.Disk && d.Volume != "" && mayMove {
 			spare = append(spare, source{d, slot, g.Config[slot], true})
 		}
 	}
@@ -85,7 +85,7 @@ func (p *planner) spareVolumes() (spare []source) {
 	for _, value := range values {
 		d := ParseMount(value, g.VMID)
 		isKnown := slices.ContainsFunc(spare, func(s source) bool { return s.Volume == d.Volume })
-		isAttached := g.Has(func(other storage.Drive) bool { return other.Volume == d.Volume })
+		isAttached := g.Has(storage.WithVolume(d.Volume))
 		if d.Volume != "" && g.RefersTo(d.Volume) && !isAttached && !isKnown {
 			spare = append(spare, source{Drive: d, value: value})
 		}

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,7 +24,7 @@ func (r *Run) giveWay(ctx context.Context) error {
 			continue
 		}
 		steps := r.Result.Steps
-		if err := r.remove(ctx, Removal{}); err != nil {
+		if err := r.remove(ctx, Removal{}); err != nil && !errors.Is(err, ErrGone) {
 			return err
 		}
 		r.Guest, r.Result.Steps = nil, steps

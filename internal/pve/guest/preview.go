@@ -9,12 +9,14 @@ import (
 
 // Preview plans without writing: a creation if the run has no Guest. With nothing to do it makes no request.
 // What is missing but could still be made by the same run is a warning here, and an error at apply.
+// A piecemeal Spec of a guest that exists is all that its run makes, so there it is an error at once.
 func (r *Run) Preview(ctx context.Context) (plan Plan, err error) {
 	switch {
 	case r.Guest == nil:
 		var c Creation
 		c, err = r.planCreation(ctx)
 		plan = c.Plan
+	case r.Guest.BeingMade() && !r.Spec.Piecemeal: // it has no configuration yet
 	default:
 		plan, err = r.plan(ctx)
 		if err != nil {
@@ -27,7 +29,7 @@ func (r *Run) Preview(ctx context.Context) (plan Plan, err error) {
 		plan = r.refuseIfTooOld(ctx, r.checkHA(ctx, plan))
 	}
 	for i := range plan.Notes {
-		if n := &plan.Notes[i]; n.Code == diag.Missing {
+		if n := &plan.Notes[i]; n.Code == diag.Missing && (r.Guest == nil || !r.Spec.Piecemeal) {
 			n.Severity, n.Detail = diag.Warning, n.Detail+"\nUnless "+diag.SameRun+" creates it, this fails before it changes anything."
 		}
 	}

@@ -53,7 +53,7 @@ type Record struct {
 	BlankDisk bool `json:"blank_disk,omitempty"`
 }
 
-// UnmarshalJSON also reads version 1, which noted only that a verdict was due, and had NativeDrive among the keys.
+// UnmarshalJSON also reads version 1, which noted only that a verdict was due, and records with NativeDrive among the keys.
 func (r *Record) UnmarshalJSON(data []byte) error {
 	type fields Record
 	stored := struct {
