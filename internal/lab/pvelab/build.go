@@ -268,7 +268,7 @@ func (s *Server) addContainer(spec Container, template bool) error {
 			c.params.Set(key, value)
 		}
 	}
-	options, err := c.planContainer()
+	options, err := c.planContainer("vztmpl")
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ type File struct {
 	Content    string       `yaml:"content"`     // the file's bytes
 	CloudImage bool         `yaml:"cloud_image"` // instead of Content: the lab's cloud image, as qcow2
 	Guest      guest.Traits `yaml:"guest"`       // how that image differs from a good one
-	BackupOf   int          `yaml:"backup_of"`   // instead of Content: an archive of this VM or template
+	BackupOf   int          `yaml:"backup_of"`   // instead of Content: an archive of this VM, container or template
 }
 
 // VM is a template, or a VM that somebody else made.

@@ -14,9 +14,9 @@ const defaultRootGiB = 4
 
 func (c *call) createContainer() (any, error) {
 	if c.flag("restore") {
-		return nil, notModelled("restoring a container")
+		return c.restoreContainer()
 	}
-	options, err := c.planContainer()
+	options, err := c.planContainer("vztmpl")
 	if err != nil {
 		return nil, err
 	}
@@ -29,26 +29,30 @@ func (c *call) createContainer() (any, error) {
 		if err := c.withInstance(func(v *instance) error { return within(failure, c.unpack(v, options)) }); err != nil {
 			return err
 		}
-		c.joinPool(v.id)
-		if c.flag("start") {
-			c.startSeparately(v)
-		}
-		if c.flag("ha-managed") {
-			c.logf("Add as HA resource")
-			c.manageWithHA(v, c.flag("start"))
-		}
+		c.finishContainer(v)
 		return nil
 	})
 }
 
-// planContainer checks a create call, and returns the new configuration with its volumes yet to be made.
-func (c *call) planContainer() (config, error) {
+func (c *call) finishContainer(v *instance) {
+	c.joinPool(v.id)
+	if c.flag("start") {
+		c.startSeparately(v)
+	}
+	if c.flag("ha-managed") {
+		c.logf("Add as HA resource")
+		c.manageWithHA(v, c.flag("start"))
+	}
+}
+
+// planContainer checks a create call with an archive of a content type. It returns the configuration, with its volumes yet to be made.
+func (c *call) planContainer(content string) (config, error) {
 	asked, options := c.containerOptions(), config{}
 	delete(asked, "unprivileged")
-	if c.flag("unprivileged") || !c.has("unprivileged") && c.since(schema.V92) {
+	if c.flag("unprivileged") || !c.has("unprivileged") && !c.flag("restore") && c.since(schema.V92) {
 		options["unprivileged"] = "1"
 	}
-	if err := c.checkMayCreate(options, asked); err != nil {
+	if err := c.checkMayCreate(options, asked, content); err != nil {
 		return nil, err
 	}
 	mounts, err := c.planMounts(asked)
@@ -64,9 +68,9 @@ func (c *call) planContainer() (config, error) {
 	return e.draft.config, nil
 }
 
-func (c *call) checkMayCreate(base, asked config) error {
+func (c *call) checkMayCreate(base, asked config, content string) error {
 	var special, allocate error
-	if !base.has("unprivileged") && c.since(schema.V92) {
+	if !base.has("unprivileged") && !c.flag("restore") && c.since(schema.V92) {
 		special = c.require("/", "Sys.Modify")
 	}
 	if c.flag("ha-managed") {
@@ -82,7 +86,7 @@ func (c *call) checkMayCreate(base, asked config) error {
 		c.checkPoolExists(),
 		allocate,
 		c.checkContainerPrivileges(base, asked, nil),
-		c.checkUseOf(c.text("ostemplate"), "vztmpl", "vztmpl"),
+		c.checkUseOf(c.text("ostemplate"), content, content),
 	)
 }
 

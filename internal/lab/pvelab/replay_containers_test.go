@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	noBackups = "the lab neither makes nor restores a container's backup"
+	noBackups = "the lab makes no backup through the API, so there is none to restore"
 	anyOrder  = "of several missing privileges Proxmox names any, by the order of a Perl hash"
 )
 

@@ -17,8 +17,11 @@ type backup struct {
 	disks  map[string]*volume // by drive; they lie on no storage
 }
 
-// storeBackup makes an archive of a VM as it is now.
+// storeBackup makes an archive of a VM or a container as it is now.
 func (s *Server) storeBackup(n *node, name volumeName, vmid int) error {
+	if v := s.find(lxc, vmid); v != nil {
+		return s.backUpContainer(n, name, v)
+	}
 	v := s.find(qemu, vmid)
 	if v == nil {
 		return refuse("there is no VM %d to back up", vmid)
