@@ -1,9 +1,9 @@
 package ct_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +15,7 @@ import (
 	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/pve/ct"
 	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
 )
 
@@ -163,14 +164,11 @@ func TestARestoredContainerTakesItsSettings(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) { c.Storages[2].Content = append(c.Storages[2].Content, "backup") })
 	original := l.create(web(stopped, set("mp0", "rbd:1,mp=/a,backup=1"))).Container
 	l.fill(original, "/a")
-	l.byHand(http.MethodPost, "/nodes/n1/vzdump", "vmid", "100", "storage", "local")
-	var backups []struct{ VolID string }
-	listing, err := l.Do(http.MethodGet, "/nodes/n1/storage/local/content", "content", "backup")
-	l.must(err)
-	l.must(json.Unmarshal(listing, &backups))
+	const archive = "local:backup/vzdump-lxc-100-a.tar.zst"
+	l.must(l.AddFile(pvelab.File{Volume: archive, BackupOf: 100}))
 
 	for name, notes := range map[string]func(*ct.Spec){"new-notes": set("description", "New."), "old-notes": without("description")} {
-		restore := func(s *ct.Spec) { s.Source.Archive, s.Unique = backups[0].VolID, true }
+		restore := func(s *ct.Spec) { s.Source.Archive, s.Unique = archive, true }
 		c := l.create(web(restore, notes, without("ostemplate"), set("hostname", name, "memory", "300", "mp0", "rbd:2,mp=/a"))).Container
 		l.holds(c, "/a")
 		equal(t, "a token of its own", c.Label().Token != "" && c.Label().Token != original.Label().Token, true)
@@ -215,6 +213,17 @@ func TestAnImportedContainerIsComparedFromItsFirstApplyOn(t *testing.T) {
 	equal(t, "what is unmet", fmt.Sprint(c.Unmet(spec), c.Unmet(specOf(values{"password": "other"}))), "[] [password]")
 }
 
+func TestWhatIsNotKnownYetFailsNoPlan(t *testing.T) {
+	l := startLab(t)
+	for name, undecided := range map[string]guest.Undecided{
+		"keys": {Keys: []string{"rootfs", "ostemplate"}}, "hardware": {Keys: []string{"ostemplate"}, Hardware: true},
+	} {
+		plan, err := l.engine().Preview(l.ctx, web(without("rootfs", "ostemplate"), func(s *ct.Spec) { s.Undecided = undecided }), nil)
+		l.must(err)
+		equal(t, "the notes with undecided "+name, fmt.Sprint(plan.Notes), "[]")
+	}
+}
+
 func TestALeaseIsWaitedForOnlyAfterAStart(t *testing.T) {
 	l := startLab(t, func(c *pvelab.Cluster) { c.Timing.Addresses = 300 * time.Millisecond })
 	spec := web(set("net0", "bridge=vmbr0,ip=dhcp"), func(s *ct.Spec) { s.AddressPatience = time.Minute })
@@ -233,4 +242,17 @@ func TestALeaseIsWaitedForOnlyAfterAStart(t *testing.T) {
 	l.ClearLog()
 	found, _ = l.engine().Addresses(l.ctx, rebooted.Container, spec.Addresses)
 	equal(t, "the address and the requests of a refresh", fmt.Sprint(found.IPv4, len(l.Requests())), "1")
+}
+
+func TestATemplatesFileIsFetchedAsAnISOIs(t *testing.T) {
+	l := startLab(t)
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "a system") }))
+	defer mirror.Close()
+	file := storage.ISO{URL: mirror.URL, Node: "n1", Storage: "local", Filename: "alpine-3.tar.xz"}
+	l.must(l.files().PutISO(l.ctx, file))
+	c := l.create(web(set("ostemplate", file.Volume()))).Container
+	equal(t, "its template", l.state(c).OSTemplate, "local:vztmpl/alpine-3.tar.xz")
+	l.must(l.files().DeleteISO(l.ctx, file))
+	_, err := l.engine().Create(l.ctx, web(set("ostemplate", file.Volume())), nil)
+	says(t, err, "Not found: local:vztmpl/alpine-3.tar.xz")
 }

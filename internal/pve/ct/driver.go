@@ -19,6 +19,8 @@ import (
 type run struct {
 	*guest.Run
 	spec Spec
+	// labels is set for a run that gives its container a token, where that has none.
+	labels bool
 }
 
 func (e *Engine) newRun(spec Spec, c *Container) *run {
@@ -39,7 +41,21 @@ func (r *run) Commit()       {}
 func (r *run) NoteDelivery() {}
 
 func (r *run) Do(ctx context.Context, step guest.Step) error {
-	return step.Action.(guest.Action).Do(ctx, r.Run)
+	if !r.labels || r.Guest.Label().Token != "" {
+		return step.Action.(guest.Action).Do(ctx, r.Run)
+	}
+	// The step may change every other mark, and a kill would keep the new ones from the state.
+	err := r.WriteNotes(ctx, func(notes guest.Notes) (guest.Notes, error) {
+		notes.Label = new(r.labelWithToken())
+		return notes, nil
+	})
+	return cmp.Or(err, cluster.ErrLookAgain)
+}
+
+func (r *run) labelWithToken() guest.Label {
+	label := r.Guest.Label()
+	label.Token = cmp.Or(tokenOf(r.Guest), tokenFrom(r.Guest.Record.UUID))
+	return label
 }
 
 func (r *run) PlanCreation(ctx context.Context, survey *cluster.Survey, template *guest.Guest, node string) (guest.Creation, error) {
@@ -93,9 +109,9 @@ func (r *run) Remember() {
 func (r *run) CompleteNotes(final *guest.Notes) {
 	g, label := r.Guest, r.Guest.Label()
 	inState, wrote := r.spec.Store == guest.InState, len(r.Result.Steps) > 0
-	// A container that was made elsewhere is not written to for a token alone, unless it has no other mark.
-	if label.Token == "" && (r.Creating || inState && (wrote || len(macsOf(g)) == 0)) {
-		label.Token = cmp.Or(tokenOf(g), randomText())
+	// One that needs no change is not written to for a token alone, unless it has no MAC address either.
+	if r.Creating || r.labels && len(macsOf(g)) == 0 {
+		label = r.labelWithToken()
 	}
 	switch {
 	case r.Creating && inState:
@@ -113,18 +129,22 @@ func (r *run) CompleteNotes(final *guest.Notes) {
 
 // singleMounts brings those of the label up to date.
 func (r *run) singleMounts() []string {
-	g, own := r.Guest, ""
-	if m := r.spec.single; m != nil && m.Drive.Kind == storage.Disk {
-		own = g.Attached[m.Slot].Volume
+	g, m := r.Guest, r.spec.single
+	renames := r.Result.Changed(func(key string) bool { return key == "node" || key == "template" })
+	byVolume := map[string]string{}
+	for _, value := range g.Label().Mounts {
+		listed := ParseMount(value, g.VMID)
+		successor := g.FindDrive(func(d storage.Drive) bool { return d.Kind == storage.Disk && pathOf(d) == pathOf(listed) })
+		if g.RefersTo(listed.Volume) {
+			byVolume[listed.Volume] = value
+		} else if renames && successor != "" {
+			byVolume[g.Attached[successor].Volume] = g.Config[successor]
+		}
 	}
-	mounts := slices.DeleteFunc(slices.Clone(g.Label().Mounts), func(value string) bool {
-		return !g.RefersTo(storage.VolumeIn(value)) || storage.VolumeIn(value) == own
-	})
-	if own != "" {
-		mounts = append(mounts, g.Config[r.spec.single.Slot])
+	if m != nil && m.Drive.Kind == storage.Disk && g.Attached[m.Slot].Volume != "" {
+		byVolume[g.Attached[m.Slot].Volume] = g.Config[m.Slot]
 	}
-	slices.Sort(mounts)
-	return mounts
+	return slices.Sorted(maps.Values(byVolume))
 }
 
 // configure writes keys of the configuration.

@@ -67,6 +67,7 @@ func (e *Engine) Update(ctx context.Context, spec Spec, ref guest.Ref) (Result, 
 			return Result{}, err
 		}
 		r := e.newRun(spec, c)
+		r.labels = spec.Store == guest.InState
 		return r.result(r.Update(ctx))
 	})
 }

@@ -20,7 +20,7 @@ import (
 //
 // Another token outweighs all else, since a MAC address that is declared comes again.
 
-const tokenPrefix = "token:"
+const tokenPrefix, tokenLength = "token:", 16
 
 func identity(g *guest.Guest) string {
 	marks := macsOf(g)
@@ -38,8 +38,11 @@ func identity(g *guest.Guest) string {
 }
 
 func answersTo(g *guest.Guest, recorded string) bool {
-	if token, expected := g.Label().Token, cmp.Or(tokenIn(recorded), tokenIn(g.Record.UUID)); token != "" && expected != "" {
+	switch token, expected := g.Label().Token, cmp.Or(tokenIn(recorded), tokenIn(g.Record.UUID)); {
+	case token != "" && expected != "":
 		return token == expected
+	case token == tokenFrom(recorded):
+		return true
 	}
 	marks := append(macsOf(g), configMark(g), nameMark(g))
 	return slices.ContainsFunc(strings.Fields(recorded), func(mark string) bool { return slices.Contains(marks, mark) })
@@ -47,6 +50,9 @@ func answersTo(g *guest.Guest, recorded string) bool {
 
 // tokenOf outlasts the label, so that the same token can be written again.
 func tokenOf(g *guest.Guest) string { return cmp.Or(g.Label().Token, tokenIn(g.Record.UUID)) }
+
+// tokenFrom gives a container that was made elsewhere its token. A state that never hears of the write still knows it by that.
+func tokenFrom(identity string) string { return fingerprint.Of("token", identity)[:tokenLength] }
 
 func tokenIn(identity string) string {
 	_, token, _ := strings.Cut(identity, tokenPrefix)

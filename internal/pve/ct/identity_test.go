@@ -93,6 +93,8 @@ func TestAnImportedContainerOutlastsTheChangeOfItsOnlyMark(t *testing.T) {
 			c, err := l.engine().Observe(l.ctx, guest.Ref{VMID: 200}, nil)
 			l.must(err)
 			equal(t, "a token", l.update(c, specOf(change.want)).Container.Label().Token != "", true)
+			_, err = l.refresh(c) // as after a kill, which leaves the state as it was
+			l.must(err)
 		})
 	}
 }

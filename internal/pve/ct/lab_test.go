@@ -19,7 +19,7 @@ import (
 	"firstboot/internal/pve/storage"
 )
 
-const debian = "local:vztmpl/debian-13.tar.zst"
+const debian, vmTemplate = "local:vztmpl/debian-13.tar.zst", 9000
 
 type drives = map[string]storage.Drive
 
@@ -184,7 +184,7 @@ func (l *lab) strays() string {
 	}
 	for _, volume := range l.Volumes() {
 		name := volume.ID[strings.LastIndexAny(volume.ID, ":/")+1:]
-		if volume.Content == "rootdir" && !strings.Contains(strings.Join(known, ",")+",", name+",") {
+		if volume.Owner != 0 && volume.Owner != vmTemplate && !strings.Contains(strings.Join(known, ",")+",", name+",") {
 			strays = append(strays, volume.ID)
 		}
 	}

@@ -30,8 +30,7 @@ const (
 	hashRounds       = 4096
 )
 
-// randomText has 80 bits.
-func randomText() string { return strings.ToLower(rand.Text()[:16]) }
+func randomText() string { return strings.ToLower(rand.Text()[:tokenLength]) }
 
 // fingerprint is "" for a key without a value.
 func (s Spec) fingerprint(key, salt string) string {

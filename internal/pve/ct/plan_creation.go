@@ -68,8 +68,10 @@ func (q *request) planUnpacking() {
 	unprivileged := cmp.Or(config.Container.Clean("unprivileged", spec.Options["unprivileged"]), "1")
 	values := map[string]string{"unprivileged": unprivileged, "memory": "512", "swap": "512"}
 	q.Guest = Kind.Predict(spec.Spec, q.Target, maps.Clone(values))
-	spec.Drives = maps.Collect(maps.All(spec.Drives))
-	spec.Drives[rootSlot] = q.root()
+	if spec.Declares(rootSlot) || !spec.Undecided.Hardware {
+		spec.Drives = maps.Collect(maps.All(spec.Drives))
+		spec.Drives[rootSlot] = q.root()
+	}
 
 	p := newPlanner(guest.Observed{Guest: q.Guest, Survey: q.survey, Creating: true}, spec)
 	p.checkTemplateFile(file)

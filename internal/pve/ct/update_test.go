@@ -144,6 +144,7 @@ func TestSingleMountPointsLiveBesideTheirContainer(t *testing.T) {
 	_, err := engine.ApplyMount(l.ctx, mount("mp0", "", "rbd:2,mp=/d"), ref)
 	says(t, err, "The slot is not free")
 	together(spec, mount("", "mp1", ""))
+	c = l.update(c, web(set("mp0", "rbd:2,mp=/own"), func(s *ct.Spec) { s.Template = true })).Container // which renames the volumes
 	l.destroy(c)
 	equal(t, "stray volumes", l.strays(), "")
 	_, err = engine.ApplyMount(l.ctx, mount("", "mp4", ""), ref)
