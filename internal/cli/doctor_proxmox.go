@@ -8,7 +8,9 @@ import (
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/ct"
 	"firstboot/internal/pve/doctor"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/pveenv"
 	"firstboot/internal/pve/storage"
@@ -23,24 +25,31 @@ func diagnoseProxmox(ctx context.Context, name string) ([]diag.Section, error) {
 	if name == "" {
 		return doctor.Cluster(ctx, engine)
 	}
-	vmid, err := findVM(ctx, engine, name)
+	containers := ct.New(engine.Files)
+	vmid, err := findGuest(ctx, name, engine.Engine, containers.Engine)
 	if err != nil {
 		return nil, err
+	}
+	if _, err := containers.Locate(ctx, vmid, cluster.Recently()); err == nil {
+		return doctor.Container(ctx, containers, vmid)
 	}
 	return doctor.VM(ctx, engine, vmid)
 }
 
-func findVM(ctx context.Context, engine *vm.Engine, name string) (int, error) {
+func findGuest(ctx context.Context, name string, engines ...*guest.Engine) (int, error) {
 	if vmid, err := strconv.Atoi(name); err == nil {
 		return vmid, nil
 	}
-	seen, err := engine.Search(ctx, name, "", 0)
-	found := seen.Found
-	if err != nil {
-		return 0, err
+	var found []guest.Sighted
+	for _, engine := range engines {
+		seen, err := engine.Search(ctx, name, "", 0)
+		if err != nil {
+			return 0, err
+		}
+		found = append(found, seen.Found...)
 	}
 	if len(found) != 1 {
-		return 0, fmt.Errorf("these credentials see %s named %q: give a VMID", plural(len(found), "VM"), name)
+		return 0, fmt.Errorf("these credentials see %s named %q: give a VMID", plural(len(found), "guest"), name)
 	}
 	return found[0].VMID, nil
 }

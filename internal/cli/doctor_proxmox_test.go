@@ -35,7 +35,7 @@ func TestDoctorExaminesACluster(t *testing.T) {
 			"has all that", "qm destroy 120", "firstboot-seed-1.raw on n2 belongs to no VM")
 		run(t, "", "doctor --json").gives(0, `"severity": "warning"`)
 		run(t, "", "doctor 777").gives(2, "VM 777")
-		run(t, "", "doctor db1").gives(2, `0 VMs named "db1"`)
+		run(t, "", "doctor db1").gives(2, `0 guests named "db1"`)
 	})
 }
 

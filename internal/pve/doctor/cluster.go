@@ -1,4 +1,4 @@
-// Package doctor says what is in the way of a cluster's VMs, or of one VM's first boot. It only reads.
+// Package doctor says what is in the way of a cluster's guests, of one container, or of one VM's first boot. It only reads.
 package doctor
 
 import (
@@ -13,6 +13,7 @@ import (
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/ct"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
@@ -25,7 +26,11 @@ func Cluster(ctx context.Context, e *vm.Engine) ([]diag.Section, error) {
 	if err != nil {
 		return nil, err
 	}
-	vms, err := readAll(ctx, e)
+	vms, err := readAll(ctx, e.Engine)
+	if err != nil {
+		return nil, err
+	}
+	containers, err := readAll(ctx, ct.New(e.Files).Engine)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +51,7 @@ func Cluster(ctx context.Context, e *vm.Engine) ([]diag.Section, error) {
 	if err != nil {
 		return nil, err
 	}
-	leftovers = append(leftoverVMs(vms), leftovers...)
+	leftovers = slices.Concat(leftoverGuests(vms), leftoverGuests(containers), leftovers)
 	if len(leftovers) == 0 {
 		leftovers = []diag.Message{{Summary: "None that this caller can see"}}
 	}
@@ -55,6 +60,7 @@ func Cluster(ctx context.Context, e *vm.Engine) ([]diag.Section, error) {
 		{Title: "Cluster", Messages: append([]diag.Message{release}, survey.Release.Refusal()...)},
 		{Title: "Routes for custom user-data", Messages: routes},
 		{Title: "Templates", Messages: templateNotes(ctx, e, survey, vms)},
+		{Title: "Containers", Messages: containerNotes(ctx, e.Files, survey, containers)},
 		{Title: "Privileges", Messages: privileges},
 		{Title: "Leftovers of interrupted runs", Messages: leftovers},
 	}, nil
@@ -62,17 +68,17 @@ func Cluster(ctx context.Context, e *vm.Engine) ([]diag.Section, error) {
 
 const parallelReads = 2
 
-// readAll reads every VM that can be read, by id.
-func readAll(ctx context.Context, e *vm.Engine) ([]*guest.Guest, error) {
+// readAll reads every guest of a kind that can be read, by id.
+func readAll(ctx context.Context, e *guest.Engine) ([]*guest.Guest, error) {
 	resources, err := e.Lists.Resources(ctx, cluster.Recently())
 	nodes := cluster.NodesOf(resources)
-	vms := make([]*guest.Guest, len(resources))
+	guests := make([]*guest.Guest, len(resources))
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i, r := range resources {
-		if r.Type == "qemu" && nodes[r.Node] {
+		if r.Type == e.Kind.Type && nodes[r.Node] {
 			group.Go(func() (err error) {
-				vms[i], err = e.ReadConfig(ctx, guest.Ref{VMID: int(r.VMID), Node: r.Node})
+				guests[i], err = e.ReadConfig(ctx, guest.Ref{VMID: int(r.VMID), Node: r.Node})
 				if pveapi.Says(err, pveapi.NoSuchGuest) || pveapi.Unanswered(err) {
 					return nil
 				}
@@ -81,9 +87,9 @@ func readAll(ctx context.Context, e *vm.Engine) ([]*guest.Guest, error) {
 		}
 	}
 	err = cmp.Or(err, group.Wait())
-	vms = slices.DeleteFunc(vms, func(g *guest.Guest) bool { return g == nil })
-	slices.SortFunc(vms, func(a, b *guest.Guest) int { return a.VMID - b.VMID })
-	return vms, err
+	guests = slices.DeleteFunc(guests, func(g *guest.Guest) bool { return g == nil })
+	slices.SortFunc(guests, func(a, b *guest.Guest) int { return a.VMID - b.VMID })
+	return guests, err
 }
 
 func routeNote(survey *cluster.Survey, node string) diag.Message {
@@ -138,15 +144,15 @@ func templateNotes(ctx context.Context, e *vm.Engine, survey *cluster.Survey, vm
 	return notes
 }
 
-func leftoverVMs(vms []*guest.Guest) (notes []diag.Message) {
-	for _, g := range vms {
+func leftoverGuests(guests []*guest.Guest) (notes []diag.Message) {
+	for _, g := range guests {
 		switch {
 		case g.Unfinished:
 			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s is unfinished", g, g.Node),
 				"Unless a run is at work on it, apply again in the directory that began it. Or delete it:\n  %s", g.HowToDelete()))
 		case g.BeingMade():
 			notes = append(notes, diag.Warningf(fmt.Sprintf("%s on %s is locked (%s)", g, g.Node, g.Lock),
-				"Unless a task is at work on it, a crash left it:\n  qm unlock %d; qm destroy %[1]d", g.VMID))
+				"Unless a task is at work on it, a crash left it:\n  %s unlock %d; %[1]s destroy %[2]d", g.Kind.Tool, g.VMID))
 		}
 	}
 	return notes

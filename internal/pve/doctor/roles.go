@@ -8,6 +8,7 @@ import (
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/ct"
 	"firstboot/internal/pve/vm"
 )
 
@@ -17,14 +18,14 @@ type role struct {
 	Paths, Privileges []string
 }
 
-// leastRoles is what creating, verifying, changing and destroying a VM needs. The
-// privileges on VMs are those of the steps for one with every kind of setting.
+// leastRoles is what creating, verifying, changing and destroying a VM or a container needs. The
+// privileges on guests are those of the steps for one with every kind of setting.
 func leastRoles(release cluster.Release, staging []string) []role {
 	onVMs := []string{"VM.Audit", "VM.Console", "VM.GuestAgent.Audit", "VM.GuestAgent.FileRead"}
 	if !release.AtLeast(9, 0) {
 		onVMs = []string{"VM.Audit", "VM.Console", "VM.Monitor"}
 	}
-	onVMs = append(onVMs, vm.LeastPrivileges()...)
+	onVMs = slices.Concat(onVMs, vm.LeastPrivileges(), ct.LeastPrivileges())
 	slices.Sort(onVMs)
 
 	seeds := role{
