@@ -93,8 +93,22 @@ type process struct {
 	outcome
 }
 
-// run runs the front door once. Of a run that is killed, the lab and the journal get nothing more.
+// run runs the VM's front door once, after which the journal may be lost.
 func (w *world) run(f fault) outcome {
+	frontDoor := (*process).planAndApply
+	if w.stateless {
+		frontDoor = (*process).runTask
+	}
+	o := w.runThroughWire(f, frontDoor)
+	if (w.chance(8) || o.killed && w.chance(3)) && !w.journalAloneKnows() {
+		w.journal = w.t.TempDir()
+		o.notes = append(o.notes, diag.Infof("(then the journal is lost)", ""))
+	}
+	return o
+}
+
+// runThroughWire runs a front door once. Of a run that is killed, the lab and the journal get nothing more.
+func (w *world) runThroughWire(f fault, frontDoor func(*process) error) outcome {
 	ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Minute)
 	defer cancel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -119,11 +133,7 @@ func (w *world) run(f fault) outcome {
 		// This is also how long the next run waits for the lease of one that was killed.
 		p.options.TaskTimeout = 3 * time.Second
 	}
-	if w.stateless {
-		p.err = p.runTask()
-	} else {
-		p.err = p.planAndApply()
-	}
+	p.err = frontDoor(p)
 	line.close()
 	w.must(copyErr)
 	p.struck, p.killed, p.writes = line.struck, journalAtKill != "", len(w.lab.Writes())
@@ -132,10 +142,6 @@ func (w *world) run(f fault) outcome {
 	}
 	if p.killed {
 		p.converged, p.refused, p.err, w.journal = false, false, errors.New("killed"), journalAtKill
-	}
-	if (w.chance(8) || p.killed && w.chance(3)) && !w.journalAloneKnows() {
-		w.journal = w.t.TempDir()
-		p.notes = append(p.notes, diag.Infof("(then the journal is lost)", ""))
 	}
 	return p.outcome
 }

@@ -25,21 +25,25 @@ const (
 )
 
 func TestNoHistoryCostsDataOrAVM(t *testing.T) {
+	forEachHistory(t, *steps, func(w *world) {
+		for range stepsPerHistory {
+			w.step()
+		}
+		w.finish()
+	})
+}
+
+// forEachHistory plays as many histories as that many steps make, each in a new world.
+func forEachHistory(t *testing.T, steps int, play func(*world)) {
 	var (
 		group    errgroup.Group
 		outcomes tally
 	)
 	group.SetLimit(historiesAtOnce)
-	for i := range uint64((*steps + stepsPerHistory - 1) / stepsPerHistory) {
+	for i := range uint64((steps + stepsPerHistory - 1) / stepsPerHistory) {
 		seed := *firstSeed + i
 		group.Go(func() error {
-			t.Run(fmt.Sprint(seed), func(t *testing.T) {
-				w := newWorld(t, seed, &outcomes)
-				for range stepsPerHistory {
-					w.step()
-				}
-				w.finish()
-			})
+			t.Run(fmt.Sprint(seed), func(t *testing.T) { play(newWorld(t, seed, &outcomes)) })
 			return nil
 		})
 	}
