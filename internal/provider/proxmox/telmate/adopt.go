@@ -2,14 +2,16 @@ package telmate
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"firstboot/internal/provider/proxmox/lifecycle"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/storage"
+	"firstboot/internal/pve/vm"
 )
 
 // Upgrade implements tfresource.Resource. Telmate's state has version 0 in
@@ -36,46 +38,33 @@ func (r *vmResource) Upgrade(_ int64, stored tfresource.Object) {
 	}
 }
 
-// withDeclaredSizes completes a record of version 1, which left the sizes to state.
-func (r *vmResource) withDeclaredSizes(encoded []byte, stored tfresource.Object) []byte {
-	p, privateErr := parsePrivate(encoded, stored)
-	record, recordErr := guest.ParseRecord(p.Record)
-	if privateErr != nil || recordErr != nil || !p.Applied || p.Placement != "" {
-		return encoded
+// addDeclaredSizes completes a record of version 1, which left the sizes to state.
+func (r *vmResource) addDeclaredSizes(record *guest.Record, p lifecycle.Private, stored tfresource.Object) {
+	if !p.Applied || p.Placement != "" {
+		return
 	}
-	for slot, want := range (request{prior: r.LayOut(stored), private: p}).priorSpec().Drives {
+	for slot, want := range r.VMSpec(lifecycle.Request{Prior: r.Table.LayOut(stored), Private: p}.Before()).Drives {
 		if disk, known := record.Disks[slot]; known && disk.Size == 0 {
 			disk.Size = want.Size
 			record.Disks[slot] = disk
 		}
 	}
-	p.Record = record.Bytes()
-	return p.bytes()
 }
 
 // Import implements tfresource.Resource.
-func (r *vmResource) Import(ctx context.Context, id string) (_ tfresource.State, diags tfresource.Diagnostics) {
-	values := tfresource.Object{"id": id}
-	p, ref, vm, err := r.open(ctx, nil, nil)
-	if err == nil {
-		p, vm, err = r.find(ctx, privateState{Record: ref.Record.Bytes()}.bytes(), values)
-	}
-	if err != nil {
-		diags.Error(nil, "Cannot import "+id, describe(err))
-		return tfresource.State{}, diags
-	}
-	seen := observe(vm)
-	seen.addEmptyBlocks(values)
-	r.LayOut(values).Import(seen)
-	// Blocks say these already.
-	delete(values, "startup")
-	delete(values, "cloudinit_cdrom_storage")
-	r.refreshState(values, &p, vm)
-	return tfresource.State{Values: values, Private: p.bytes()}, nil
+func (r *vmResource) Import(ctx context.Context, id string) (tfresource.State, tfresource.Diagnostics) {
+	return r.Adopt(ctx, id, func(values tfresource.Object, g *guest.Guest) {
+		seen := vmkit.Observe(&vm.VM{Guest: g})
+		addEmptyBlocks(seen, values)
+		r.Table.LayOut(values).Import(seen)
+		// Blocks say these already.
+		delete(values, "startup")
+		delete(values, "cloudinit_cdrom_storage")
+	})
 }
 
 // addEmptyBlocks adds an empty block, in today's spelling, for each thing that the VM has.
-func (o observation) addEmptyBlocks(root tfresource.Object) {
+func addEmptyBlocks(o vmkit.Observation, root tfresource.Object) {
 	add := func(name string, block tfresource.Object) {
 		list, _ := root[name].(tfresource.List)
 		root[name] = append(list, block)
@@ -84,16 +73,14 @@ func (o observation) addEmptyBlocks(root tfresource.Object) {
 	if o.Fields("cpu")["flags"] != "" {
 		root.Block("cpu")["flags"] = tfresource.List{tfresource.Object{}}
 	}
-	if smbios := o.Fields("smbios1"); slices.ContainsFunc(smbiosTexts, func(field string) bool { return smbios[field] != "" }) {
+	if smbios := o.Fields("smbios1"); slices.ContainsFunc(vmkit.SMBIOSTexts, func(field string) bool { return smbios[field] != "" }) {
 		add("smbios", tfresource.Object{})
 	}
 	numbered := map[string]string{"net": "network", "serial": "serial", "usb": "usb", "hostpci": "pci"}
 	single := map[string]string{"vga": "vga", "rng0": "rng", "startup": "startup_shutdown", "efidisk0": "efidisk", "tpmstate0": "tpm_state"}
-	keys := slices.Concat(o.Keys(), slices.Collect(maps.Keys(o.drives)))
-	slices.SortFunc(keys, inSlotOrder)
-	for _, key := range slices.Compact(keys) {
-		drive, isDrive := o.drives[key]
-		switch prefix := busOf(key); {
+	for _, key := range o.SortedKeys() {
+		drive, isDrive := o.Slots[key]
+		switch prefix := vmkit.BusOf(key); {
 		case single[key] != "":
 			add(single[key], tfresource.Object{})
 		case numbered[prefix] != "":

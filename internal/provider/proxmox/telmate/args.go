@@ -11,6 +11,7 @@ import (
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/guest"
@@ -25,16 +26,6 @@ type (
 
 var text, flag, number, fraction = binding.Text, binding.Flag, binding.Number, binding.Fraction
 
-// Settings that are not keys of a VM's configuration.
-const (
-	extraPool     binding.Extra = "pool"
-	extraHAState  binding.Extra = "hastate"
-	extraHAGroup  binding.Extra = "hagroup"
-	extraPower    binding.Extra = "power"
-	extraTemplate binding.Extra = "template"
-	extraNative   binding.Extra = "native"
-)
-
 // vmSection describes proxmox_vm_qemu.
 func vmSection() *section {
 	args := slices.Concat(originArgs(), optionArgs(), cpuSpellings(), lifeArgs(), cloudInitArgs(), addressArgs(), inertArgs(), outputs())
@@ -42,8 +33,9 @@ func vmSection() *section {
 		Description: "A QEMU virtual machine, or a template.", Args: args,
 		Flattened: []*section{topLevelISO(), topLevelDisk(), topLevelNIC()},
 		Children: []*section{
-			cloudInitSection(), firstBootSection(), cpuSection(), diskSection(), disksSection(), efiSection(), tpmSection(),
-			networkSection(), serialSection(), vgaSection(), rngSection(), smbiosSection(), startupSection(),
+			vmkit.CloudInitSection("`name`, `ciuser`, `sshkeys`, `ipconfigN` and the like", vmkit.OnChange().Default("rerun")),
+			vmkit.FirstBootSection(), cpuSection(), diskSection(), disksSection(), efiSection(), tpmSection(),
+			networkSection(), serialSection(), vgaSection(), rngSection(), vmkit.SMBIOSSection(), startupSection(),
 			pciSection(), pcisSection(), hostPCISection(), usbSection(), usbsSection(), timeoutsSection(),
 		},
 	}
@@ -72,7 +64,7 @@ func optionArgs() []*arg {
 		text("description", "The notes that Proxmox shows.").SetsKey("description").WrittenAs(binding.Trimmed).Default(defaultComment),
 		text("desc", "Older name of `description`.").SetsKey("description").WrittenAs(binding.Trimmed).ShowsDefault(),
 		text("tags", "Tags, separated by `;` or `,`.").SetsKey("tags").WrittenAs(binding.Tags).NotInherited(),
-		text("pool", "The VM's pool.").SetsExtra(extraPool),
+		text("pool", "The VM's pool.").SetsExtra(vmkit.Pool),
 		number("memory", "Memory in MiB.").SetsFieldOf("memory", "current").AbsentIsDefault().Between(16, math.MaxInt32).Default("512"),
 		number("balloon", "The least memory in MiB that ballooning leaves; 0 turns it off.").
 			SetsKey("balloon").FormerlyIgnored("0").Default("0"),
@@ -101,22 +93,22 @@ func optionArgs() []*arg {
 		flag("start_at_node_boot", "Start the VM when its node boots.").SetsKey("onboot").AsSwitch().Default("false"),
 		flag("onboot", "Older name of `start_at_node_boot`.").SetsKey("onboot").AsSwitch().ShowsDefault(),
 		text("startup", "Older form of `startup_shutdown`, such as `order=1,up=30`.").
-			SetsKey("startup").ClaimedBy(whole("order", "up", "down")).ClaimsNothingIf(yieldsToStartupBlock).NotInherited(),
+			SetsKey("startup").ClaimedBy(vmkit.Whole("order", "up", "down")).ClaimsNothingIf(yieldsToStartupBlock).NotInherited(),
 	}
 }
 
 func lifeArgs() []*arg {
 	return []*arg{
-		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(extraTemplate).AsSwitch().KeptIfUnset(),
+		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(vmkit.Template).AsSwitch().KeptIfUnset(),
 		text("hastate", "The state that the HA manager keeps the VM in.").
-			SetsExtra(extraHAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
+			SetsExtra(vmkit.HAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
 		text("hagroup", "The HA group, or the node affinity rule on Proxmox 9. Needs `hastate`.").
-			SetsExtra(extraHAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
+			SetsExtra(vmkit.HAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
 		text("power_state", "`running` or `stopped`. Default: `running`, except for a template or where `hastate` stops the VM.").
-			SetsExtra(extraPower).ClaimsNothingIf(isEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
+			SetsExtra(vmkit.Power).ClaimsNothingIf(vmkit.IsEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
 		text("vm_state", "Older name of `power_state`. `started` starts a new VM, and then leaves it alone.").
-			SetsExtra(extraPower).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
-		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsExtra(extraPower).
+			SetsExtra(vmkit.Power).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
+		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsExtra(vmkit.Power).
 			ClaimsNothingIf(func(binding.Bound, string) bool { return true }).
 			ReadBy(func(binding.Bound, pveapi.Props) string { return "" }),
 		flag("automatic_reboot", "Restart the VM when a change needs it. The plan says when.").Default("true"),
@@ -128,23 +120,23 @@ func lifeArgs() []*arg {
 func cloudInitArgs() []*arg {
 	args := []*arg{
 		text("ciuser", "The user that cloud-init sets up.").SetsKey("ciuser"),
-		text("cipassword", "That user's password, or its hash.").SetsKey("cipassword").Secret().ReadBy(unreadable),
+		text("cipassword", "That user's password, or its hash.").SetsKey("cipassword").Secret().ReadBy(vmkit.Unreadable),
 		text("cipassword_wo", "`cipassword`, kept out of plan and state. Needs `cipassword_wo_version`.").WriteOnly(),
 		number("cipassword_wo_version", "Change it to send `cipassword_wo` again.").NeverBlank(),
 		text("sshkeys", "That user's public keys, one on each line.").SetsKey("sshkeys").WrittenAs(binding.Lines),
 		text("nameserver", "DNS servers, separated by spaces or commas.").SetsKey("nameserver").WrittenAs(binding.Words),
 		text("searchdomain", "DNS search domains.").SetsKey("searchdomain").WrittenAs(binding.Words),
 		text("cicustom", "Snippets that replace the generated documents, such as `user=local:snippets/web.yaml`.").
-			SetsKey("cicustom").ClaimedBy(whole("user", "vendor", "meta", "network")),
+			SetsKey("cicustom").ClaimedBy(vmkit.Whole("user", "vendor", "meta", "network")),
 		flag("ciupgrade", "Upgrade packages at first boot. Default: `false`.").SetsKey("ciupgrade").AsSwitch().DefaultFrom(defaultUpgrade),
 		text("cloudinit_cdrom_storage",
 			"Older way to ask for a cloud-init drive on this storage: on `ide2` beside 2.x `disk` blocks, or else on `ide3`.").
-			SetsExtra(extraNative).ClaimsNothingIf(isEmpty),
+			SetsExtra(vmkit.Native).ClaimsNothingIf(vmkit.IsEmpty),
 	}
 	for i := range 16 {
 		key := fmt.Sprint("ipconfig", i)
 		args = append(args, text(key, "Addresses of the NIC with this id, such as `ip=192.0.2.10/24,gw=192.0.2.1` or `ip=dhcp`.").
-			SetsKey(key).ClaimedBy(whole("ip", "gw", "ip6", "gw6")))
+			SetsKey(key).ClaimedBy(vmkit.Whole("ip", "gw", "ip6", "gw6")))
 	}
 	return args
 }
@@ -181,12 +173,9 @@ func inertArgs() []*arg {
 }
 
 func outputs() []*arg {
-	listOf := func(slot tftypes.Type, a, b string) tftypes.Type {
-		attributes := map[string]tftypes.Type{"slot": slot, a: tftypes.String, b: tftypes.String}
-		return tftypes.List{ElementType: tftypes.Object{AttributeTypes: attributes}}
-	}
-	unusedDisks, volumes := listOf(tftypes.Number, "storage", "file"), listOf(tftypes.String, "id", "size")
-	return []*arg{
+	attributes := map[string]tftypes.Type{"slot": tftypes.Number, "storage": tftypes.String, "file": tftypes.String}
+	unusedDisks := tftypes.List{ElementType: tftypes.Object{AttributeTypes: attributes}}
+	return append([]*arg{
 		text("id", "`NODE/qemu/VMID`.").Computed(),
 		text("uuid", "The SMBIOS UUID, by which the VM is told from another with the same id.").Computed(),
 		text("current_node", "The node that the VM is on.").Computed(),
@@ -195,47 +184,9 @@ func outputs() []*arg {
 		text("default_ipv6_address", "The guest's first usable IPv6 address.").Computed(),
 		text("ssh_host", "The IPv4 address, or else the IPv6 address.").Computed(),
 		text("ssh_port", "`22`.").Computed(),
-		flag("reboot_required", "Changes are waiting for a restart.").Computed(),
+		flag(vmkit.RebootRequired, "Changes are waiting for a restart.").Computed(),
 		binding.Typed(unusedDisks, "unused_disk", "Detached disks, each with `slot`, `storage` and `file`.").Computed(),
-		binding.Typed(volumes, "volumes", "The disks that a destroy or a replacement deletes, each with `slot`, `id` and `size`.").
-			Computed(),
-		text("first_boot_status", "`done`, `degraded`, `pending`, `failed` or `unverified`.").Computed(),
-		text("first_boot_detail", "The reason for `first_boot_status`.").Computed(),
-		text(privateCopy, "The provider's notes on the VM, for the run after a crash. They are not for use in a configuration.").
-			Computed().Secret(),
-	}
-}
-
-func cloudInitSection() *section {
-	return &section{
-		Name: "cloud_init", Max: 1,
-		Description: "Documents for cloud-init, delivered on a disk of the VM's own. They are merged with `name`, `ciuser`, `sshkeys`, " +
-			"`ipconfigN` and the like, and win over them.",
-		Args: []*arg{
-			text("user_data", "User-data: cloud-config, a script, or whatever `cloudinit_config` renders."),
-			text("user_data_wo", "`user_data`, kept out of plan and state. Needs `user_data_wo_version`.").WriteOnly(),
-			number("user_data_wo_version", "Change it to send `user_data_wo` again.").NeverBlank(),
-			text("vendor_data", "Vendor-data."),
-			text("meta_data", "Meta-data."),
-			text("network_config", "Network configuration, version 1 or 2."),
-			text("storage", "Where the seed is kept. Default: with the boot disk."),
-			text("on_change", "What editing a document does: `rerun` cloud-init, `replace` the VM, or `ignore`.").
-				OneOf("rerun", "replace", "ignore").Default("rerun"),
-			flag("check", "Check the documents at plan.").Default("true"),
-		},
-	}
-}
-
-func firstBootSection() *section {
-	return &section{
-		Name: "first_boot", Max: 1,
-		Description: "How the guest's first boot is judged.",
-		Args: []*arg{
-			text("verify", "`auto`, `require`, `warn` or `off`.").OneOf("auto", "require", "warn", "off").Default("auto"),
-			text("timeout", "How long cloud-init may take.").
-				Check(tfkit.CheckDuration).Default(fmt.Sprintf("%.0fm", verdict.DefaultTimeout.Minutes())),
-		},
-	}
+	}, vmkit.Outputs()...)
 }
 
 func timeoutsSection() *section {
@@ -247,28 +198,6 @@ func timeoutsSection() *section {
 	}
 	return s
 }
-
-// whole claims a property string in full: the fields that it leaves out are absent.
-// The first field is the one whose name may be left out.
-func whole(fields ...string) func(binding.Bound, string) pveapi.Props {
-	return func(_ binding.Bound, value string) pveapi.Props {
-		claim := pveapi.ParseProps(value, fields[0])
-		for _, field := range fields {
-			claim[field] = strings.TrimSpace(claim[field])
-		}
-		return claim
-	}
-}
-
-// unreadable reads a setting that Proxmox hides: state stands, as long as the setting is there.
-func unreadable(b binding.Bound, fields pveapi.Props) string {
-	if fields[b.Field] == "" {
-		return ""
-	}
-	return b.Text()
-}
-
-func isEmpty(_ binding.Bound, value string) bool { return value == "" }
 
 // hasBootOrder matters because writing one makes Proxmox delete bootdisk.
 func hasBootOrder(b binding.Bound, _ string) bool {

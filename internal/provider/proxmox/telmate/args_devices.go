@@ -2,13 +2,13 @@ package telmate
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
@@ -46,7 +46,7 @@ func slotted(name, prefix string, count int, description string, contents ...*se
 
 func networkSection() *section {
 	return numbered("network", "net", len(config.VM.Slots("net")), "A network interface.",
-		modelArg("model", "The model, such as `virtio` or `e1000`.").Required(),
+		vmkit.NICModel("model", "The model, such as `virtio` or `e1000`.").Required(),
 		bridgeArg("The bridge or VNet; `nat` is QEMU's own NAT. Unset keeps what the NIC has, and is `nat` for a new one.").KeptIfUnset(),
 		macArg("macaddr", "The MAC address. Unset keeps what the NIC has; `repeatable` derives one from `vmid`."),
 		vlanArg("tag", "The VLAN; 0 or -1 is none. Unset is none, but keeps the NIC's while `bridge` is unset too."),
@@ -58,15 +58,9 @@ func networkSection() *section {
 	)
 }
 
-func modelArg(name, description string) *arg {
-	return text(name, description).SetsField("model").
-		Matching(`virtio|vmxnet3|rtl8139|pcnet|(e1000|i825|ne2k_)[\w-]*`,
-			"write a model in lower case, such as virtio, e1000, rtl8139 or vmxnet3")
-}
-
 func topLevelNIC() *section {
 	return flattened("net0", "",
-		modelArg("nic", "Older way to give `net0` a model.").KeptIfUnset(),
+		vmkit.NICModel("nic", "Older way to give `net0` a model.").KeptIfUnset(),
 		bridgeArg("Older way to give `net0` a bridge.").KeptIfUnset(),
 		macArg("mac", "Older way to give `net0` a MAC address."),
 		vlanArg("vlan", "Older way to give `net0` a VLAN."),
@@ -147,33 +141,6 @@ func startupSection() *section {
 		}}
 }
 
-var smbiosTexts = []string{"family", "manufacturer", "product", "serial", "sku", "version"}
-
-func smbiosSection() *section {
-	s := &section{Name: "smbios", Description: "What the firmware says about the machine.", Max: 1, Key: "smbios1", Args: []*arg{
-		text("uuid", "The machine's UUID. Unset keeps what the VM has.").
-			SetsField("uuid").WrittenAs(binding.Codec{Write: strings.ToLower, Parse: binding.Same}).KeptIfUnset(),
-	}}
-	for _, name := range smbiosTexts {
-		s.Args = append(s.Args, text(name, "Any text.").SetsField(name).ClaimedBy(claimSMBIOS).ReadBy(readSMBIOS))
-	}
-	return s
-}
-
-func claimSMBIOS(b binding.Bound, value string) pveapi.Props {
-	if value == "" {
-		return pveapi.Props{b.Field: ""}
-	}
-	return pveapi.Props{b.Field: base64.StdEncoding.EncodeToString([]byte(value)), "base64": "1"}
-}
-
-func readSMBIOS(b binding.Bound, fields pveapi.Props) string {
-	if decoded, err := base64.StdEncoding.DecodeString(fields[b.Field]); err == nil && fields["base64"] == "1" {
-		return strings.ToValidUTF8(string(decoded), "?")
-	}
-	return fields[b.Field]
-}
-
 var hexID = binding.Codec{Write: func(id string) string {
 	if id == "" {
 		return ""
@@ -220,15 +187,12 @@ func hostPCISection() *section {
 		number("rombar", "0 hides its ROM.").SetsField("rombar").AsSwitch().FormerlyIgnored("0").Between(0, 1))
 }
 
-const (
-	spiceUSB = "spice"
-	usbSlots = 5 // as many as Telmate has
-)
+const usbSlots = 5 // as many as Telmate has
 
 // usbHost is an arg for the values of the field "host" that have the given mark.
 func usbHost(name, description string, marks ...string) *arg {
 	return text(name, description).SetsField("host").
-		WrittenAs(binding.Codec{Write: binding.Omitting(spiceUSB).Write, Parse: func(host string) string {
+		WrittenAs(binding.Codec{Write: binding.Omitting(vmkit.SpiceUSB).Write, Parse: func(host string) string {
 			if slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(host, mark) }) {
 				return host
 			}

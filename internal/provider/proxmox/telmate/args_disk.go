@@ -2,7 +2,6 @@ package telmate
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,55 +9,11 @@ import (
 	"strings"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
-	"firstboot/internal/pve/storage"
 )
-
-// The parts of a storage.Drive that are not among its fields.
-const (
-	extraStorage  binding.Extra = "storage"
-	extraSize     binding.Extra = "size"
-	extraFormat   binding.Extra = "format"
-	extraVolume   binding.Extra = "volume"
-	extraHostCD   binding.Extra = "host"
-	extraImage    binding.Extra = "image"
-	extraChecksum binding.Extra = "checksum"
-)
-
-// The volumes of an empty CD drive, and of the node's own.
-const (
-	noMedium = "none"
-	hostCD   = "cdrom"
-)
-
-// What a slot can hold.
-const (
-	kindDisk        = binding.Kind(storage.Disk)
-	kindCDROM       = binding.Kind(storage.CDROM)
-	kindNative      = binding.Kind(storage.Native)
-	kindPassthrough = binding.Kind(storage.Passthrough)
-	kindIgnored     = binding.Kind(storage.Ignored)
-)
-
-var buses = []string{"ide", "sata", "scsi", "virtio"}
-
-func slotRanges() string {
-	ranges := make([]string, len(buses))
-	for i, bus := range buses {
-		ranges[i] = fmt.Sprintf("%s0 to %[1]s%d", bus, len(config.VM.Slots(bus))-1)
-	}
-	return strings.Join(ranges[:len(ranges)-1], ", ") + " or " + ranges[len(ranges)-1]
-}
-
-func busOf(slot string) string { return strings.TrimRight(slot, "0123456789") }
-
-func isSlot(slot string) bool {
-	bus := busOf(slot)
-	index, err := strconv.Atoi(slot[len(bus):])
-	return err == nil && slices.Contains(buses, bus) && index < len(config.VM.Slots(bus)) && slot == bus+strconv.Itoa(index)
-}
 
 // diskSection describes the flat disk block of every generation.
 func diskSection() *section {
@@ -66,31 +21,31 @@ func diskSection() *section {
 		text("slot", "The slot, such as `scsi0`. In the 2.x form it is a number, by default the block's position.").
 			DefaultFrom(defaultSlotNumber),
 		text("type", "`disk`, `cdrom`, `cloudinit` or `ignore`. In the 2.x form it is the bus: `ide`, `sata`, `scsi` or `virtio`.").
-			OneOf(slices.Concat([]string{"disk", "cdrom", "cloudinit", "ignore"}, buses)...).Default("disk"),
+			OneOf(slices.Concat([]string{"disk", "cdrom", "cloudinit", "ignore"}, vmkit.Buses)...).Default("disk"),
 		number("id", "The number in the volume's name. In the 2.x form it is an older name of `slot`.").
 			Reports(diskNumber).DefaultFrom(func(d *binding.Device) any {
 			return cmp.Or(defaultSlotNumber(d), binding.FromGuest)
 		}).OnlyIf(holdsData),
-		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").SetsExtraField(extraStorage).KeptIfUnset().
+		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").SetsExtraField(vmkit.Storage).KeptIfUnset().
 			OnlyIf(func(d *binding.Device) bool {
-				return d.Kind == kindDisk || d.Kind == kindNative || holdsData(d) && isOldForm(d)
+				return d.Kind == vmkit.Disk || d.Kind == vmkit.NativeDrive || holdsData(d) && isOldForm(d)
 			}),
 		sizeArg().OnlyIf(holdsData),
-		formatArg().OnlyIf(ofKind(kindDisk)),
-		isoArg().OnlyIf(func(d *binding.Device) bool { return d.Kind == kindCDROM && !isOldForm(d) }),
+		formatArg().OnlyIf(ofKind(vmkit.Disk)),
+		isoArg().OnlyIf(func(d *binding.Device) bool { return d.Kind == vmkit.CDROM && !isOldForm(d) }),
 		flag("passthrough", "Attach `disk_file`, or for a `cdrom` the node's own drive.").
-			SetsExtraField(extraHostCD).AsSwitch().ReadBy(usesHostDevice).Default("false").
-			OnlyIf(func(d *binding.Device) bool { return (holdsData(d) || d.Kind == kindCDROM) && !isOldForm(d) }),
-		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsExtraField(extraVolume).
-			OnlyIf(func(d *binding.Device) bool { return d.Kind == kindPassthrough && !isOldForm(d) }),
+			SetsExtraField(vmkit.HostCD).AsSwitch().ReadBy(usesHostDevice).Default("false").
+			OnlyIf(func(d *binding.Device) bool { return (holdsData(d) || d.Kind == vmkit.CDROM) && !isOldForm(d) }),
+		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsExtraField(vmkit.Volume).
+			OnlyIf(func(d *binding.Device) bool { return d.Kind == vmkit.Passthrough && !isOldForm(d) }),
 		linkedDiskArg().OnlyIf(holdsData),
 		replicateArg(text).TrueOrFalse().DefaultFrom(defaultReplicate).OnlyIf(holdsData),
 	}
 	for _, a := range imageArgs() {
-		args = append(args, a.OnlyIf(ofKind(kindDisk)))
+		args = append(args, a.OnlyIf(ofKind(vmkit.Disk)))
 	}
 	for _, a := range slices.Concat(driveOptions(text), oldDriveOptions()) {
-		args = append(args, a.OnlyIf(func(d *binding.Device) bool { return holdsData(d) && busHas(busOf(d.Key), a.Field) }))
+		args = append(args, a.OnlyIf(func(d *binding.Device) bool { return holdsData(d) && vmkit.BusHas(vmkit.BusOf(d.Key), a.Field) }))
 	}
 	return &section{
 		Name: "disk", IsHardware: true, KeyLike: "scsi0", Locate: locateDisk, Args: append(args, oldVolumeArgs()...),
@@ -106,28 +61,28 @@ func locateDisk(d *binding.Device) {
 	}
 	kind := cmp.Or(values.Text("type"), "disk")
 	d.Key = values.Text("slot")
-	if isOldForm(d) && !isSlot(d.Key) {
+	if isOldForm(d) && !vmkit.IsSlot(d.Key) {
 		d.Key = kind + cmp.Or(d.Key, values.Text("id"), strconv.Itoa(d.Index))
 	}
 	switch volume := values.Text("volume"); {
 	case kind == "ignore":
-		d.Kind = kindIgnored
+		d.Kind = vmkit.Ignored
 	case kind == "cloudinit", isOldForm(d) && strings.Contains(volume, "cloudinit"):
-		d.Kind = kindNative
+		d.Kind = vmkit.NativeDrive
 	case kind == "cdrom", isOldForm(d) && values.Text("media") == "cdrom":
-		d.Kind = kindCDROM
+		d.Kind = vmkit.CDROM
 	case isOldForm(d) && volume != "" && !strings.Contains(volume, "-"+d.Root.Text("vmid")+"-disk-"), !isOldForm(d) &&
 		values.Bool("passthrough"):
-		d.Kind = kindPassthrough
+		d.Kind = vmkit.Passthrough
 	default:
-		d.Kind = kindDisk
+		d.Kind = vmkit.Disk
 	}
 }
 
 // isOldForm reports a flat disk block as Telmate 2.x had it, where type is the bus.
-func isOldForm(d *binding.Device) bool { return slices.Contains(buses, d.Values.Text("type")) }
+func isOldForm(d *binding.Device) bool { return slices.Contains(vmkit.Buses, d.Values.Text("type")) }
 
-func holdsData(d *binding.Device) bool { return d.Kind == kindDisk || d.Kind == kindPassthrough }
+func holdsData(d *binding.Device) bool { return d.Kind == vmkit.Disk || d.Kind == vmkit.Passthrough }
 
 func ofKind(kind binding.Kind) func(*binding.Device) bool {
 	return func(d *binding.Device) bool { return d.Kind == kind }
@@ -135,7 +90,7 @@ func ofKind(kind binding.Kind) func(*binding.Device) bool {
 
 func defaultSlotNumber(d *binding.Device) any {
 	if isOldForm(d) {
-		return d.Key[len(busOf(d.Key)):]
+		return d.Key[len(vmkit.BusOf(d.Key)):]
 	}
 	return nil
 }
@@ -146,53 +101,32 @@ func defaultReplicate(d *binding.Device) any { return strconv.FormatBool(isOldFo
 func sizeArg() *arg {
 	return text("size", "The size, such as `20G`; a bare number is GiB. A disk grows in place and never shrinks. "+
 		"Unset keeps the template's or the image's.").
-		SetsExtraField(extraSize).WrittenAs(binding.Codec{Write: writeDiskSize, Parse: binding.Same}).
-		Check(func(size string) error { _, err := parseDiskSize(size); return err }).KeptIfUnset()
-}
-
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?$`)
-
-// parseDiskSize reads a size in which a bare number is GiB. An empty size is 0.
-func parseDiskSize(size string) (int64, error) {
-	if size == "" {
-		return 0, nil
-	}
-	match := sizePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(size)))
-	if match == nil {
-		return 0, errors.New("write a number of GiB, or a number with K, M, G or T, such as \"20G\"")
-	}
-	return pveapi.ParseSize(match[1] + cmp.Or(match[2], "G"))
-}
-
-func writeDiskSize(size string) string {
-	if bytes, err := parseDiskSize(size); err == nil && bytes != 0 {
-		return pveapi.FormatSize(bytes)
-	}
-	return ""
+		SetsExtraField(vmkit.Size).WrittenAs(binding.Codec{Write: vmkit.WriteSize, Parse: binding.Same}).
+		Check(func(size string) error { _, err := vmkit.ParseSize(size); return err }).KeptIfUnset()
 }
 
 func formatArg() *arg {
 	return text("format", "`raw`, `qcow2` or `vmdk`. A change converts the disk. Unset keeps what it has.").
-		SetsExtraField(extraFormat).KeptIfUnset().
+		SetsExtraField(vmkit.Format).KeptIfUnset().
 		OneOf("raw", "qcow2", "vmdk", "qed", "qcow", "cloop")
 }
 
 func isoArg() *arg {
-	write := binding.Omitting(noMedium).Write
-	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").SetsExtraField(extraVolume).
-		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(hostCD).Write(volume)) }})
+	write := binding.Omitting(vmkit.NoMedium).Write
+	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").SetsExtraField(vmkit.Volume).
+		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(vmkit.HostDrive).Write(volume)) }})
 }
 
 func imageArgs() []*arg {
 	return []*arg{
 		imageArg("image",
 			"A cloud image that fills a new disk: a URL, or the id of a volume to import. Changing it to another replaces the VM."),
-		text("image_checksum", "The checksum of that URL's content, such as `sha512:...`.").SetsExtraField(extraChecksum).ReadBy(asInState),
+		text("image_checksum", "The checksum of that URL's content, such as `sha512:...`.").SetsExtraField(vmkit.Checksum).ReadBy(vmkit.AsInState),
 	}
 }
 
 func imageArg(name, description string) *arg {
-	return text(name, description).SetsExtraField(extraImage).ReadBy(asInState)
+	return text(name, description).SetsExtraField(vmkit.Image).ReadBy(vmkit.AsInState)
 }
 
 func replicateArg(boolean func(name, description string) *arg) *arg {
@@ -203,7 +137,7 @@ func replicateArg(boolean func(name, description string) *arg) *arg {
 func linkedDiskArg() *arg {
 	return number("linked_disk_id", "The number of the template's disk that this one is linked to, or -1.").Computed().
 		Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, disk := linkedTo(extraVolume.In(fields))
+			_, disk := linkedTo(vmkit.Volume.In(fields))
 			return disk
 		})
 }
@@ -262,27 +196,17 @@ func oldDriveOptions() []*arg {
 func oldVolumeArgs() []*arg {
 	return []*arg{
 		text("volume", "2.x form: the volume. Set it to attach one that exists.").
-			SetsExtraField(extraVolume).KeptIfUnset().OnlyIf(isOldForm).
-			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Kind == kindDisk || b.Kind == kindNative }),
+			SetsExtraField(vmkit.Volume).KeptIfUnset().OnlyIf(isOldForm).
+			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Kind == vmkit.Disk || b.Kind == vmkit.NativeDrive }),
 		text("file", "2.x form: the volume's name on its storage.").
 			OnlyIf(isOldForm).Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, file, _ := strings.Cut(extraVolume.In(fields), ":")
+			_, file, _ := strings.Cut(vmkit.Volume.In(fields), ":")
 			return file
 		}),
 		text("media", "2.x form: `cdrom` makes `volume` a CD.").OneOf("disk", "cdrom"),
-		imageArg("import_from", "Older name of `image`.").OnlyIf(ofKind(kindDisk)),
+		imageArg("import_from", "Older name of `image`.").OnlyIf(ofKind(vmkit.Disk)),
 		text("storage_type", "Proxmox knows the type of each storage.").DoesNothing(),
 	}
-}
-
-func busHas(bus, field string) bool {
-	switch field {
-	case "ssd":
-		return bus != "virtio"
-	case "iothread", "ro":
-		return bus == "scsi" || bus == "virtio"
-	}
-	return true
 }
 
 // disksSection describes the tree disks { scsi { scsi0 { disk {} } } }.
@@ -290,7 +214,7 @@ func disksSection() *section {
 	disks := &section{Name: "disks", Max: 1, KeyLike: "scsi0",
 		Description: "Drives, by bus and slot. A drive whose block is removed is detached, never deleted."}
 	ignore := []*arg{flag("ignore", "Leave whatever is in this slot alone.")}
-	for _, bus := range buses {
+	for _, bus := range vmkit.Buses {
 		slots := &section{Name: bus, Max: 1, Description: "The slots of this bus."}
 		contents := slotContents(bus)
 		for i := range config.VM.Slots(bus) {
@@ -307,33 +231,33 @@ func disksSection() *section {
 func locateSlot(d *binding.Device) {
 	d.Key, d.IsUndecided = d.Section.Name, d.Values.IsUnknown("ignore")
 	if d.Values.Bool("ignore") {
-		d.Kind = kindIgnored
+		d.Kind = vmkit.Ignored
 	}
 }
 
 func slotContents(bus string) []*section {
-	options := slices.DeleteFunc(driveOptions(flag), func(a *arg) bool { return !busHas(bus, a.Field) })
+	options := slices.DeleteFunc(driveOptions(flag), func(a *arg) bool { return !vmkit.BusHas(bus, a.Field) })
 	options = append(options, replicateArg(flag).DefaultFrom(defaultReplicate))
 	contents := []*section{
-		driveSection("disk", "", kindDisk, "A disk that the VM owns.", slices.Concat([]*arg{
+		driveSection("disk", "", vmkit.Disk, "A disk that the VM owns.", slices.Concat([]*arg{
 			storageArg(), sizeArg(), formatArg(), linkedDiskArg(),
 			number("id", "The number in the volume's name.").Computed().Reports(diskNumber),
 		}, imageArgs(), options)...),
-		driveSection("passthrough", "", kindPassthrough, "An existing volume, or a device of the node.", slices.Concat([]*arg{
-			text("file", "The volume, or the device's path.").SetsExtraField(extraVolume).Required(),
-			text("size", "Its size.").Computed().Reports(func(_ binding.Bound, fields pveapi.Props) string { return extraSize.In(fields) }),
+		driveSection("passthrough", "", vmkit.Passthrough, "An existing volume, or a device of the node.", slices.Concat([]*arg{
+			text("file", "The volume, or the device's path.").SetsExtraField(vmkit.Volume).Required(),
+			text("size", "Its size.").Computed().Reports(func(_ binding.Bound, fields pveapi.Props) string { return vmkit.Size.In(fields) }),
 		}, options)...),
-		driveSection("cdrom", "", kindCDROM, "A CD drive.",
-			isoArg(), flag("passthrough", "Attach the node's own drive.").SetsExtraField(extraHostCD).AsSwitch().ReadBy(usesHostDevice)),
+		driveSection("cdrom", "", vmkit.CDROM, "A CD drive.",
+			isoArg(), flag("passthrough", "Attach the node's own drive.").SetsExtraField(vmkit.HostCD).AsSwitch().ReadBy(usesHostDevice)),
 	}
 	if bus != "virtio" {
-		contents = append(contents, driveSection("cloudinit", "", kindNative, "Proxmox's cloud-init drive.", storageArg()))
+		contents = append(contents, driveSection("cloudinit", "", vmkit.NativeDrive, "Proxmox's cloud-init drive.", storageArg()))
 	}
 	return contents
 }
 
 func storageArg() *arg {
-	return text("storage", "The storage. A change moves the disk.").SetsExtraField(extraStorage).Required()
+	return text("storage", "The storage. A change moves the disk.").SetsExtraField(vmkit.Storage).Required()
 }
 
 // driveSection describes a block whose kind is fixed. Without a key it is in its parent's slot.
@@ -343,7 +267,7 @@ func driveSection(name, key string, kind binding.Kind, description string, args 
 }
 
 func efiSection() *section {
-	return driveSection("efidisk", "efidisk0", kindDisk, "The disk that holds OVMF's variables.",
+	return driveSection("efidisk", "efidisk0", vmkit.Disk, "The disk that holds OVMF's variables.",
 		storageArg(), formatArg(),
 		text("efitype", "`4m` or `2m`. Unset keeps the template's, or else is `4m`. A change replaces the VM.").
 			SetsField("efitype").AbsentIsDefault().OneOf("2m", "4m").KeptIfUnset(),
@@ -352,7 +276,7 @@ func efiSection() *section {
 }
 
 func tpmSection() *section {
-	return driveSection("tpm_state", "tpmstate0", kindDisk, "The disk that holds a TPM's state.",
+	return driveSection("tpm_state", "tpmstate0", vmkit.Disk, "The disk that holds a TPM's state.",
 		storageArg(),
 		text("version", "`v2.0` or `v1.2`. Unset keeps the template's, or else is `v2.0`. A change replaces the VM.").
 			SetsField("version").AbsentIsDefault().OneOf("v1.2", "v2.0").KeptIfUnset())
@@ -361,13 +285,13 @@ func tpmSection() *section {
 func topLevelISO() *section {
 	iso := isoArg()
 	iso.Description = "Older way to put an ISO on `ide2`."
-	return flattened("ide2", kindCDROM, iso)
+	return flattened("ide2", vmkit.CDROM, iso)
 }
 
 func topLevelDisk() *section {
-	return flattened("virtio0", kindDisk,
-		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsExtraField(extraSize).KeptIfUnset().
-			WrittenAs(binding.Codec{Write: writeDiskSize, Parse: func(size string) string {
+	return flattened("virtio0", vmkit.Disk,
+		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsExtraField(vmkit.Size).KeptIfUnset().
+			WrittenAs(binding.Codec{Write: vmkit.WriteSize, Parse: func(size string) string {
 				bytes, _ := pveapi.ParseSize(size)
 				return strconv.FormatFloat(float64(bytes)/(1<<30), 'f', -1, 64)
 			}}))
@@ -384,10 +308,8 @@ func flattened(key string, kind binding.Kind, args ...*arg) *section {
 	}}
 }
 
-func asInState(b binding.Bound, _ pveapi.Props) string { return b.Text() }
-
 func usesHostDevice(b binding.Bound, fields pveapi.Props) string {
-	return strconv.FormatBool(b.Kind == kindPassthrough || extraVolume.In(fields) == hostCD)
+	return strconv.FormatBool(b.Kind == vmkit.Passthrough || vmkit.Volume.In(fields) == vmkit.HostDrive)
 }
 
 var (
@@ -399,7 +321,7 @@ func diskNumber(b binding.Bound, fields pveapi.Props) string {
 	if isOldForm(b.Device) {
 		return b.Text()
 	}
-	if match := volumeNumber.FindStringSubmatch(extraVolume.In(fields)); match != nil {
+	if match := volumeNumber.FindStringSubmatch(vmkit.Volume.In(fields)); match != nil {
 		return match[1]
 	}
 	return "-1"

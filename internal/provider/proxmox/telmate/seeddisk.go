@@ -11,6 +11,7 @@ import (
 
 	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/pve/storage"
 )
@@ -44,7 +45,7 @@ func (d *seedDisk) inputs() map[string]types.String {
 func (d *seedDisk) spec() storage.SeedDisk {
 	return storage.SeedDisk{
 		Name: d.Name.ValueString(), Node: d.Node.ValueString(), Storage: d.Storage.ValueString(),
-		Documents: documentsOf(func(name string) string { return d.inputs()[name].ValueString() }),
+		Documents: vmkit.Documents(func(name string) string { return d.inputs()[name].ValueString() }),
 	}
 }
 

@@ -2,12 +2,13 @@
 //
 // proxmox_vm_qemu is driven by one table (args*.go), which package binding ties to
 // a configuration or a state. The rest is what a table cannot say: spec.go builds the
-// engine's Spec, refresh.go shows a VM to the table, and plan*.go work out the outputs.
+// engine's Spec, refresh.go shows a VM to the table, and plan.go works out the outputs.
 package telmate
 
 import (
 	"firstboot/internal/diag"
 	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/config"
@@ -15,8 +16,9 @@ import (
 
 // VM is proxmox_vm_qemu.
 func VM(cluster *connection.Cluster) tfresource.Type {
-	vm := &vmResource{section: vmSection(), cluster: cluster, known: map[string]*knownVM{}}
-	return tfresource.Type{Name: "proxmox_vm_qemu", Version: 1, Block: vm.Compile(config.VM.Default), Resource: vm}
+	vm := &vmResource{}
+	vm.Resource = vmkit.New(vm, vmSection(), "vmid", cluster, Spelling)
+	return tfresource.Type{Name: "proxmox_vm_qemu", Version: 1, Block: vm.Table.Compile(config.VM.Default), Resource: vm}
 }
 
 // Spelling gives the engine's terms in Telmate's names.

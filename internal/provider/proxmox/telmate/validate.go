@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/cloudinit/userdata"
-	"firstboot/internal/diag"
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/lifecycle"
+	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 )
 
 // Validate implements tfresource.Resource.
 func (r *vmResource) Validate(config tfresource.Object) tfresource.Diagnostics {
-	l := r.LayOut(config)
+	l := r.Table.LayOut(config)
 	return slices.Concat(l.Validate(), validateHardware(l), validateCombinations(config))
 }
 
@@ -25,16 +25,16 @@ func validateHardware(l *binding.Layout) (diags tfresource.Diagnostics) {
 		}
 	}
 	for _, d := range l.Devices {
-		if d.Section.Name == "disk" && d.Parent.Parent == nil && !d.IsUndecided && !isSlot(d.Key) {
-			diags.Error(d.Path(), "Invalid slot", fmt.Sprintf("A disk cannot be in slot %q: write one of %s.", d.Key, slotRanges()))
+		if d.Section.Name == "disk" && d.Parent.Parent == nil && !d.IsUndecided && !vmkit.IsSlot(d.Key) {
+			diags.Error(d.Path(), "Invalid slot", fmt.Sprintf("A disk cannot be in slot %q: write one of %s.", d.Key, vmkit.SlotRanges()))
 		}
 	}
 	for d := range l.Declared {
 		switch given := func(name string) bool { return !binding.IsBlank(d.Values[name]) }; {
-		case d.Kind == kindPassthrough && d.Section.Name == "disk" && !isOldForm(d) && !given("disk_file"):
+		case d.Kind == vmkit.Passthrough && d.Section.Name == "disk" && !isOldForm(d) && !given("disk_file"):
 			diags.Error(d.Path(), "Nothing to pass through",
 				"passthrough = true needs disk_file: a volume, or the path of a device of the node.")
-		case d.Kind == kindCDROM && d.Values.Bool("passthrough") && d.Values.Text("iso") != "":
+		case d.Kind == vmkit.CDROM && d.Values.Bool("passthrough") && d.Values.Text("iso") != "":
 			diags.Error(d.Path(), "A CD drive has two media", "Set iso or passthrough, not both.")
 		case d.Section.Name == "pci" && !given("mapping_id") && !given("raw_id"), d.Section.Name == "hostpci" && !given("host"):
 			diags.Error(d.Path(), "No PCI device is named", "Set mapping_id or raw_id in a pci block, or host in a hostpci block.")
@@ -61,21 +61,11 @@ func validateCombinations(root tfresource.Object) (diags tfresource.Diagnostics)
 	if boot := root.Text("boot"); root.Bool("pxe") && boot != "" && !bootsFromNetwork(boot) {
 		diags.Error(tfresource.Path{"boot"}, "The boot order has no NIC", `pxe = true needs a NIC in boot, as in "order=scsi0;net0".`)
 	}
-	// These point at no argument, since Terraform would print its secret.
-	block := root.Block("cloud_init")
-	for name, in := range map[string]tfresource.Object{"cipassword_wo": root, "user_data_wo": block} {
-		if version := name + "_version"; in.Has(name) != in.Has(version) && !in.IsUnknown(name, version) {
-			diags.Error(nil, "Incomplete write-only argument", fmt.Sprintf(
-				"Set %s and %s together. Terraform keeps no copy of %[1]s, so only a new version shows that it changed.", name, version))
-		}
-	}
+	// This points at no argument, since Terraform would print its secret.
 	if isSet("cipassword") && isSet("cipassword_wo") {
 		diags.Error(nil, "Conflicting arguments", "Set cipassword or cipassword_wo, not both.")
 	}
-	if block.Text("user_data") != "" && block.Text("user_data_wo") != "" {
-		diags.Error(nil, "Conflicting arguments", "Set user_data or user_data_wo, not both.")
-	}
-	return diags
+	return slices.Concat(diags, vmkit.ValidateWriteOnly(root, "cipassword_wo"), vmkit.ValidateCloudInit(root))
 }
 
 // bootsFromNetwork reads both "order=net0" and the older letters, such as "cdn".
@@ -86,43 +76,18 @@ func bootsFromNetwork(boot string) bool {
 	return strings.Contains(boot, "n")
 }
 
-// checkNewValues judges what the engine does not see, and only where it is new or changed.
-func (r request) checkNewValues() tfresource.Diagnostics {
+// CheckNewValues implements vmkit.Dialect.
+func (r *vmResource) CheckNewValues(req lifecycle.Request) tfresource.Diagnostics {
 	var idle []binding.Bound
-	if hagroup := r.ByName[extraHAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(r.Root["hastate"]) {
+	if hagroup := req.ByName[vmkit.HAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(req.Root["hastate"]) {
 		idle = append(idle, hagroup)
 	}
-	diags := r.WarnOfIdle(r.prior.Root, idle...)
-	for _, s := range r.Settings {
-		if b := s.Holder(nil); !r.private.Applied && r.private.Left[s.Name] == binding.Unsent {
-			diags.Warn(b.Path(), b.Name+" = 0 does nothing on this VM", "Telmate's provider never sent that value, and "+label(r.Root)+
+	diags := req.WarnOfIdle(req.Prior.Root, idle...)
+	for _, s := range req.Settings {
+		if b := s.Holder(nil); !req.Private.Applied && req.Private.Left[s.Name] == binding.Unsent {
+			diags.Warn(b.Path(), b.Name+" = 0 does nothing on this VM", "Telmate's provider never sent that value, and "+r.Label(req.Root)+
 				" stays as it is. To make it take effect, apply another value and then this one.")
 		}
 	}
-	if r.isCreation() && r.Root["vmid"] == "0" {
-		diags.Warn(tfresource.Path{"vmid"}, "vmid reads as 0 until the next refresh",
-			"A free id is taken, but Terraform does not let a provider change a value that the configuration gives. "+
-				"Write vmid = null to read the id in the same run.")
-	}
-	return append(diags, r.checkDocuments()...)
-}
-
-func (r request) checkDocuments() tfresource.Diagnostics {
-	block, was := r.Root.Block("cloud_init"), r.prior.Root.Block("cloud_init")
-	if !block.Bool("check") {
-		return nil
-	}
-	var messages []diag.Message
-	review := func(name string, kind userdata.Kind, document string) {
-		messages = append(messages, userdata.Review(name+" of "+label(r.Root), kind, []byte(document))...)
-	}
-	for _, kind := range userdata.Kinds {
-		if name := kind.Argument(); block[name] != was[name] {
-			review(name, kind, block.Text(name))
-		}
-	}
-	if block["user_data_wo_version"] != was["user_data_wo_version"] {
-		review("user_data_wo", userdata.UserData, r.config.Block("cloud_init").Text("user_data_wo"))
-	}
-	return r.report(messages)
+	return diags
 }

@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"firstboot/e2e/harness"
+	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
@@ -80,7 +82,7 @@ func mentions(diags tfresource.Diagnostics, text string) bool {
 
 func TestPlanOfAnEdit(t *testing.T) {
 	s := startWithWeb(t)
-	outputs := []string{"id", "uuid", "default_ipv4_address", "first_boot_status", "volumes", "unused_disk", privateCopy}
+	outputs := []string{"id", "uuid", "default_ipv4_address", "first_boot_status", "volumes", "unused_disk", lifecycle.PrivateCopy}
 	for name, c := range map[string]struct {
 		edits object
 		// open are the outputs that the plan leaves unknown.
@@ -90,13 +92,13 @@ func TestPlanOfAnEdit(t *testing.T) {
 		"none":             {},
 		"another spelling": {edits: object{"cores": "1", "onboot": "false"}},
 		"an idle argument": {edits: object{"ci_wait": "30"}, says: "do nothing"},
-		"tags":             {edits: object{"tags": "c"}, open: []string{privateCopy}},
-		"a larger disk":    {edits: object{"disk": blocks(disk("12G"))}, open: []string{"volumes", privateCopy}},
-		"a smaller disk":   {edits: object{"disk": blocks(disk("5G"))}, open: []string{"volumes", privateCopy}, says: "shrink"},
-		"another node":     {edits: object{"target_node": "n2"}, open: []string{"id", "volumes", "unused_disk", privateCopy}},
+		"tags":             {edits: object{"tags": "c"}, open: []string{lifecycle.PrivateCopy}},
+		"a larger disk":    {edits: object{"disk": blocks(disk("12G"))}, open: []string{"volumes", lifecycle.PrivateCopy}},
+		"a smaller disk":   {edits: object{"disk": blocks(disk("5G"))}, open: []string{"volumes", lifecycle.PrivateCopy}, says: "shrink"},
+		"another node":     {edits: object{"target_node": "n2"}, open: []string{"id", "volumes", "unused_disk", lifecycle.PrivateCopy}},
 		"another address": {
 			edits: object{"ipconfig0": "ip=192.0.2.11/24"}, says: "restart",
-			open: []string{"default_ipv4_address", "first_boot_status", privateCopy},
+			open: []string{"default_ipv4_address", "first_boot_status", lifecycle.PrivateCopy},
 		},
 		"another id":       {edits: object{"vmid": "777"}, replaces: "vmid"},
 		"a linked clone":   {edits: object{"full_clone": "false"}, replaces: "full_clone"},
@@ -182,8 +184,9 @@ func TestOlderSpellingsReachTheirKeys(t *testing.T) {
 		{object{"hostpci": blocks(object{"host": "01:00", "rombar": "0"})}, "hostpci0", "host=01:00,mapping=,pcie=,rombar=0"},
 		{object{"network": nil, "nic": "e1000", "bridge": "vmbr1", "vlan": "7"}, "net0", "bridge=vmbr1,model=e1000,tag=7"},
 	} {
-		config := web(c.edits)
-		got, isClaimed := r.complete(config.Clone(), nil, config, privateState{}).spec().Options[c.key]
+		req := lifecycle.Request{Layout: r.Table.LayOut(web(c.edits)), Prior: r.Table.LayOut(nil)}
+		req.Private.Left = req.Complete(req.Prior, binding.History{})
+		got, isClaimed := r.VMSpec(req).Options[c.key]
 		if !isClaimed || got != c.want {
 			t.Errorf("%v: %s is %q, want %q", c.edits, c.key, got, c.want)
 		}
