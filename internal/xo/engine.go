@@ -77,8 +77,8 @@ func (e *Engine) poolIsListed(ctx context.Context, witnesses []string) error {
 	return ErrPoolUnlisted
 }
 
-// Settled waits until an object that was just written passes a test.
-func Settled[T xoapi.Object](ctx context.Context, e *Engine, id string, test func(*T) bool) (object *T, err error) {
+// AwaitObject waits until an object that was just written passes a test.
+func AwaitObject[T xoapi.Object](ctx context.Context, e *Engine, id string, test func(*T) bool) (object *T, err error) {
 	ctx, cancel := e.limitCacheLag(ctx)
 	defer cancel()
 	err = e.API.Until(ctx, func() (bool, []string, error) {

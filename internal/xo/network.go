@@ -77,7 +77,9 @@ func (e *Engine) UpdateNetwork(ctx context.Context, n Network) error {
 		return c.params
 	}
 	// A new network's interfaces reach the cache after the network does.
-	current, err := Settled(ctx, e, n.ID, func(o *xoapi.Network) bool { return len(o.PIFs) > 0 || n.Device == "" && len(n.Bonded) == 0 })
+	current, err := AwaitObject(ctx, e, n.ID, func(o *xoapi.Network) bool {
+		return len(o.PIFs) > 0 || n.Device == "" && len(n.Bonded) == 0
+	})
 	if err != nil {
 		return err
 	}
@@ -89,7 +91,7 @@ func (e *Engine) UpdateNetwork(ctx context.Context, n Network) error {
 	if err := e.write(ctx, "network.set", params); err != nil {
 		return err
 	}
-	_, err = Settled(ctx, e, n.ID, func(o *xoapi.Network) bool { return len(differences(o)) == 0 })
+	_, err = AwaitObject(ctx, e, n.ID, func(o *xoapi.Network) bool { return len(differences(o)) == 0 })
 	return err
 }
 

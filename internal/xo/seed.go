@@ -200,7 +200,7 @@ func (e *Engine) deliverThroughXO(ctx context.Context, vm *Observed, p *payload)
 }
 
 func (e *Engine) readBack(ctx context.Context, id string, p *payload, intact func([]byte) bool) error {
-	if _, err := Settled(ctx, e, id, func(*xoapi.VDI) bool { return true }); err != nil {
+	if _, err := AwaitObject(ctx, e, id, func(*xoapi.VDI) bool { return true }); err != nil {
 		return err
 	}
 	content, err := e.API.Export(ctx, id)

@@ -58,7 +58,7 @@ func firstBootNotes(o *Observed, spec Spec, creating bool) ([]diag.Message, erro
 		s, messages = o.describe(&trial, verdict.Record{}), trial.warnings
 	}
 	s.Name, s.Running, s.BlankDisk = "VM "+spec.Name, spec.Power != xoapi.Halted, creating && len(o.Disks) == 0
-	return append(messages, spec.CloudInit.Foresee(s)...), nil
+	return append(messages, spec.CloudInit.Predict(s)...), nil
 }
 
 // judge rules on a seed that this run delivered, or on one whose verdict is open.
@@ -99,14 +99,14 @@ func (r *run) judge(ctx context.Context) error {
 	return nil
 }
 
-// Glance returns the verdict after a look at the guest's report, and whether a run could give one that is still pending.
-func (e *Engine) Glance(ctx context.Context, vm *Observed, c CloudInit) (_ verdict.Record, awaited bool) {
+// PeekAtVerdict returns the verdict after a look at the guest's report, and whether a run could give one that is still pending.
+func (e *Engine) PeekAtVerdict(ctx context.Context, vm *Observed, c CloudInit) (_ verdict.Record, awaited bool) {
 	c.Verdict = vm.About(c.Verdict)
 	subject := vm.describe(nil, c.Verdict)
 	if isOpen := c.Verdict.Status == verdict.Pending || c.Verdict.AtWork; isOpen && vm.XenStore[verdict.StoreKey] != "" {
 		asked := subject
 		asked.Running, asked.Watch = true, e.watch(vm, c, nil) // the report outlives the guest
-		if record, _ := c.Glance(ctx, asked); !record.AtWork || record.Status != c.Verdict.Status {
+		if record, _ := c.Peek(ctx, asked); !record.AtWork || record.Status != c.Verdict.Status {
 			subject.Record = record
 		}
 	}

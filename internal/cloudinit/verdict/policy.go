@@ -65,8 +65,8 @@ func (p Policy) exemption(s Subject) (why string, expected bool) {
 	return "", false
 }
 
-// Foresee says at plan what is certain of a VM that is to get a seed, described as it will be.
-func (p Policy) Foresee(s Subject) []diag.Message {
+// Predict says at plan what is certain of a VM that is to get a seed, described as it will be.
+func (p Policy) Predict(s Subject) []diag.Message {
 	summary := "The first boot of " + s.Name + " cannot be verified"
 	why, expected := p.exemption(s)
 	if why == "" && !s.Running && p.Verify == Require {
@@ -116,8 +116,8 @@ func (p Policy) Judge(ctx context.Context, s Subject) (Record, []diag.Message) {
 	return record, []diag.Message{{Severity: severity, Code: diag.FirstBoot, Summary: summary, Detail: v.Message()}}
 }
 
-// Glance returns the record after a short look, which does not wait for cloud-init, and the verdict that it holds.
-func (p Policy) Glance(ctx context.Context, s Subject) (Record, Verdict) {
+// Peek returns the record after a short look, which does not wait for cloud-init, and the verdict that it holds.
+func (p Policy) Peek(ctx context.Context, s Subject) (Record, Verdict) {
 	v := p.ask(ctx, s, true)
 	switch {
 	case s.Record.Status != Pending:
@@ -131,7 +131,7 @@ func (p Policy) Glance(ctx context.Context, s Subject) (Record, Verdict) {
 
 // Diagnose says what a short look shows, to someone who has not asked for any mode.
 func Diagnose(ctx context.Context, s Subject) diag.Message {
-	_, v := Policy{}.Glance(ctx, s)
+	_, v := Policy{}.Peek(ctx, s)
 	severity := Auto.Severity(v.Status)
 	if v.Status == Pending {
 		severity = diag.Warning

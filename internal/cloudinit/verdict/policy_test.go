@@ -56,7 +56,7 @@ func TestWhatThePlanForesees(t *testing.T) {
 		for mode, want := range map[verdict.Mode]diag.Severity{
 			verdict.Auto: test.auto, verdict.Warn: test.auto, verdict.Require: test.require, verdict.Off: diag.Info,
 		} {
-			if got := (verdict.Policy{Verify: mode}).Foresee(test.subject); gravest(got) != want {
+			if got := (verdict.Policy{Verify: mode}).Predict(test.subject); gravest(got) != want {
 				t.Errorf("%s under %s: got %v, want %s", name, mode, got, want)
 			}
 		}

@@ -84,7 +84,7 @@ func (m *vdiModel) Create(ctx context.Context, e *xo.Engine) error {
 	} else if upload != nil {
 		return fmt.Errorf("%w. The disk was made but may lack part of the file, so the next apply replaces it", upload)
 	}
-	_, err = xo.Settled(ctx, e, id, func(*xoapi.VDI) bool { return true })
+	_, err = xo.AwaitObject(ctx, e, id, func(*xoapi.VDI) bool { return true })
 	return err
 }
 
@@ -101,7 +101,7 @@ func (m *vdiModel) Update(ctx context.Context, e *xo.Engine, _ *vdiModel) error 
 	if err := e.API.Call(ctx, "vdi.set", xoapi.Params{"id": id, "name_label": name}, nil); err != nil {
 		return err
 	}
-	_, err := xo.Settled(ctx, e, id, func(vdi *xoapi.VDI) bool { return vdi.Name == name })
+	_, err := xo.AwaitObject(ctx, e, id, func(vdi *xoapi.VDI) bool { return vdi.Name == name })
 	return err
 }
 

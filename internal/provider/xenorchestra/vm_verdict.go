@@ -71,7 +71,7 @@ func (r *vmResource) refreshVerdict(ctx context.Context, m *vmModel, vm *xo.Obse
 	if before.Seed != "" && vm.About(before).Seed != before.Seed {
 		private.Delivered = unknownDocuments
 	}
-	private.Verdict, private.Awaited = r.engine.Glance(ctx, vm, xo.CloudInit{
+	private.Verdict, private.Awaited = r.engine.PeekAtVerdict(ctx, vm, xo.CloudInit{
 		Documents: m.deliveredDocuments(), Withheld: private.Delivered != m.fingerprint(), Policy: m.policy(), Verdict: private.Verdict,
 	})
 	m.showVerdict(*private)

@@ -29,7 +29,7 @@ func (e *Engine) PeekAtVerdict(ctx context.Context, policy verdict.Policy, vm *V
 		return w, err
 	}
 	// The verdict on an earlier seed is kept for as long as possible: a change by hand may yet be undone.
-	subject.Record, _ = policy.Glance(ctx, subject)
+	subject.Record, _ = policy.Peek(ctx, subject)
 	if subject.Record.Status != verdict.Pending || subject.Record.Seed == vm.Record.Verdict.Seed {
 		vm.Record.Verdict = subject.Record
 	}

@@ -54,7 +54,7 @@ func (p *planner) predictVerdict() {
 	if u := p.spec.Undecided; u.Power || u.Hardware || u.Documents || u.HasSome(bearsOnIt) {
 		s = verdict.Subject{Name: s.Name, Template: s.Template, Running: s.Running || p.spec.Undecided.Power}
 	}
-	p.Notes = append(p.Notes, p.spec.FirstBoot.Foresee(s)...)
+	p.Notes = append(p.Notes, p.spec.FirstBoot.Predict(s)...)
 	disk := storage.FindSlot(p.spec.Drives, storage.Drive.IsSeedDisk)
 	if id, _ := p.spec.Drives[disk].SeedID(); isWindows(p.config) && id.Stamp.Kind() == storage.ReportingSeed {
 		p.Warn(disk, "Windows does not read this seed", "%s runs Windows, and the user-data of its seed disk is for cloud-init. "+
