@@ -1,10 +1,24 @@
-// Package collection holds the files of the Ansible collection firstboot.vm.
+// Package collection holds the files of the Ansible collection firstboot.vm. The modules take the types,
+// choices and defaults of their arguments from what ansible-doc shows, so the two cannot disagree.
 package collection
 
-import _ "embed" // for the documentation
+import (
+	"bytes"
+	_ "embed" // for the documentation
+)
 
-// Documentation is what ansible-doc shows for proxmox_kvm. The module takes the
-// types, choices and defaults of its arguments from it, so the two cannot disagree.
+// VM is the documentation of proxmox_kvm.
 //
 //go:embed plugins/modules/proxmox_kvm.yml
-var Documentation []byte
+var VM []byte
+
+// Container is the documentation of proxmox.
+//
+//go:embed plugins/modules/proxmox.yml
+var Container []byte
+
+//go:embed plugins/doc_fragments/connection.py
+var connectionFragment []byte
+
+// Connection is the part of the documentation that both modules share.
+func Connection() []byte { return bytes.Split(connectionFragment, []byte(`"""`))[1] }

@@ -1,7 +1,7 @@
 namespace: firstboot
 name: vm
 version: "@VERSION@"
-description: Proxmox VE VMs whose first boot is verified
+description: Proxmox VE containers, and VMs whose first boot is verified
 authors:
   - The firstboot authors
 readme: README.md

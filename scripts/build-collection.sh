@@ -21,25 +21,27 @@ esac
 version=${VERSION:-$(sed -n 's/^var Version = "\(.*\)"$/\1/p' internal/version/version.go)}
 target=${COLLECTIONS_DIR:-bin}/ansible_collections/firstboot/vm
 
-mkdir -p "$target/meta" "$target/plugins/action" "$target/plugins/modules"
+mkdir -p "$target/meta"
+for kind in action doc_fragments modules plugin_utils; do
+	mkdir -p "$target/plugins/$kind"
+	cp "collection/plugins/$kind"/*.* "$target/plugins/$kind/"
+done
 cp LICENSE "$target/"
 cp docs/ansible.md "$target/README.md"
 cp collection/meta/runtime.yml "$target/meta/"
-cp collection/plugins/action/*.py "$target/plugins/action/"
-cp collection/plugins/modules/*.py collection/plugins/modules/*.yml "$target/plugins/modules/"
 sed "s/@VERSION@/$version/" collection/galaxy.yml >"$target/galaxy.yml"
 
 platforms=${PLATFORMS:-$platforms}
 # A binary from an earlier build for another platform would be stale.
-for binary in "$target"/plugins/modules/__proxmox_kvm_*; do
+for binary in "$target"/plugins/modules/__*; do
 	case " $platforms " in
-	*" ${binary##*/__proxmox_kvm_} "*) ;;
+	*" ${binary##*/__firstboot_} "*) ;;
 	*) rm -f "$binary" ;;
 	esac
 done
 for platform in $platforms; do
 	CGO_ENABLED=${CGO_ENABLED:-0} GOOS=${platform%_*} GOARCH=${platform#*_} go build -buildvcs=false -ldflags="-s -w" \
-		-o "$target/plugins/modules/__proxmox_kvm_$platform" ./cmd/proxmox_kvm
+		-o "$target/plugins/modules/__firstboot_$platform" ./cmd/ansible-module
 done
 
 if [ "$*" = --all ]; then

@@ -30,7 +30,7 @@ func BenchmarkUnchangedTask(b *testing.B) {
 	playbookOf("firstboot.vm.proxmox_kvm", 1)
 	c.play().changes(1)
 	binary := filepath.Join(collectionsDir(b),
-		"ansible_collections/firstboot/vm/plugins/modules/__proxmox_kvm_"+runtime.GOOS+"_"+runtime.GOARCH)
+		"ansible_collections/firstboot/vm/plugins/modules/__firstboot_"+runtime.GOOS+"_"+runtime.GOARCH)
 	arguments := c.write("arguments.json", benchmarkTask)
 
 	var alone, ours, baseline []time.Duration

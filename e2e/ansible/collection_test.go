@@ -27,8 +27,10 @@ func TestArchiveInstallsAndIsDocumented(t *testing.T) {
 	c.run(program(t, "ansible-galaxy"), "collection", "install", "--offline", "firstboot-vm-1.2.3.tar.gz").succeeds()
 	c.run(program(t, "ansible-doc"), "firstboot.vm.proxmox_kvm").succeeds().
 		says("user_data", "PROXMOX_HOST", "first_boot_status", "EXAMPLES").omits("WARNING")
+	c.run(program(t, "ansible-doc"), "firstboot.vm.proxmox").succeeds().
+		says("mount_volumes", "PROXMOX_HOST", "ipv4_address", "EXAMPLES").omits("WARNING")
 	c.run(program(t, "ansible-doc"), "--list", "firstboot.vm").succeeds().
-		says("firstboot.vm.proxmox_kvm Manage").omits("WARNING", runtime.GOARCH)
+		says("firstboot.vm.proxmox_kvm Manage", "firstboot.vm.proxmox Manage").omits("WARNING", runtime.GOARCH)
 	c.writeTasks(`
     - firstboot.vm.proxmox_kvm: {name: web1, state: current}`)
 	c.play("-v").changes(0).says(`"status": "running"`)

@@ -10,8 +10,10 @@ import (
 )
 
 // arguments are values of the types that their options declare: string, int, bool,
-// []string, map[string]string for a plain dictionary, and arguments for one with suboptions.
+// []string, map[string]string for a plain dictionary, arguments for one with suboptions, and a list of those.
 type arguments map[string]any
+
+var errUnknownArgument = errors.New("not an argument of this module")
 
 // readArguments converts what a task gives. Beside an error it returns the
 // values that were good, so that their secrets can still be masked.
@@ -19,7 +21,7 @@ func readArguments(options map[string]option, raw map[string]any, getenv func(st
 	var errs []error
 	for _, name := range config.SortedKeys(raw) {
 		if _, known := options[name]; !known {
-			errs = append(errs, fmt.Errorf("%s is not an argument of this module%s", name, suggestion(name, options)))
+			errs = append(errs, fmt.Errorf("%s is %w%s", name, errUnknownArgument, suggestion(name, options)))
 		}
 	}
 	given := arguments{}
@@ -68,5 +70,5 @@ func suggestion(name string, options map[string]option) string {
 			return ": did you mean " + known + "?"
 		}
 	}
-	return ": `ansible-doc firstboot.vm.proxmox_kvm` lists them"
+	return ""
 }

@@ -22,13 +22,13 @@ import (
 
 func noEnvironment(string) string { return "" }
 
-func taskOf(t *testing.T, text string) (*task, error) {
+func taskOf(t *testing.T, text string) (*vmTask, error) {
 	t.Helper()
-	given, err := readArguments(documentedOptions(), asAnsibleSends(t, text), noEnvironment)
+	given, err := readArguments(vmModule.options, asAnsibleSends(t, text), noEnvironment)
 	if err != nil {
 		return nil, err
 	}
-	return newTask(given)
+	return newVMTask(given)
 }
 
 type peerOption struct {
@@ -73,7 +73,7 @@ func TestTakesEveryArgumentOfTheCommunityModule(t *testing.T) {
 		if name == "api_timeout" {
 			want.Default = nil // five seconds are less than Proxmox waits for a lock
 		}
-		if diff := cmp.Diff(want, asPeer(documentedOptions()[name])); diff != "" {
+		if diff := cmp.Diff(want, asPeer(vmModule.options[name])); diff != "" {
 			t.Errorf("%s differs (-theirs +ours):\n%s", name, diff)
 		}
 	}
@@ -92,26 +92,31 @@ func jsonNames[T any]() []string {
 }
 
 func TestDocumentationAndCodeAgree(t *testing.T) {
-	read := slices.Sorted(slices.Values(slices.Concat(jsonNames[task](), plainSettings, numberedSettings)))
-	if diff := cmp.Diff(config.SortedKeys(documentedOptions()), read); diff != "" {
+	read := slices.Sorted(slices.Values(slices.Concat(jsonNames[vmTask](), plainSettings, numberedSettings)))
+	if diff := cmp.Diff(config.SortedKeys(vmModule.options), read); diff != "" {
 		t.Errorf("arguments (-documented +read):\n%s", diff)
 	}
+	documentationAgrees(t, collection.VM, "firstboot.vm.proxmox_kvm", taskOf)
+}
 
+// documentationAgrees asserts that a module's results are documented, but for those that it never returns, and that its examples are tasks.
+func documentationAgrees[T any](t *testing.T, doc []byte, module string, read func(*testing.T, string) (T, error), never ...string) {
+	t.Helper()
 	var file struct {
 		Return   map[string]any `yaml:"RETURN"`
 		Examples string         `yaml:"EXAMPLES"`
 	}
 	var examples []map[string]any
-	if err := yaml.Unmarshal(collection.Documentation, &file); err != nil || yaml.Unmarshal([]byte(file.Examples), &examples) != nil {
+	if err := yaml.Unmarshal(doc, &file); err != nil || yaml.Unmarshal([]byte(file.Examples), &examples) != nil {
 		t.Fatal("the documentation or its examples are not YAML: ", err)
 	}
-	documented := slices.Concat(config.SortedKeys(file.Return), []string{"changed", "diff", "failed", "invocation", "warnings"})
+	documented := slices.Concat(config.SortedKeys(file.Return), never, []string{"changed", "diff", "failed", "invocation", "warnings"})
 	if diff := cmp.Diff(slices.Sorted(slices.Values(documented)), slices.Sorted(slices.Values(jsonNames[Result]()))); diff != "" {
 		t.Errorf("results (-documented +returned):\n%s", diff)
 	}
 	for _, example := range examples {
-		text, _ := json.Marshal(example["firstboot.vm.proxmox_kvm"])
-		if _, err := taskOf(t, string(text[1:len(text)-1])); err != nil {
+		text, _ := json.Marshal(example[module])
+		if _, err := read(t, string(text[1:len(text)-1])); err != nil {
 			t.Errorf("example %q: %v", example["name"], err)
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
-	"firstboot/internal/pve/vm"
 )
 
 const defaultPort = "8006"
@@ -72,8 +71,8 @@ func (c connection) config() (pveapi.Config, error) {
 	return config, nil
 }
 
-// engine makes no request yet.
-func (c connection) engine(stepTimeout time.Duration, getenv func(string) string) (*vm.Engine, error) {
+// connect makes no request yet.
+func (c connection) connect(stepTimeout time.Duration, getenv func(string) string) (*storage.Files, error) {
 	config, err := c.config()
 	if err != nil {
 		return nil, err
@@ -88,5 +87,5 @@ func (c connection) engine(stepTimeout time.Duration, getenv func(string) string
 	if cache := cmp.Or(getenv("XDG_CACHE_HOME"), userCache); cache != "" {
 		options.JournalDir = filepath.Join(cache, "firstboot", "journal", url.QueryEscape(c.address()))
 	}
-	return vm.New(storage.New(cluster.New(api, options))), nil
+	return storage.New(cluster.New(api, options)), nil
 }

@@ -24,6 +24,9 @@ func (o option) convert(value any) (any, error) {
 	case "int":
 		return toInt(value)
 	case "list":
+		if o.Suboptions != nil {
+			return o.toDictionaries(value)
+		}
 		return toList(value)
 	case "path":
 		text, err := toText(value)
@@ -96,6 +99,22 @@ func toList(value any) ([]string, error) {
 	return list, nil
 }
 
+func (o option) toDictionaries(value any) ([]any, error) {
+	items, isList := value.([]any)
+	if !isList {
+		return nil, errors.New("it must be a list of dictionaries")
+	}
+	list := make([]any, len(items))
+	for i, item := range items {
+		var err error
+		list[i], err = o.toDictionary(item)
+		if err != nil {
+			return nil, fmt.Errorf("item %d: %w", i+1, err)
+		}
+	}
+	return list, nil
+}
+
 var variableInPath = regexp.MustCompile(`\$(\w+|\{[^}]*\})`)
 
 // expandPath leaves a variable that is not set as it is written, as Ansible does.
@@ -155,10 +174,11 @@ func toEntries(value any) (map[string]any, error) {
 			return nil, errors.New("its text is not a valid dictionary: check its quotes and braces")
 		}
 		for key, node := range nodes {
-			if node.Kind != yaml.ScalarNode {
-				return nil, fmt.Errorf("%s: it must be text, not a list or a dictionary", key)
-			}
-			if isNull := node.Style == 0 && (node.Value == "null" || node.Value == "None"); !isNull {
+			var nested any
+			switch isNull := node.Style == 0 && (node.Value == "null" || node.Value == "None"); {
+			case node.Kind != yaml.ScalarNode && node.Decode(&nested) == nil:
+				entries[key] = nested
+			case !isNull:
 				entries[key] = node.Value
 			}
 		}

@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,40 @@ import (
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
 )
 
-// find returns nil only when the VM is known not to exist.
-func (j *job) find(ctx context.Context) (*vm.VM, error) {
-	t := j.task
-	ref := &guest.Ref{VMID: t.id(), Node: t.home()}
+// target says which guest a task means, and how far the task goes with it.
+type target struct {
+	name string
+	// id is 0 unless the argument idArgument gives one.
+	id         int
+	idArgument string
+	// place is the node on which the task says that the guest is, or "".
+	place string
+	// creates says that a missing guest is made; sources names the arguments that would have it so.
+	creates bool
+	sources string
+	// clones says that it is then a clone, of the guest with the id source if that is not 0.
+	clones bool
+	source int
+	// harmless marks a task that at most starts a guest which exists.
+	harmless bool
+	// unprotect is the argument that lifts a guest's protection.
+	unprotect string
+	digest    string
+}
+
+func (j *job) subject() string {
+	if j.target.id == 0 {
+		return j.kind.Noun + " " + j.target.name
+	}
+	return fmt.Sprint(j.kind.Noun, " ", j.target.id)
+}
+
+// find returns nil only when the guest is known not to exist.
+func (j *job) find(ctx context.Context, d driver) (*guest.Guest, error) {
+	t := j.target
+	ref := &guest.Ref{VMID: t.id, Node: cmp.Or(t.place, j.task.Node)}
 	if ref.VMID == 0 {
 		var err error
 		ref, err = j.findByName(ctx)
@@ -22,98 +50,87 @@ func (j *job) find(ctx context.Context) (*vm.VM, error) {
 			return nil, err
 		}
 	}
-	vm, err := j.engine.Observe(ctx, *ref, &t.spec)
+	g, err := d.observe(ctx, *ref)
 	if errors.Is(err, guest.ErrGone) {
 		return nil, nil
 	}
-	if err == nil && t.id() == 0 && t.place() != "" && vm.Node != t.place() {
-		err = j.acceptMoved(vm)
+	if err == nil && t.id == 0 && t.place != "" && g.Node != t.place {
+		err = j.acceptMoved(g)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !vm.Unfinished {
-		j.engine.Track(vm.Guest)
+	if !g.Unfinished {
+		j.guests.Track(g)
 	}
-	return vm, nil
-}
-
-// place is the node on which the task says that its VM is, or "". With migrate, node is where it is to go.
-func (t *task) place() string {
-	if t.Migrate && t.State != absent {
-		return ""
-	}
-	return t.home()
-}
-
-// idArgument names the argument that holds the id of the task's VM.
-func (t *task) idArgument() string {
-	if t.Clone != "" {
-		return "newid"
-	}
-	return "vmid"
+	return g, nil
 }
 
 func (j *job) findByName(ctx context.Context) (*guest.Ref, error) {
-	t, place := j.task, j.task.place()
+	t, noun, deletes := j.target, j.kind.Noun, j.task.State == absent
 	// A clone may have the name of its source.
-	seen, err := j.engine.Search(ctx, t.Name, place, t.spec.Source.VMID)
+	seen, err := j.guests.Search(ctx, t.name, t.place, t.source)
 	if err != nil {
 		return nil, err
 	}
 	found := seen.Found
 	// Nothing on another node is deleted, so there it does not matter what cannot be seen.
-	hereAlone := t.State == absent && place != ""
+	hereAlone := deletes && t.place != ""
 	for _, node := range config.SortedKeys(seen.Unseen) {
-		if !hereAlone || node == place {
-			return nil, fmt.Errorf("cannot tell which VM is named %s, if any: %w. Give %s, or the node of a VM that exists",
-				t.Name, seen.Unseen[node], t.idArgument())
+		if !hereAlone || node == t.place {
+			return nil, fmt.Errorf("cannot tell which %s is named %s, if any: %w. Give %s, or the node of a %[1]s that exists",
+				noun, t.name, seen.Unseen[node], t.idArgument)
 		}
 	}
 	if hereAlone {
 		found = nil
 		for _, ref := range seen.Found {
-			if ref.Node == place {
+			if ref.Node == t.place {
 				found = append(found, ref)
 			} else {
-				j.warn("VM %d on node %s is named %s, and is not deleted, since the task says %s. "+
-					"If it is the one and has moved, give its node or its %s.", ref.VMID, ref.Node, t.Name, place, t.idArgument())
+				j.warn("%s %d on node %s is named %s, and is not deleted, since the task says %s. "+
+					"If it is the one and has moved, give its node or its %s.", noun, ref.VMID, ref.Node, t.name, t.place, t.idArgument)
 			}
 		}
 	}
 	switch {
 	case len(found) > 1:
-		return nil, fmt.Errorf("VMs %d and %d are both named %s: give the id of the one that is meant",
-			found[0].VMID, found[1].VMID, t.Name)
+		return nil, fmt.Errorf("%ss %d and %d are both named %s: give the id of the one that is meant",
+			noun, found[0].VMID, found[1].VMID, t.name)
 	case len(found) == 1:
 		return &found[0].Ref, nil
-	case t.State != absent && !t.creates():
+	case !deletes && !t.creates:
 		return nil, nil // which fails the task
 	}
-	if err := j.engine.SeesAll(ctx, t.Pool); errors.Is(err, cluster.ErrUnreachable) {
-		return nil, fmt.Errorf("no VM named %s is visible. If there is one, %w\n"+
-			"Or give %s, or a pool on which these credentials have VM.Audit", t.Name, err, t.idArgument())
+	if err := j.guests.SeesAll(ctx, j.task.Pool); errors.Is(err, cluster.ErrUnreachable) {
+		return nil, fmt.Errorf("no %s named %s is visible. If there is one, %w\n"+
+			"Or give %s, or a pool on which these credentials have VM.Audit", noun, t.name, err, t.idArgument)
 	} else if err != nil {
 		return nil, err
 	}
 	return nil, nil
 }
 
-// acceptMoved decides on the only VM of the name, which is not on the task's node. HA or a migration may
+// acceptMoved decides on the only guest of the name, which is not on the task's node. HA or a migration may
 // have moved it, or it may be a stranger. So nothing is made in its place, and nothing is done that could harm it.
-func (j *job) acceptMoved(vm *vm.VM) error {
-	t := j.task
+func (j *job) acceptMoved(g *guest.Guest) error {
+	t, noun := j.target, j.kind.Noun
+	finishes := g.Unfinished && t.creates
 	// A clone of local disks begins on its template's node.
-	if vm.Unfinished && t.Clone != "" && t.creates() && vm.Power == guest.Stopped && vm.Verdict().Status == "" {
+	if finishes && t.clones && g.Power == guest.Stopped && g.Record.Verdict.Status == "" {
 		return nil
 	}
-	harmless := t.State == current || t.in(present, started) && !t.Update && t.Delete+t.Revert == "" && (!vm.Unfinished || !t.creates())
-	advice := fmt.Sprintf("If it has moved, give %s: %d, or its node. For another VM of that name, give a free %[1]s",
-		t.idArgument(), vm.VMID)
-	if !harmless {
-		return fmt.Errorf("no VM named %s is on node %s, and %s on node %s may be another, so it is left alone. %s",
-			t.Name, t.place(), vm, vm.Node, advice)
+	advice := fmt.Sprintf("If it has moved, give %s: %d, or its node. For another %s of that name, give a free %[1]s",
+		t.idArgument, g.VMID, noun)
+	if !t.harmless || finishes {
+		return fmt.Errorf("no %s named %s is on node %s, and %s on node %s may be another, so it is left alone. %s",
+			noun, t.name, t.place, g, g.Node, advice)
 	}
-	j.warn("%s is on node %s, not on %s. %s.", vm, vm.Node, t.place(), advice)
+	j.warn("%s is on node %s, not on %s. %s.", g, g.Node, t.place, advice)
 	return nil
+}
+
+// isStranger reports a guest that has the task's id, but another name.
+func (j *job) isStranger() bool {
+	return j.target.name != "" && !j.guest.BeingMade() && j.guest.Name() != j.target.name
 }

@@ -7,209 +7,172 @@ import (
 	"slices"
 	"strings"
 
-	"firstboot/internal/cloudinit/userdata"
-	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
 )
 
-// job is one run of a task.
+// job is one run of a task, as far as VMs and containers are alike.
 type job struct {
-	task     *task
-	engine   *vm.Engine
-	checking bool
+	kind   *guest.Kind
+	getenv func(string) string
+	// checking and confidential are Ansible's check mode and no_log.
+	checking, confidential bool
 
-	// found is the VM before the task, and vm as last seen. Either is nil when there is none.
-	found, vm *vm.VM
+	task   *task
+	target target
+	guests *guest.Engine
+
+	// found is the guest before the task, and guest as last seen. Either is nil when there is none.
+	found, guest *guest.Guest
 	// steps were taken, or in check mode would be.
 	steps         []guest.Step
 	warnings      []string
 	restartNeeded bool
-	// losses say which disks go with a VM that is deleted.
-	losses []diag.Message
-	// judged is set once the first-boot policy has had its say.
-	judged    bool
+	// losses say which disks go with a guest that is deleted.
+	losses    []diag.Message
 	addresses guest.Addresses
 }
 
-func (j *job) do(ctx context.Context) error {
-	t := j.task
-	var err error
-	j.found, err = j.find(ctx)
+// driver is the part of a job that depends on the module.
+type driver interface {
+	observe(ctx context.Context, ref guest.Ref) (*guest.Guest, error)
+	// completes reports that the task takes up the unfinished creation of the guest.
+	completes() bool
+	create(ctx context.Context) error
+	// manage runs the task on a guest that exists.
+	manage(ctx context.Context) error
+	remove(ctx context.Context, removal guest.Removal) ([]diag.Message, error)
+	// describe adds to the result for a guest that exists.
+	describe(r *Result)
+}
+
+// begin makes no request yet.
+func (j *job) begin(t *task, aim target) error {
+	files, err := t.connect(t.stepTimeout(), j.getenv)
 	if err != nil {
 		return err
 	}
-	j.vm = j.found
-	switch {
-	case t.State == absent:
-		return j.destroy(ctx)
-	case t.creates() && (j.vm == nil || j.completes() || j.vm.BeingMade()):
-		return j.create(ctx)
-	case j.vm != nil:
-		return j.manage(ctx)
+	j.task, j.target, j.guests = t, aim, guest.NewEngine(files, j.kind)
+	return nil
+}
+
+func (j *job) do(ctx context.Context, d driver) error {
+	var err error
+	j.found, err = j.find(ctx, d)
+	if err != nil {
+		return err
+	}
+	j.guest = j.found
+	switch t := j.target; {
+	case j.task.State == absent:
+		return j.destroy(ctx, d)
+	case t.creates && (j.guest == nil || d.completes() || j.guest.BeingMade()):
+		if j.task.Node == "" && !t.clones {
+			return fmt.Errorf("%s does not exist yet: give the node to create it on", j.subject())
+		}
+		err := d.create(ctx)
+		if errors.Is(err, guest.ErrBegunElsewhere) {
+			return j.do(ctx, d)
+		}
+		return err
+	case j.guest != nil:
+		return d.manage(ctx)
 	}
 	// Playbooks look for the words "does not exist in cluster".
-	missing := fmt.Errorf("%s does not exist in cluster, or these credentials lack VM.Audit on it", t.subject())
+	missing := fmt.Errorf("%s does not exist in cluster, or these credentials lack VM.Audit on it", j.subject())
 	if j.checking {
 		j.warn("%v. Unless an earlier task creates it, this one will fail.", missing)
 		return nil
 	}
-	if t.in(present, started, stopped, template) {
-		return fmt.Errorf("%w. To have this task create it, give clone, archive or a disk", missing)
+	if j.task.in(present, started, stopped, template) {
+		return fmt.Errorf("%w. To have this task create it, give %s", missing, j.target.sources)
 	}
 	return missing
 }
 
-// completes reports that the task takes up an unfinished creation. One that
-// got as far as its first boot is left to a task that vouches for the guest.
-func (j *job) completes() bool {
-	status := j.vm.Verdict().Status
-	booted := status == verdict.Failed || status != "" && j.vm.Power == guest.Running
-	return j.vm.Unfinished && (!booted || j.task.vouchesForGuest())
-}
-
-func (t *task) subject() string {
-	if t.id() == 0 {
-		return "VM " + t.Name
-	}
-	return fmt.Sprint("VM ", t.id())
-}
-
-func (j *job) create(ctx context.Context) error {
-	t, spec := j.task, j.task.spec
-	if t.home() == "" && t.Clone == "" {
-		return fmt.Errorf("%s does not exist yet: give the node to create it on", t.subject())
-	}
-	if err := j.report(append(vm.Check(spec), t.documentNotes()...)); err != nil {
-		return err
-	}
-	var err error
-	switch unfinished := j.vm != nil && j.vm.Unfinished; {
-	case unfinished:
-		err = j.complete(ctx, spec)
-	case j.checking:
-		err = j.previewCreation(ctx, spec)
-	default:
-		err = j.keepResult(j.engine.Create(ctx, spec, nil))
-	}
-	if errors.Is(err, guest.ErrBegunElsewhere) {
-		return j.do(ctx)
-	} else if err != nil {
-		return j.explainCreation(err)
-	}
-	return j.lock(ctx)
-}
-
-func (j *job) previewCreation(ctx context.Context, spec vm.Spec) error {
-	plan, err := j.engine.Preview(ctx, spec, nil)
-	if err != nil {
-		return err
-	}
-	if len(plan.Steps) == 0 {
-		// The source is missing, and an earlier task may be about to make it.
-		plan.Steps = []guest.Step{{Summary: "clone " + j.task.Clone}}
-	}
-	return j.assumeDone(plan)
-}
-
-func (j *job) complete(ctx context.Context, spec vm.Spec) error {
-	spec.Drives = drivesOf(j.vm, spec.Drives)
+// finishCreation takes up an unfinished creation, by calling create outside check mode.
+func (j *job) finishCreation(ctx context.Context, create func() error) error {
+	step := guest.Step{Summary: "finish the creation"}
 	if j.checking {
-		if err := j.engine.RequireSupported(ctx); err != nil {
-			return err
-		}
-		_ = j.report(spec.FirstBoot.Remind(j.vm.String(), j.vm.Verdict())) // warnings alone
-	} else if err := j.keepResult(j.engine.Create(ctx, spec, j.vm)); err != nil {
+		return j.assumeTaken(ctx, step)
+	}
+	if err := create(); err != nil {
 		return err
 	}
-	j.steps = append(j.steps, guest.Step{Summary: "finish the creation"})
+	j.steps = append(j.steps, step)
 	return nil
 }
 
-func (j *job) explainCreation(err error) error {
-	t := j.task
-	if _, judged := diag.Find(err, diag.FirstBoot); judged {
-		return fmt.Errorf("%w\nThe VM keeps running, for inspection. Mend the task and run it again, or remove the VM with state: absent",
-			err)
-	}
-	switch missing, _ := diag.Find(err, diag.Missing); {
+// explainUnfinished says how to go on after a creation has failed.
+func (j *job) explainUnfinished(err error) error {
+	switch noun := j.kind.Noun; {
 	case errors.Is(err, guest.ErrNotOurs):
-		return fmt.Errorf("%w. Run the task again when that run has ended. If none is at work, remove the VM with state: absent, "+
-			"or keep it by deleting the line \"firstboot is creating this VM\" from its notes", err)
-	case missing.Key == "clone" && t.VMID != 0:
-		return fmt.Errorf("%w\nWith clone, vmid is the id of the source; that of the new VM is newid", err)
-	case j.vm != nil && j.vm.Unfinished:
-		return fmt.Errorf("%w\n%s exists, unfinished. Mend the task and run it again, or remove the VM with state: absent", err, j.vm)
-	case t.VMID == 0 && t.Clone != "" && strings.Trim(t.Clone, "0123456789") == "":
-		return fmt.Errorf("%w\nclone is a name. To find the source by its id, give vmid: %s as well", err, t.Clone)
+		return fmt.Errorf("%w. Run the task again when that run has ended. If none is at work, remove the %s with state: absent, "+
+			"or keep it by deleting the line %s from its notes", err, noun, markerLine(j.kind))
+	case j.guest != nil && j.guest.Unfinished:
+		return fmt.Errorf("%w\n%s exists, unfinished. Mend the task and run it again, or remove the %s with state: absent",
+			err, j.guest, noun)
 	}
 	return err
 }
 
-func (t *task) documentNotes() (notes []diag.Message) {
-	if t.spec.CloudInit == nil || !t.CheckDocuments {
-		return nil
-	}
-	for _, kind := range userdata.Kinds {
-		notes = append(notes, userdata.Review(kind.Argument(), kind, *kind.In(&t.spec.CloudInit.Documents))...)
-	}
-	return notes
-}
-
-func (j *job) destroy(ctx context.Context) error {
-	t, vm := j.task, j.vm
+func (j *job) destroy(ctx context.Context, d driver) error {
+	t, g := j.task, j.guest
 	switch {
-	case vm == nil:
+	case g == nil:
 		return nil
 	case j.isStranger():
-		return fmt.Errorf("%s is not named %s, so it is not deleted. If it is the one, give its id alone", vm, t.Name)
-	case vm.Option("protection") == "1":
-		return fmt.Errorf("%s is protected, so it is not deleted. Update it with protection: false first", vm)
-	case vm.Power == guest.Running && !t.Force:
-		return fmt.Errorf("%s is running, so it is not deleted. Stop it first, or give force: true", vm)
+		return fmt.Errorf("%s is not named %s, so it is not deleted. If it is the one, give its id alone", g, j.target.name)
+	case g.Option("protection") == "1":
+		return fmt.Errorf("%s is protected, so it is not deleted. Update it with %s first", g, j.target.unprotect)
+	case g.Power == guest.Running && !t.Force:
+		return fmt.Errorf("%s is running, so it is not deleted. Stop it first, or give force: true", g)
 	}
 	if err := j.checkDigest(); err != nil {
 		return err
 	}
-	plan, err := j.engine.PreviewDestroy(ctx, vm.Ref)
+	plan, err := j.guests.PreviewDestroy(ctx, g.Ref)
 	if err != nil {
 		return err
 	}
-	notes := plan.Notes
+	losses := plan.Notes
 	if t.DestroyUnreferencedDisks {
-		notes = append(notes, diag.Warningf("Other volumes go too",
-			"destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", vm))
+		losses = append(losses, diag.Warningf("Other volumes go too",
+			"destroy_unreferenced_disks also deletes each volume that has the id of %s, and is not in its configuration.", g))
 	}
 	if j.checking {
-		if err := j.report(notes); err != nil {
+		if err := j.report(losses); err != nil {
 			return err
 		}
 	} else {
-		notes, err := j.engine.Destroy(ctx, vm.Ref, guest.Removal{
-			Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks, SkipLock: t.SkipLock,
-		})
+		notes, err := d.remove(ctx, guest.Removal{Purge: t.Purge, UnreferencedDisks: t.DestroyUnreferencedDisks})
 		err = errors.Join(err, j.report(notes))
 		if err != nil {
 			return err
 		}
-		j.engine.Forget(vm.Guest)
-		j.vm = nil
+		j.guests.Forget(g)
+		j.guest = nil
 	}
-	j.losses = notes
-	j.steps = append(j.steps, guest.Step{Summary: "delete", Changes: []guest.Change{{Key: "state", From: present, To: absent}}})
+	j.losses = losses
+	j.steps = append(j.steps, guest.Step{Summary: "delete", Changes: guest.Changing("state", present, absent)})
 	return nil
-}
-
-// isStranger reports a VM that has the task's id, but another name.
-func (j *job) isStranger() bool {
-	return j.task.Name != "" && !j.vm.BeingMade() && j.vm.Option("name") != j.task.Name
 }
 
 // checkDigest guards the first write.
 func (j *job) checkDigest() error {
-	if digest := j.task.Digest; digest != "" && digest != j.found.Digest {
+	if digest := j.target.digest; digest != "" && digest != j.found.Digest {
 		return fmt.Errorf("the configuration of %s has changed: its digest is %s, not %s", j.found, j.found.Digest, digest)
+	}
+	return nil
+}
+
+// checkTemplate refuses to start a template, and without force to stop a guest that the task converts to one.
+func (j *job) checkTemplate(converts bool) error {
+	switch g := j.guest; {
+	case g.Template && j.task.State == started:
+		return fmt.Errorf("%s is a template, which cannot run: clone it", g)
+	case converts && g.Power == guest.Running && !j.task.Force:
+		return fmt.Errorf("%s is running, so it cannot become a template. Stop it first, or give force: true", g)
 	}
 	return nil
 }
@@ -217,6 +180,29 @@ func (j *job) checkDigest() error {
 func (j *job) warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(j.warnings, warning) {
 		j.warnings = append(j.warnings, warning)
+	}
+}
+
+func (j *job) warnOfUnseenPool() {
+	if j.task.Pool != "" && !j.guest.PoolKnown {
+		j.warn("The pool of %s is neither compared nor changed: these credentials lack Pool.Audit on /pool.", j.guest)
+	}
+}
+
+// warnOfDifferences lists what the plan of an update would change, after any other differences.
+func (j *job) warnOfDifferences(plan guest.Plan, differences ...string) {
+	for _, step := range plan.Steps {
+		for _, change := range step.Changes {
+			differences = append(differences, describe(change))
+		}
+	}
+	for _, note := range plan.Notes {
+		if note.Severity == diag.Error || note.Code == diag.Missing || note.Code == guest.LargerDisk {
+			differences = append(differences, note.Error())
+		}
+	}
+	if differences != nil {
+		j.warn("%s differs from the task, and is not reconfigured without update: true. %s", j.guest, strings.Join(differences, "; "))
 	}
 }
 
@@ -239,13 +225,36 @@ func (j *job) assumeDone(plan guest.Plan) error {
 	return nil
 }
 
-// keepResult keeps what the engine did, which it reports beside an error too.
-func (j *job) keepResult(result vm.Result, err error) error {
-	_ = j.report(slices.Concat(result.Planned, result.Notes)) // a refusal is in err as well
-	j.steps = append(j.steps, result.Steps...)
-	if result.VM != nil {
-		j.vm, j.restartNeeded, j.addresses = result.VM, result.RestartNeeded, result.Addresses
+// assumeCreated is assumeDone for the plan of a creation.
+func (j *job) assumeCreated(plan guest.Plan, source string) error {
+	if len(plan.Steps) == 0 {
+		// The source is missing, and an earlier task may be about to make it.
+		plan.Steps = []guest.Step{{Summary: "clone " + source}}
 	}
-	j.judged = j.judged || result.Judged
-	return err
+	return j.assumeDone(plan)
+}
+
+// assumeTaken is assumeDone for a step that no plan has.
+func (j *job) assumeTaken(ctx context.Context, step guest.Step) error {
+	if err := j.guests.RequireSupported(ctx); err != nil {
+		return err
+	}
+	j.steps = append(j.steps, step)
+	return nil
+}
+
+// keep records what an engine did.
+func (j *job) keep(result guest.Result) {
+	_ = j.report(slices.Concat(result.Planned, result.Notes)) // a refusal is the engine's error as well
+	j.steps = append(j.steps, result.Steps...)
+}
+
+// see records the guest as an engine left it.
+func (j *job) see(g *guest.Guest, result guest.Result) {
+	j.guest, j.restartNeeded, j.addresses = g, result.RestartNeeded, result.Addresses
+}
+
+// hasRestarted reports an update that has restarted the guest, or would.
+func (j *job) hasRestarted() bool {
+	return slices.ContainsFunc(j.steps, func(step guest.Step) bool { return step.Restarts })
 }

@@ -21,6 +21,8 @@ type lab struct {
 	*harness.Proxmox
 	t   *testing.T
 	env map[string]string
+	// module is the one that runs the tasks.
+	module string
 }
 
 const rootPassword = "root's own"
@@ -31,7 +33,7 @@ func newLab(t *testing.T, edits ...func(*pvelab.Cluster)) *lab {
 	withRoot := func(c *pvelab.Cluster) {
 		c.Users = append(c.Users, pvelab.User{ID: "root@pam", Password: rootPassword})
 	}
-	l := &lab{harness.StartProxmox(t, append(edits, withRoot)...), t, map[string]string{"XDG_CACHE_HOME": t.TempDir()}}
+	l := &lab{harness.StartProxmox(t, append(edits, withRoot)...), t, map[string]string{"XDG_CACHE_HOME": t.TempDir()}, vmModule.name}
 	l.setEnv(l.Env()...)
 	return l
 }
@@ -83,7 +85,9 @@ func (l *lab) run(arguments string) outcome {
 
 func (l *lab) runUntil(ctx context.Context, arguments string) outcome {
 	l.t.Helper()
-	return outcome{Run(ctx, asAnsibleSends(l.t, "_ansible_diff: true, "+arguments), func(name string) string { return l.env[name] }), l.t}
+	raw := asAnsibleSends(l.t, "_ansible_diff: true, "+arguments)
+	raw[moduleArgument] = l.module
+	return outcome{Run(ctx, raw, func(name string) string { return l.env[name] }), l.t}
 }
 
 func (l *lab) check(arguments string) (o outcome) {
@@ -135,12 +139,20 @@ func (l *lab) isCheap(arguments string) outcome {
 // has asserts that each key, given as key, pattern, key, pattern, matches its pattern whole.
 func (l *lab) has(name string, pairs ...string) {
 	l.t.Helper()
-	config := l.Only(name).Config
+	config := l.configOf(name)
 	for pair := range slices.Chunk(pairs, 2) {
 		if !regexp.MustCompile("^(?:" + pair[1] + ")$").MatchString(config[pair[0]]) {
 			l.t.Errorf("%s of %s is %q, want %s", pair[0], name, config[pair[0]], pair[1])
 		}
 	}
+}
+
+func (l *lab) configOf(name string) map[string]string {
+	l.t.Helper()
+	if l.module == containerModule.name {
+		return l.container(name).Config
+	}
+	return l.Only(name).Config
 }
 
 func (o outcome) String() string {

@@ -1,5 +1,5 @@
-// Package ansible is the module proxmox_kvm: it turns a task's arguments into a
-// vm.Spec and commands, and what the engine did into the task's result.
+// Package ansible is the modules proxmox_kvm and proxmox: it turns a task's arguments into the
+// Spec of a VM or a container and commands, and what the engine did into the task's result.
 package ansible
 
 import (
@@ -12,7 +12,27 @@ import (
 	"maps"
 	"os"
 	"strings"
+
+	"firstboot/collection"
+	"firstboot/internal/pve/ct"
+	"firstboot/internal/pve/guest"
+	"firstboot/internal/pve/vm"
 )
+
+// module is one of those that the binary serves.
+type module struct {
+	name    string
+	kind    *guest.Kind
+	options map[string]option
+}
+
+var (
+	vmModule        = module{"proxmox_kvm", vm.Kind, documentedOptions(collection.VM)}
+	containerModule = module{"proxmox", ct.Kind, documentedOptions(collection.Container)}
+)
+
+// moduleArgument is where the action plugin names the module. Without it, that is proxmox_kvm.
+const moduleArgument = "_ansible_firstboot_module"
 
 // Main speaks Ansible's protocol for binary modules, and returns the exit status.
 // The one argument is a file of JSON. When that is empty, the JSON is on stdin.
@@ -31,7 +51,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer)
 
 func readInput(args []string, stdin io.Reader) (map[string]any, error) {
 	if len(args) != 1 {
-		return nil, errors.New("this is an Ansible module: call it as firstboot.vm.proxmox_kvm, or give it one file of JSON arguments")
+		return nil, errors.New("this is an Ansible module: call it from a playbook, or give it one file of JSON arguments")
 	}
 	data, err := os.ReadFile(args[0])
 	if err != nil {
@@ -55,30 +75,33 @@ func readInput(args []string, stdin io.Reader) (map[string]any, error) {
 
 // Run carries out one task, whose arguments are as JSON gave them, Ansible's own included.
 func Run(ctx context.Context, raw map[string]any, getenv func(string) string) Result {
-	j := &job{checking: raw["_ansible_check_mode"] == true}
+	m, start := vmModule, startVMJob
+	if raw[moduleArgument] == containerModule.name {
+		m, start = containerModule, startContainerJob
+	}
+	j := &job{kind: m.kind, getenv: getenv, checking: raw["_ansible_check_mode"] == true, confidential: raw["_ansible_no_log"] == true}
 	own := maps.Clone(raw)
 	maps.DeleteFunc(own, func(name string, _ any) bool { return strings.HasPrefix(name, "_ansible_") })
 
-	given, err := readArguments(documentedOptions(), own, getenv)
-	if err == nil {
-		j.task, err = newTask(given)
+	var d driver
+	given, err := readArguments(m.options, own, getenv)
+	if errors.Is(err, errUnknownArgument) {
+		err = fmt.Errorf("%w\n`ansible-doc firstboot.vm.%s` lists the arguments", err, m.name)
 	}
 	if err == nil {
-		j.task.spec.FirstBoot.Confidential = raw["_ansible_no_log"] == true
-		j.engine, err = j.task.engine(j.task.stepTimeout(), getenv)
+		d, err = start(j, given)
 	}
 	if err == nil {
-		j.warnings = j.task.idleArguments()
-		err = j.do(ctx)
+		err = j.do(ctx, d)
 	}
 
-	result := j.result(raw["_ansible_diff"] == true)
+	result := j.result(d, raw["_ansible_diff"] == true)
 	if err != nil {
 		result.fail(err)
 	}
-	result.spell()
-	result.hideSecrets(given)
-	if raw["_ansible_no_log"] == true && result.Warnings != nil {
+	result.spell(spellingFor(m.kind))
+	result.hideSecrets(m.options, given)
+	if j.confidential && result.Warnings != nil {
 		// Ansible prints warnings in spite of no_log, and ours quote the task's values.
 		result.Warnings = []string{"This task has warnings, which no_log hides. The module masks its own secrets without no_log."}
 	}

@@ -1,8 +1,9 @@
 package ansible
 
 import (
+	"errors"
 	"fmt"
-	"sync"
+	"maps"
 
 	"go.yaml.in/yaml/v4"
 
@@ -20,12 +21,16 @@ type option struct {
 	Suboptions map[string]option
 }
 
-var documentedOptions = sync.OnceValue(func() map[string]option {
-	var file struct {
-		Documentation struct{ Options map[string]option } `yaml:"DOCUMENTATION"`
+// documentedOptions reads a module's options, and adds those of the connection.
+func documentedOptions(documentation []byte) map[string]option {
+	type section struct{ Options map[string]option }
+	var shared section
+	var own struct {
+		Section section `yaml:"DOCUMENTATION"`
 	}
-	if err := yaml.Unmarshal(collection.Documentation, &file); err != nil {
+	if err := errors.Join(yaml.Unmarshal(collection.Connection(), &shared), yaml.Unmarshal(documentation, &own)); err != nil {
 		panic(fmt.Sprint("the embedded documentation is not valid: ", err))
 	}
-	return file.Documentation.Options
-})
+	maps.Copy(shared.Options, own.Section.Options)
+	return shared.Options
+}

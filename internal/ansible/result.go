@@ -9,7 +9,6 @@ import (
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/guest"
-	"firstboot/internal/pve/vm"
 )
 
 // Result is what a task returns. The documentation describes each field under RETURN.
@@ -49,25 +48,26 @@ type Diff struct {
 	Prepared     string  `json:"prepared,omitempty"`
 }
 
-func (j *job) result(withDiff bool) Result {
+func (j *job) result(d driver, withDiff bool) Result {
 	result := Result{Changed: len(j.steps) > 0, Steps: []string{}, Warnings: j.warnings, RestartRequired: j.restartNeeded}
-	if j.task == nil {
+	if d == nil {
 		return result
 	}
 	for _, step := range j.steps {
 		result.Steps = append(result.Steps, nameOf(step))
 	}
-	subject := j.task.subject()
-	result.VMID = j.task.id()
-	if vm := cmp.Or(j.vm, j.found); vm != nil {
-		subject, result.VMID = vm.String(), vm.VMID
+	subject := j.subject()
+	result.VMID = j.target.id
+	if g := cmp.Or(j.guest, j.found); g != nil {
+		subject, result.VMID = g.String(), g.VMID
 	}
 	if j.found != nil {
 		result.PreviousStatus = j.found.Power
 	}
-	if j.vm != nil {
-		result.describeVM(j.vm)
-		result.RestartRequired = j.restartNeeded || (!j.checking && len(j.vm.Pending()) > 0) || j.vm.AwaitsRestart() && !j.wouldBoot()
+	if g := j.guest; g != nil {
+		result.Node, result.Status, result.MAC, result.Devices = g.Node, g.Power, map[string]string{}, map[string]string{}
+		result.RestartRequired = j.restartNeeded || !j.checking && len(g.Pending()) > 0
+		d.describe(&result)
 	}
 	if result.Status == guest.Running {
 		result.Addresses, result.IPv4Address, result.IPv6Address = j.addresses.All, j.addresses.IPv4, j.addresses.IPv6
@@ -89,26 +89,30 @@ func (j *job) wouldBoot() bool {
 	})
 }
 
-var spelling = diag.Spelling{
-	diag.Documents:      "the argument user_data",
-	diag.VerifyOff:      `first_boot: {verify: "off"}`,
-	diag.VerifyWarn:     "first_boot: {verify: warn}",
-	diag.VerifyNeeded:   "first_boot: {verify: require}",
-	diag.BootTimeout:    "timeout in first_boot",
-	diag.AgentTimeout:   "agent_timeout in first_boot",
-	diag.AgentOn:        "agent: true",
-	diag.ChecksOff:      "check_documents: false",
-	diag.AllowRestart:   "allow_restart: true",
-	diag.CopyLocalDisks: "with_local_disks: true",
-	diag.CAFile:         "ca_path",
-	diag.SkipTLSCheck:   "validate_certs: false",
-	diag.SameRun:        "an earlier task",
-	diag.LaterRun:       "a later task",
-	diag.Adopt:          `delete the line "firstboot is creating this VM" from the notes of`,
+func spellingFor(kind *guest.Kind) diag.Spelling {
+	return diag.Spelling{
+		diag.Documents:      "the argument user_data",
+		diag.VerifyOff:      `first_boot: {verify: "off"}`,
+		diag.VerifyWarn:     "first_boot: {verify: warn}",
+		diag.VerifyNeeded:   "first_boot: {verify: require}",
+		diag.BootTimeout:    "timeout in first_boot",
+		diag.AgentTimeout:   "agent_timeout in first_boot",
+		diag.AgentOn:        "agent: true",
+		diag.ChecksOff:      "check_documents: false",
+		diag.AllowRestart:   "allow_restart: true",
+		diag.CopyLocalDisks: "with_local_disks: true",
+		diag.CAFile:         "ca_path",
+		diag.SkipTLSCheck:   "validate_certs: false",
+		diag.SameRun:        "an earlier task",
+		diag.LaterRun:       "a later task",
+		diag.Adopt:          "delete the line " + markerLine(kind) + " from the notes of",
+	}
 }
 
+func markerLine(kind *guest.Kind) string { return `"firstboot is creating this ` + kind.Noun + `"` }
+
 // spell gives the engine's terms the module's names.
-func (r *Result) spell() {
+func (r *Result) spell(spelling diag.Spelling) {
 	r.Msg, r.FirstBootDetail = spelling.Text(r.Msg), spelling.Text(r.FirstBootDetail)
 	for i, warning := range r.Warnings {
 		r.Warnings[i] = spelling.Text(warning)
@@ -130,27 +134,10 @@ func (j *job) summary(subject string, steps []string) string {
 		return subject + ", to do: " + strings.Join(steps, "; ")
 	case len(steps) > 0:
 		return subject + ", done: " + strings.Join(steps, "; ")
-	case j.vm == nil:
+	case j.guest == nil:
 		return subject + " is absent"
 	}
-	return fmt.Sprintf("%s is %s; nothing was changed", subject, j.vm.Power)
-}
-
-func (r *Result) describeVM(vm *vm.VM) {
-	r.Node, r.Status = vm.Node, vm.Power
-	r.FirstBootStatus, r.FirstBootDetail = vm.Verdict().Status, vm.Verdict().Detail
-	r.MAC, r.Devices = map[string]string{}, map[string]string{}
-	for _, key := range vm.Keys() {
-		if strings.HasPrefix(key, "net") {
-			r.MAC[key] = vm.Fields(key)["macaddr"]
-		}
-	}
-	for slot, drive := range vm.Drives() {
-		// A drive for which the seed stands in is not attached.
-		if vm.Option(slot) != "" {
-			r.Devices[slot] = drive.Volume
-		}
-	}
+	return fmt.Sprintf("%s is %s; nothing was changed", subject, j.guest.Power)
 }
 
 func diffOf(subject string, steps []guest.Step, restartNeeded bool) []Diff {

@@ -15,8 +15,7 @@ const (
 )
 
 // hideSecrets masks the result's free text, and adds the arguments as Ansible shows them with -vvv.
-func (r *Result) hideSecrets(given arguments) {
-	options := documentedOptions()
+func (r *Result) hideSecrets(options map[string]option, given arguments) {
 	var secrets []string
 	r.Invocation.Arguments = given.withDefaults(options)
 	for name, value := range given {

@@ -8,60 +8,11 @@ DOCUMENTATION:
       cloud-init documents to any storage with an API token alone, starts the VM and reports what cloud-init did.
     - Only the options that a task gives are managed. They are compared by meaning, so a second run writes nothing.
     - An existing VM is reconfigured only with I(update). Otherwise a warning lists how it differs.
+  extends_documentation_fragment: [firstboot.vm.connection]
   attributes:
     check_mode: {support: full, description: Reports the steps that a run would take.}
     diff_mode: {support: full, description: "Shows each step, and the changes that wait for a restart."}
-  notes:
-    - The module is a binary for Linux and macOS, and needs no Python library.
-    - The defaults of C(group/firstboot.vm.proxmox) apply to it.
   options:
-    # Connection
-    api_host:
-      type: str
-      env: [{name: PROXMOX_HOST}]
-      description: Name or address of any node of the cluster. It may carry a port.
-    api_port:
-      type: int
-      env: [{name: PROXMOX_PORT}]
-      description: Port of the API, if it is not 8006.
-    api_user:
-      type: str
-      default: root@pam
-      env: [{name: PROXMOX_USER}]
-      description: The user who signs in, or who owns the token.
-    api_password:
-      type: str
-      no_log: true
-      env: [{name: PROXMOX_PASSWORD}]
-      description: The user's password. It wins over a token.
-    api_otp:
-      type: str
-      no_log: true
-      env: [{name: PROXMOX_OTP}]
-      description: A one-time code to go with the password.
-    api_token_id:
-      type: str
-      env: [{name: PROXMOX_TOKEN_ID}]
-      description: The name of an API token, or its whole id such as C(ci@pve!deploy).
-    api_token_secret:
-      type: str
-      no_log: true
-      env: [{name: PROXMOX_TOKEN_SECRET}]
-      description: The token's secret.
-    ca_path:
-      type: path
-      env: [{name: PROXMOX_CA_PATH}]
-      description: A PEM file of certificates to trust, on the host where the task runs.
-    validate_certs:
-      type: bool
-      default: true
-      env: [{name: PROXMOX_VALIDATE_CERTS}]
-      description: Whether the server's certificate is checked.
-    api_timeout:
-      type: int
-      env: [{name: PROXMOX_API_TIMEOUT}]
-      description: Seconds that one request may take. Without it, a request may take as long as Proxmox itself allows.
-
     # Which VM, and what to do with it
     name:
       type: str

@@ -202,6 +202,9 @@ func (q *request) planClone() {
 
 func (q *request) leavesNode() bool { return q.Target != "" && q.Target != q.Template.Node }
 
+// NotLinked is the code of the warning that a clone is a full one, though a linked one was asked for.
+const NotLinked diag.Code = "not-linked"
+
 // links reports whether the clone is a linked one, and says why not where one is asked for.
 func (q *request) links(drives map[string]storage.Drive) bool {
 	if !q.spec.Source.Linked {
@@ -220,7 +223,7 @@ func (q *request) links(drives map[string]storage.Drive) bool {
 		obstacle = "is not a template"
 	}
 	if obstacle != "" {
-		q.note("clone", diag.Warningf("The clone is a full one", "%s %s.", q.Template, obstacle))
+		q.note("clone", coded(NotLinked, "clone", diag.Warningf("The clone is a full one", "%s %s.", q.Template, obstacle)))
 	}
 	return obstacle == ""
 }

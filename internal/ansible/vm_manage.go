@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 )
 
 // manage runs the task on a VM that exists.
-func (j *job) manage(ctx context.Context) error {
+func (j *vmJob) manage(ctx context.Context) error {
 	stages := []func(context.Context) error{
 		j.refuseMismatch, j.reportDifferences, j.editKeys, j.converge, j.applySeed, j.signal, j.judge, j.lock, j.askAddresses,
 	}
@@ -38,29 +37,25 @@ func explainPause(err error) error {
 	return err
 }
 
-func (j *job) updates() bool { return j.task.Update && j.task.State != current }
+func (j *vmJob) updates() bool { return j.task.Update && j.task.State != current }
 
-func (j *job) refuseMismatch(context.Context) error {
+func (j *vmJob) refuseMismatch(context.Context) error {
 	t, vm := j.task, j.vm
 	switch acts := t.Update || t.Migrate || t.State != present; {
 	case t.Clone != "" && acts && j.isStranger():
 		return fmt.Errorf("newid is taken by %s, which is not named %s. Choose another id; to rename that VM, give its vmid and no clone",
 			vm, t.Name)
-	case vm.Template && t.State == started:
-		return fmt.Errorf("%s is a template, which cannot run: clone it", vm)
 	case vm.Template && t.Update && t.Template != nil && !*t.Template:
 		return fmt.Errorf("%s is a template, which cannot be undone: clone it", vm)
-	case j.actualSpec().Template && vm.Power == guest.Running && !t.Force:
-		return fmt.Errorf("%s is running, so it cannot become a template. Stop it first, or give force: true", vm)
 	}
-	return nil
+	return j.checkTemplate(j.actualSpec().Template)
 }
 
 // updateSpec is all that the task says about the VM, which stays on its node.
-func (j *job) updateSpec() vm.Spec {
+func (j *vmJob) updateSpec() vm.Spec {
 	t, spec := j.task, j.task.spec
 	spec.Drives = drivesOf(j.vm, spec.Drives)
-	spec.NoRestart = !t.AllowRestart && t.State != restarted
+	spec.NoRestart = t.forbidsRestart()
 	spec.Nodes = nil
 	if t.Migrate {
 		spec.Nodes, spec.NoLiveDiskCopy = []string{t.Node}, !t.WithLocalDisks
@@ -69,7 +64,7 @@ func (j *job) updateSpec() vm.Spec {
 }
 
 // actualSpec is what the task may bring about: without update, the power state and the node alone.
-func (j *job) actualSpec() vm.Spec {
+func (j *vmJob) actualSpec() vm.Spec {
 	spec := j.updateSpec()
 	if !j.updates() {
 		spec.Options, spec.Drives, spec.Pool, spec.CloudInit = nil, nil, nil, nil
@@ -88,7 +83,7 @@ func (j *job) actualSpec() vm.Spec {
 
 // removedSettings are the cloud-init settings that delete takes from the VM. They are
 // planned as an update is, since the guest's seed has to change with them.
-func (j *job) removedSettings() map[string]string {
+func (j *vmJob) removedSettings() map[string]string {
 	removed := map[string]string{}
 	for _, key := range j.task.keys() {
 		removal := vm.Spec{Spec: guest.Spec{Options: map[string]string{key: ""}}}
@@ -100,11 +95,9 @@ func (j *job) removedSettings() map[string]string {
 }
 
 // reportDifferences says what update would change.
-func (j *job) reportDifferences(ctx context.Context) error {
+func (j *vmJob) reportDifferences(ctx context.Context) error {
 	t, machine := j.task, j.vm
-	if t.Pool != "" && !machine.PoolKnown {
-		j.warn("The pool of %s is neither compared nor changed: these credentials lack Pool.Audit on /pool.", machine)
-	}
+	j.warnOfUnseenPool()
 	if j.updates() || len(j.removedSettings()) > 0 {
 		return nil
 	}
@@ -119,29 +112,15 @@ func (j *job) reportDifferences(ctx context.Context) error {
 			fmt.Sprintf("template: %t -> %t", machine.Template, !machine.Template)},
 		{t.Lock != "" && t.Lock != machine.Lock, describe(guest.Change{Key: "lock", From: machine.Lock, To: t.Lock})},
 	})
-	for _, step := range plan.Steps {
-		for _, change := range step.Changes {
-			differences = append(differences, describe(change))
-		}
-	}
-	for _, note := range plan.Notes {
-		if note.Severity == diag.Error || note.Code == diag.Missing || note.Code == vm.LargerDisk {
-			differences = append(differences, note.Error())
-		}
-	}
-	if differences != nil {
-		j.warn("%s differs from the task, and is not reconfigured without update: true. %s", machine, strings.Join(differences, "; "))
-	}
+	j.warnOfDifferences(plan, differences...)
 	return nil
 }
 
-var keySeparators = regexp.MustCompile(`[^,;\s]+`)
-
 // keys are those of delete or revert.
-func (t *task) keys() []string { return keySeparators.FindAllString(t.Delete+" "+t.Revert, -1) }
+func (t *vmTask) keys() []string { return keyInList.FindAllString(t.Delete+" "+t.Revert, -1) }
 
 // editKeys handles delete and revert, but leaves removedSettings to converge.
-func (j *job) editKeys(ctx context.Context) error {
+func (j *vmJob) editKeys(ctx context.Context) error {
 	keys := j.task.keys()
 	if removed := j.removedSettings(); len(removed) > 0 {
 		keys = slices.DeleteFunc(keys, func(key string) bool { _, is := removed[key]; return is })
@@ -157,7 +136,7 @@ func (j *job) editKeys(ctx context.Context) error {
 	}
 	for _, key := range keys {
 		changes := slices.ContainsFunc(step.Changes, func(c guest.Change) bool { return c.Key == key })
-		if !changes && !isSetting(key) && !strings.HasPrefix(key, "unused") && documentedOptions()[key].Type == "" {
+		if !changes && !isSetting(key) && !strings.HasPrefix(key, "unused") && vmModule.options[key].Type == "" {
 			j.warn("%s has no %s, which is no key that this module knows: check its spelling.", j.vm, key)
 		} else if proxmoxNames[key] != "" {
 			j.warn("delete and revert take Proxmox's keys, in which %s is %s.", key, proxmoxNames[key])
@@ -169,7 +148,7 @@ func (j *job) editKeys(ctx context.Context) error {
 	return j.perform(ctx, step)
 }
 
-func (j *job) converge(ctx context.Context) error {
+func (j *vmJob) converge(ctx context.Context) error {
 	spec := j.actualSpec()
 	plan, err := j.engine.Preview(ctx, spec, j.vm)
 	if err != nil {
@@ -202,7 +181,7 @@ func (j *job) converge(ctx context.Context) error {
 }
 
 // applySeed makes up for the restart that an earlier task, which edited the documents, was not allowed.
-func (j *job) applySeed(ctx context.Context) error {
+func (j *vmJob) applySeed(ctx context.Context) error {
 	t := j.task
 	if !t.Update || !t.AllowRestart || !t.hasDocuments() || !t.in(present, started) || !j.vm.OwesRestart() || j.wouldBoot() {
 		return nil
@@ -217,7 +196,7 @@ func (j *job) applySeed(ctx context.Context) error {
 }
 
 // signal handles the states that no Spec describes.
-func (j *job) signal(ctx context.Context) error {
+func (j *vmJob) signal(ctx context.Context) error {
 	t, vm := j.task, j.vm
 	if j.found.Power != guest.Running {
 		if t.in(restarted, paused) || (t.State == hibernated && !vm.Hibernated()) {
@@ -236,17 +215,17 @@ func (j *job) signal(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) restart(ctx context.Context) error {
+func (j *vmJob) restart(ctx context.Context) error {
 	switch {
-	case slices.ContainsFunc(j.steps, func(step guest.Step) bool { return step.Restarts }):
-		return nil // the update has done it
+	case j.hasRestarted():
+		return nil
 	case j.task.Force:
 		return j.perform(ctx, j.vm.Reset())
 	}
 	return j.perform(ctx, j.vm.Reboot(j.task.shutdownTimeout()))
 }
 
-func (j *job) setPaused(ctx context.Context, want bool) error {
+func (j *vmJob) setPaused(ctx context.Context, want bool) error {
 	// A guest whose agent answers is not paused, which saves a request.
 	if !want && j.task.awaitsGuest() && len(j.steps) == 0 {
 		var certainty vm.Certainty
@@ -265,7 +244,7 @@ func (j *job) setPaused(ctx context.Context, want bool) error {
 }
 
 // lock comes last, since it forbids every other step.
-func (j *job) lock(ctx context.Context) error {
+func (j *vmJob) lock(ctx context.Context) error {
 	lock, machine := j.task.Lock, cmp.Or(j.vm, &vm.VM{Guest: &guest.Guest{}})
 	if isNew := j.found == nil || j.found.Unfinished; lock == "" || lock == machine.Lock || (!isNew && !j.updates()) {
 		return nil
@@ -273,31 +252,27 @@ func (j *job) lock(ctx context.Context) error {
 	return j.perform(ctx, machine.SetLock(lock))
 }
 
-func (j *job) askAddresses(ctx context.Context) error {
+func (j *vmJob) askAddresses(ctx context.Context) error {
 	if j.task.State == current && j.vm.Power == guest.Running {
-		j.addresses, _ = j.engine.Addresses(ctx, j.vm, guest.AddressWait{IPv4: true, IPv6: true})
+		j.addresses, _ = j.engine.Addresses(ctx, j.vm, everyAddress)
 	}
 	return nil
 }
 
-func (j *job) perform(ctx context.Context, step guest.Step) error {
+func (j *vmJob) perform(ctx context.Context, step guest.Step) error {
 	if j.found != nil {
 		if err := j.checkDigest(); err != nil {
 			return err
 		}
 	}
 	if j.checking {
-		if err := j.engine.RequireSupported(ctx); err != nil {
-			return err
-		}
-		j.steps = append(j.steps, step)
-		return nil
+		return j.assumeTaken(ctx, step)
 	}
 	return j.keepResult(j.engine.Perform(ctx, j.updateSpec(), j.vm.Ref, step))
 }
 
 // judge turns to a verdict that earlier runs left pending or failed.
-func (j *job) judge(ctx context.Context) error {
+func (j *vmJob) judge(ctx context.Context) error {
 	spec, record := j.updateSpec(), j.vm.Verdict()
 	switch {
 	case j.judged || record.Status == "" || record.Status.Applied() ||

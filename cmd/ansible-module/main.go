@@ -1,4 +1,4 @@
-// Command proxmox_kvm is the Ansible module firstboot.vm.proxmox_kvm.
+// Command ansible-module serves the Ansible modules firstboot.vm.proxmox_kvm and firstboot.vm.proxmox.
 package main
 
 import (

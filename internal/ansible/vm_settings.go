@@ -39,23 +39,12 @@ func isSetting(key string) bool {
 		slices.ContainsFunc(plainSettings, func(argument string) bool { return keyOf(argument) == key })
 }
 
-func (t *task) buildSpec() (vm.Spec, error) {
-	spec := vm.Spec{Spec: guest.Spec{
-		VMID: t.id(), Source: t.source(), Options: t.plainOptions(), Drives: t.firmwareDrives(), Template: t.makesTemplate(),
-		Power: map[string]guest.Power{started: guest.Running, stopped: guest.Stopped}[t.State],
-		Policy: guest.Policy{
-			WholeValues: true, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, SkipLock: t.SkipLock,
-			Shutdown: guest.Shutdown{Timeout: t.shutdownTimeout(), NeverForce: !t.Force},
-		},
-	}}
-	if t.home() != "" {
-		spec.Nodes = []string{t.home()}
-	}
-	if t.Pool != "" {
-		spec.Pool = &t.Pool
-	}
+func (t *vmTask) buildSpec() (vm.Spec, error) {
+	spec := vm.Spec{Spec: t.baseSpec(t.home())}
+	spec.VMID, spec.Source, spec.Options, spec.Drives = t.id(), t.source(), t.plainOptions(), t.firmwareDrives()
+	spec.Template, spec.SkipLock = t.makesTemplate(), t.SkipLock
 	if t.awaitsGuest() {
-		spec.Addresses = guest.AddressWait{IPv4: true, IPv6: true}
+		spec.Addresses = everyAddress
 	}
 	var documentsErr, firstBootErr error
 	spec.CloudInit, documentsErr = t.cloudInit()
@@ -63,7 +52,7 @@ func (t *task) buildSpec() (vm.Spec, error) {
 	return spec, errors.Join(t.addNumbered(spec), documentsErr, firstBootErr)
 }
 
-func (t *task) source() guest.Source {
+func (t *vmTask) source() guest.Source {
 	switch {
 	case t.Archive != "":
 		return guest.Source{Archive: t.Archive, Storage: t.Storage}
@@ -80,7 +69,7 @@ func (t *task) source() guest.Source {
 	return source
 }
 
-func (t *task) plainOptions() map[string]string {
+func (t *vmTask) plainOptions() map[string]string {
 	options := map[string]string{}
 	for _, argument := range plainSettings {
 		switch value := t.given[argument].(type) {
@@ -106,7 +95,7 @@ func (t *task) plainOptions() map[string]string {
 }
 
 // addNumbered flattens the dictionaries. As in Proxmox's API, only the keys count, whichever dictionary holds them.
-func (t *task) addNumbered(spec vm.Spec) error {
+func (t *vmTask) addNumbered(spec vm.Spec) error {
 	var errs []error
 	seen := map[string]bool{}
 	for _, argument := range numberedSettings {

@@ -21,7 +21,7 @@ var (
 )
 
 // parseDrive refuses what Proxmox would refuse only once the VM exists.
-func (t *task) parseDrive(text string) (storage.Drive, error) {
+func (t *vmTask) parseDrive(text string) (storage.Drive, error) {
 	if lacksStorage.MatchString(text) {
 		if t.Storage == "" {
 			return storage.Drive{}, fmt.Errorf("it names no storage: write it like STORAGE:%s", strings.TrimSpace(text))
@@ -50,7 +50,7 @@ func (t *task) parseDrive(text string) (storage.Drive, error) {
 }
 
 // usesStorage reports a drive that relies on the argument storage.
-func (t *task) usesStorage() bool {
+func (t *vmTask) usesStorage() bool {
 	for _, argument := range numberedSettings {
 		entries, _ := t.given[argument].(map[string]string)
 		for key, text := range entries {
@@ -81,7 +81,7 @@ type efiDisk struct {
 
 type tpmState struct{ Storage, Version string }
 
-func (t *task) firmwareDrives() map[string]storage.Drive {
+func (t *vmTask) firmwareDrives() map[string]storage.Drive {
 	drives := map[string]storage.Drive{}
 	if efi := t.EFIDisk; efi != nil {
 		fields := pveapi.Props{}
