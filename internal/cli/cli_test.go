@@ -149,12 +149,13 @@ func TestMigrate(t *testing.T) {
 	}
 	run(t, "", "migrate --write").gives(0, "Changed 2 files")
 	run(t, "", "migrate --write").gives(0, "Nothing to change")
-	write(t, "my infra/ct.tf", `resource "proxmox_lxc" "ct" {}`)
-	run(t, "", "migrate").gives(1, "ct.tf:1: error: firstboot has no resource type proxmox_lxc", "Nothing was changed")
-	run(t, "",
-		"migrate --json "+
-			"--write").gives(1).givesJSON(`{"written": false, "changes": [], "notes": [], "moves": [],
-			"obstacles": [{"path": "my infra/ct.tf", "line": 1,
-		"text": "firstboot has no resource type proxmox_lxc. Move it to a configuration of its own, which keeps the old provider."}]}`)
+	write(t, "mixed/main.tf", "resource \"proxmox_lxc\" \"a\" {}\nresource \"proxmox_lxc_guest\" \"b\" {}\n")
+	run(t, "", "migrate mixed --write").gives(0, "proxmox_lxc_guest.b stays with", "tofu -chdir=mixed init", "To go back to Telmate's")
+	write(t, "my infra/ct.tf", `resource "proxmox_lxc" {}`)
+	run(t, "", "migrate").gives(1, "ct.tf:1: error: this file cannot be parsed", "Nothing was changed")
+	run(t, "", "migrate --json --write").gives(1).givesJSON(`{
+		"written": false, "changes": [], "notes": [], "moves": [], "mixed": [], "ways_back": [],
+		"obstacles": [{"path": "my infra/ct.tf", "line": 1,
+			"text": "this file cannot be parsed (missing name for resource). Mend it, and run this again."}]}`)
 	run(t, "", "migrate gone").gives(2, "no such file")
 }

@@ -16,10 +16,12 @@ func migrateCommand() *cobra.Command {
 		Use:   "migrate [DIR]",
 		Short: "Switch Terraform configurations and Ansible playbooks to firstboot",
 		Long: `Switch what is below DIR, and the local modules that it calls, from Telmate's
-Proxmox provider, the Xen Orchestra provider and Ansible's proxmox_kvm.
+and bpg's Proxmox providers, the Xen Orchestra provider, and Ansible's
+proxmox_kvm and proxmox. What firstboot does not serve keeps its old provider,
+under a second local name.
 
 Without --write it only shows the changes. It never touches state: it prints the
-commands for that. If something cannot be switched, it changes nothing and
+commands for that. If a file cannot be rewritten, it changes nothing and
 exits with 1.`,
 		Example: `  firstboot migrate infra/
   firstboot migrate infra/ --write`,
@@ -57,6 +59,7 @@ func migrationJSON(plan *migrate.Plan, written bool) any {
 	return map[string]any{
 		"written": written && len(changes) > 0, "changes": changes,
 		"obstacles": list(plan.Obstacles), "notes": list(plan.Notes), "moves": list(plan.Moves),
+		"mixed": list(plan.Mixed), "ways_back": list(plan.WaysBack),
 	}
 }
 
@@ -76,13 +79,17 @@ func printMigration(out printer, plan *migrate.Plan, written bool) {
 	case plan.Obstacles != nil:
 		out.linef("Nothing was changed.")
 	case plan.Changes == nil:
-		out.linef("Nothing to change: no file here uses Telmate/proxmox, the old Xen Orchestra provider or proxmox_kvm.")
+		out.linef("Nothing to change: nothing here is left for firstboot to take over.")
 	case written:
 		out.linef("Changed %s. Run `firstboot install` on each machine that uses them.", files)
 	default:
 		out.linef("This would change %s. To do so, run it again with --write.", files)
 	}
 	printMoves(out, plan.Moves)
+	printMixed(out, plan.Mixed)
+	for _, way := range plan.WaysBack {
+		out.linef("\n%s", way)
+	}
 }
 
 func printDiff(out printer, diff string) {
@@ -101,16 +108,30 @@ func printDiff(out printer, diff string) {
 	out.linef("")
 }
 
+func programIn(program, dir string) string {
+	if dir == "." {
+		return program
+	}
+	return program + " -chdir=" + shellWord(dir)
+}
+
+func printMixed(out printer, dirs []string) {
+	if dirs == nil {
+		return
+	}
+	out.linef("\nWhere the old provider stays beside firstboot's, the next apply hands the state over. Run this, or the same with `terraform`:\n")
+	for _, dir := range dirs {
+		out.linef("  %s init", programIn("tofu", dir))
+	}
+}
+
 func printMoves(out printer, moves []migrate.Move) {
 	if moves == nil {
 		return
 	}
 	out.linef("\nThen hand the state over, in each workspace that has some, before any other command:\n")
 	for i, move := range moves {
-		program := cmp.Or(move.Program, "tofu")
-		if move.Dir != "." {
-			program += " -chdir=" + shellWord(move.Dir)
-		}
+		program := programIn(cmp.Or(move.Program, "tofu"), move.Dir)
 		out.linef("  %s %s", program, move.Arguments())
 		if i+1 == len(moves) || moves[i+1].Dir != move.Dir {
 			out.linef("  %s init\n", program)

@@ -4,17 +4,26 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-const ansibleModule = "firstboot.vm.proxmox_kvm"
+const (
+	collection = "firstboot.vm."
+	ourGroup   = "group/" + collection + "proxmox"
+)
 
 var (
-	oldModule     = regexp.MustCompile(`^((community\.(general(\.cloud\.misc)?|proxmox)|ansible\.(legacy|builtin))\.)?proxmox_kvm$`)
+	oldModule     = regexp.MustCompile(`^((community\.(general(\.cloud\.misc)?|proxmox)|ansible\.(legacy|builtin))\.)?(proxmox(_kvm)?)$`)
+	namesModule   = regexp.MustCompile(`proxmox_kvm|community\.(general|proxmox)\.proxmox:`)
 	defaultsGroup = regexp.MustCompile(`^group/(community\.(general|proxmox)\.)?proxmox$`)
+	tasksFile     = regexp.MustCompile(`/(tasks|handlers)/`)
+	signsIn       = regexp.MustCompile(`\bapi_(host|user)\b`)
 )
 
 // switchPlaybook renames the module in a playbook or a file of tasks. Only the
@@ -32,21 +41,22 @@ func (m *migration) switchPlaybook(path string) error {
 		var document yaml.Node
 		err = loader.Load(&document)
 		if err == nil {
-			m.switchTasks(f, document.Content[0])
+			m.switchTasks(f, document.Content[0], tasksFile.MatchString(filepath.ToSlash(f.realPath)))
 		}
 	}
-	if !errors.Is(err, io.EOF) && strings.Contains(f.text, "proxmox_kvm") {
+	if !errors.Is(err, io.EOF) && namesModule.MatchString(f.text) {
 		offset := 0
 		if failure, ok := errors.AsType[*yaml.LoadError](err); ok {
 			offset = f.offsetOf(failure.Mark.Line, 1)
 		}
-		m.obstruct(f, offset, "this file mentions proxmox_kvm, but is not valid YAML. Mend it, and run this again.")
+		m.obstruct(f, offset, "this file mentions %s, but is not valid YAML. Mend it, and run this again.",
+			strings.TrimSuffix(namesModule.FindString(f.text), ":"))
 	}
 	return nil
 }
 
-// switchTasks takes a list of plays, blocks or tasks.
-func (m *migration) switchTasks(f *file, list *yaml.Node) {
+// switchTasks takes a list of plays, blocks or tasks. Unless it surely is one, it may be mere data.
+func (m *migration) switchTasks(f *file, list *yaml.Node, surely bool) {
 	if list.Kind != yaml.SequenceNode {
 		return
 	}
@@ -54,7 +64,7 @@ func (m *migration) switchTasks(f *file, list *yaml.Node) {
 		for key, value := range pairs(task) {
 			switch key.Value {
 			case "tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always":
-				m.switchTasks(f, value)
+				m.switchTasks(f, value, true)
 			case "action", "local_action":
 				renameModule(f, value)
 				for name, module := range pairs(value) {
@@ -64,11 +74,23 @@ func (m *migration) switchTasks(f *file, list *yaml.Node) {
 				}
 			case "module_defaults":
 				m.switchDefaults(f, value)
+			case "proxmox":
+				if surely || hasCredentials(value) {
+					renameModule(f, key)
+				} else {
+					m.note(f, f.offsetOf(key.Line, 1), "if this is a task, write %sproxmox for proxmox.", collection)
+				}
 			default:
 				renameModule(f, key)
 			}
 		}
 	}
+}
+
+func hasCredentials(arguments *yaml.Node) bool {
+	return signsIn.MatchString(arguments.Value) || slices.ContainsFunc(arguments.Content, func(n *yaml.Node) bool {
+		return signsIn.MatchString(n.Value)
+	})
 }
 
 func (m *migration) switchDefaults(f *file, defaults *yaml.Node) {
@@ -80,13 +102,14 @@ func (m *migration) switchDefaults(f *file, defaults *yaml.Node) {
 	covered := false
 	var group *yaml.Node
 	for key := range pairs(defaults) {
-		covered = renameModule(f, key) || key.Value == ansibleModule || covered
+		covered = renameModule(f, key) || strings.Contains(key.Value, collection) || covered
 		if defaultsGroup.MatchString(key.Value) {
 			group = key
 		}
 	}
 	if group != nil && !covered {
-		m.note(f, f.offsetOf(group.Line, 1), "the defaults of %s do not reach %s. Repeat them under that name.", group.Value, ansibleModule)
+		m.note(f, f.offsetOf(group.Line, 1), "the defaults of %s do not reach firstboot's modules. Repeat them under %s.",
+			group.Value, ourGroup)
 	}
 }
 
@@ -96,13 +119,27 @@ func renameModule(f *file, n *yaml.Node) bool {
 	if n.Kind != yaml.ScalarNode || len(words) == 0 || !oldModule.MatchString(words[0]) {
 		return false
 	}
+	name := words[0][strings.LastIndex(words[0], ".")+1:]
+	if !strings.HasPrefix(words[0], "community.") && hasOwnModule(f.realPath, name) {
+		return false
+	}
 	from := f.offsetOf(n.Line, n.Column)
 	skip := strings.Index(f.text[from:], words[0]) // past a quote or a block's header
 	if skip < 0 {
 		return false
 	}
-	f.edit(from+skip, from+skip+len(words[0]), ansibleModule)
+	f.edit(from+skip, from+skip+len(words[0]), collection+name)
 	return true
+}
+
+// hasOwnModule reports whether a role or a project around a file has a module of that name, which a short name then means.
+func hasOwnModule(path, name string) bool {
+	for dir := filepath.Dir(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "library", name+".py")); err == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func pairs(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {

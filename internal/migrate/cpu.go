@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -21,35 +22,49 @@ const (
 
 // A vm is a proxmox_vm_qemu resource, with its overrides.
 type vm struct {
-	form     cpuForm
-	repeated bool // by count or for_each
+	form cpuForm
 	// lacks are those of the filledBlocks that it does not declare.
 	lacks []string
 }
 
-func (m *migration) renameCPU(resources map[*module][]use) {
-	vms := map[*module]map[string]*vm{}
-	for _, mod := range m.modules {
-		vms[mod] = map[string]*vm{}
-		for _, u := range resources[mod] {
-			v := vms[mod][u.Labels[1]]
-			if v == nil {
-				v = &vm{form: cpuIsAbsent, lacks: slices.Clone(filledBlocks)}
-				vms[mod][u.Labels[1]] = v
-			}
-			v.repeated = v.repeated || u.attribute("count") != nil || u.attribute("for_each") != nil
-			v.lacks = slices.DeleteFunc(v.lacks, func(name string) bool { return u.source == proxmox.source() || u.declares(name) })
-			if form := m.renameArgument(u); form != cpuIsAbsent {
-				v.form = form
-			}
+// renameCPU renames the argument of the VMs among some resources, and makes the tracer follow them.
+func (t *tracer) renameCPU(resources []use) {
+	resources = slices.DeleteFunc(slices.Clone(resources), func(u use) bool { return u.Labels[0] != telmateProxmox.landmark || t.stays(u) })
+	vms := map[address]*vm{}
+	for _, u := range resources {
+		v := cmp.Or(vms[u.key()], &vm{form: cpuIsAbsent, lacks: slices.Clone(filledBlocks)})
+		vms[u.key()] = v
+		v.lacks = slices.DeleteFunc(v.lacks, func(name string) bool { return u.source == proxmox.source() || u.declares(name) })
+		if form := t.renameArgument(u); form != cpuIsAbsent {
+			v.form = form
 		}
-		for _, u := range resources[mod] {
-			renameIgnored(u.block, vms[mod][u.Labels[1]].form)
+		if !u.isOverride() {
+			t.assign(u.mod, u.address(), u.instances(just(v)))
 		}
 	}
-	t := tracer{migration: m, vms: vms, followed: map[namedValue]holder{}}
-	for _, mod := range m.modules {
-		t.renameReferences(mod)
+	for _, u := range resources {
+		renameIgnored(u.block, vms[u.key()].form)
+	}
+}
+
+// readsVM mends or points out the steps that read from a VM.
+func (s scope) readsVM(v *vm, steps hcl.Traversal) {
+	name, at := nameOf(steps[0]), steps[0].SourceRange()
+	switch {
+	case slices.Contains(v.lacks, name):
+		s.readsUndeclared(steps)
+	case name != "cpu" || len(steps) > 1:
+	case v.form == cpuIsType:
+		s.file.insert(afterCPU(s.file, at), "_type")
+	case v.form == cpuIsAbsent:
+		s.note(s.file, at.Start.Byte, "this reads `cpu` of a VM that does not set it. If the CPU type is meant, set and read `cpu_type`.")
+	}
+}
+
+// passesOn warns where a whole VM goes to a place that we do not follow.
+func (s scope) passesOn(v *vm, at hcl.Range) {
+	if v.form == cpuIsType {
+		s.note(s.file, at.Start.Byte, "this passes on a whole VM. Whatever reads its `cpu` must now read `cpu_type`.")
 	}
 }
 

@@ -85,10 +85,20 @@ func (f *file) indentAt(offset int) string {
 	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 }
 
+var restOfLine = regexp.MustCompile(`^([ \t]*(?:(?:#|//)[^\r\n]*)?)(?:\r?\n|$)`)
+
+// endOfLine returns where a line ends if no more than a comment follows an offset in it, or else 0.
+func (f *file) endOfLine(offset int) int {
+	if match := restOfLine.FindStringSubmatch(f.text[offset:]); match != nil {
+		return offset + len(match[1])
+	}
+	return 0
+}
+
 // edit replaces a span with text, which gets the file's kind of line end.
 func (f *file) edit(from, to int, text string) {
 	if strings.Contains(f.text, "\r\n") {
-		text = strings.ReplaceAll(text, "\n", "\r\n")
+		text = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n").Replace(text)
 	}
 	if e := (edit{from, to, text}); f.text[from:to] != text && !slices.Contains(f.edits, e) {
 		f.edits = append(f.edits, e)

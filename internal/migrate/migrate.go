@@ -26,6 +26,10 @@ type Plan struct {
 	Notes []Remark
 	// Moves must be made in state once the changes are written.
 	Moves []Move
+	// Mixed are the configurations that keep an old provider beside ours. Their state needs no move.
+	Mixed []string
+	// WaysBack say how to undo the changes, and until when.
+	WaysBack []string
 }
 
 // A Change is a file's content before and after. A new file has no Before.
@@ -48,6 +52,8 @@ type migration struct {
 	Plan
 	files   []*file
 	modules []*module
+	// staying has the resources that keep their old provider, each with its reason.
+	staying map[address]string
 }
 
 // Prepare reads everything below dir, and the local modules that it calls
@@ -58,7 +64,7 @@ func Prepare(dir string) (*Plan, error) {
 	} else if !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name its directory", dir)
 	}
-	var m migration
+	m := migration{staying: map[address]string{}}
 	// With a final separator, a link to a directory is walked too.
 	err := filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
 		switch path := filepath.Clean(path); {

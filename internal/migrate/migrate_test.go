@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,6 +68,8 @@ func must(t *testing.T, err error) {
 }
 
 func asIs(text string) string { return text }
+
+func onWindows(text string) string { return byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n") }
 
 // run migrates dir twice, and returns the first plan.
 func (tr tree) run(t *testing.T, dir string, saved func(string) string) *Plan {
@@ -274,6 +277,18 @@ resource "proxmox_vm_qemu" "vm" { provider = pve.b }
 data "xenorchestra_pool" "p" {}
 resource "xenorchestra_vm" "vm" { cpus = 1 }
 `, "b/main.tf": "terraform {\n  required_providers {\n    xo = { source = \"«vatesfr|localhost/firstboot»/xenorchestra\" }\n  }\n}\n"},
+	"Ansible's containers": {"site.yml": `- module_defaults:
+    «community.general.|firstboot.vm.»proxmox: {}
+  roles: [{role: proxmox, proxmox: true}]
+  tasks:
+    - «|firstboot.vm.»proxmox: {vmid: 100}
+    - local_action: «|firstboot.vm.»proxmox vmid=100
+`,
+		"included.yml":             "- «community.proxmox.|firstboot.vm.»proxmox: {}\n- «|firstboot.vm.»proxmox: {api_host: a}\n",
+		"roles/ct/tasks/main.yml":  "- «|firstboot.vm.»proxmox: {}\n",
+		"roles/own/tasks/main.yml": "- proxmox: {}\n", "roles/own/library/proxmox.py": "pass\n",
+		"inventory.proxmox.yml": "plugin: community.proxmox.proxmox\n",
+	},
 	"Ansible": {"site.yml": `# proxmox_kvm: a comment
 - hosts: all
   vars: {proxmox_kvm: 1}
@@ -303,7 +318,7 @@ func TestRewrites(t *testing.T) {
 	for name, tr := range rewrites {
 		t.Run(name, func(t *testing.T) { wantRemarks(t, tr.run(t, ".", asIs).Notes) })
 		t.Run(name+", saved on Windows", func(t *testing.T) {
-			tr.run(t, ".", func(text string) string { return byteOrderMark + strings.ReplaceAll(text, "\n", "\r\n") })
+			tr.run(t, ".", onWindows)
 		})
 	}
 }
@@ -337,15 +352,9 @@ func TestLinksAndModesSurvive(t *testing.T) {
 func TestObstaclesLeaveEverythingAsItIs(t *testing.T) {
 	old := tree{"main.tf": telmate + bareVM, "site.yml": "- proxmox_kvm: {}\n"}.side("${1}", asIs)
 	for want, tr := range map[string]tree{
-		"ct.tf:2: firstboot has no resource type proxmox_lxc": old.with("ct.tf", "\nresource \"proxmox_lxc\" \"ct\" {}\n"),
-		"m/a.tf:1: firstboot has no data type xenorchestra_vm": old.with("m/a.tf",
-			"data \"xenorchestra_vm\" \"a\" {}\ndata \"xenorchestra_sr\" \"a\" {}\n"),
 		"b.tf:2: this VM has both":                old.with("b.tf", "resource \"proxmox_vm_qemu\" \"b\" {\ncpu = 1\ncpu_type = 1\n}\n"),
 		"b.tf:1: this file cannot be parsed":      old.with("b.tf", "resource \"proxmox_pool\" {\n"),
 		"b.yml:2: this file mentions proxmox_kvm": old.with("b.yml", "- proxmox_kvm:\n\tname: a\n"),
-		`b.tf:1: module "r" is not local`: old.with("b.tf", `module "r" { source = "git::https://example.com/r" }`).
-			with(".terraform/modules/modules.json", `{"Modules": [{"Key": "r", "Dir": ".terraform/modules/r"}]}`).
-			with(".terraform/modules/r/main.tf", bareVM),
 	} {
 		wantRemarks(t, tr.run(t, ".", asIs).Obstacles, want)
 	}
@@ -353,13 +362,12 @@ func TestObstaclesLeaveEverythingAsItIs(t *testing.T) {
 
 func TestNotes(t *testing.T) {
 	for want, tr := range map[string]tree{
-		"main.tf:2: bpg/proxmox is a different provider": {
-			"main.tf":   "terraform {\n  required_providers {\n    proxmox = { source = \"bpg/proxmox\" }\n  }\n}\n",
-			"m/main.tf": "resource \"proxmox_virtual_environment_vm\" \"vm\" {}\n",
-		},
-		`b.tf:1: module "r" is not local`:  {"v.tf": telmate, "b.tf": `module "r" { source = "example/vm/any" }`},
-		`b.tf:1: module "r" is missing`:    {"b.tf": `module "r" { source = "./gone" }`},
-		"b.tf:2: this reads `cpu` of a VM": {"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.cpu }`},
+		"main.tf:2: danitso/proxmox is a different provider": {"main.tf": strings.Replace(bpgAlone, "bpg", "danitso", 1) + guest},
+		"b.tf:1: firstboot has no type proxmox_lxc_guest":    {"v.tf": newBlock, "b.tf": `resource "proxmox_lxc_guest" "a" {}`},
+		"a.yml:1: if this is a task":                         {"a.yml": "- proxmox: {nodes: 3}\n"},
+		`b.tf:1: module "r" is not local`:                    {"v.tf": telmate, "b.tf": `module "r" { source = "example/vm/any" }`},
+		`b.tf:1: module "r" is missing`:                      {"b.tf": `module "r" { source = "./gone" }`},
+		"b.tf:2: this reads `cpu` of a VM":                   {"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.cpu }`},
 		"b.tf:2: this reads `network` of a VM that has no such block": {
 			"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.network[0].macaddr }`,
 		},
@@ -404,7 +412,7 @@ func TestMovesUseTheAddressesThatStateHas(t *testing.T) {
 
 // Whatever the text, what was valid stays valid and is done in one run.
 func FuzzConfiguration(f *testing.F) {
-	for _, tr := range rewrites {
+	for _, tr := range slices.Concat(slices.Collect(maps.Values(rewrites)), slices.Collect(maps.Values(mixed))) {
 		for path, text := range tr.side("${1}", asIs) {
 			f.Add(filepath.Ext(path) == ".json", text)
 		}

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -20,8 +21,9 @@ type module struct {
 	blocks       []block
 	calls        map[string]*module // the local modules that it calls, by name
 	called       bool
-	// switched maps each old source that it uses to the provider that takes over.
-	switched map[string]*provider
+	parts        []*part
+	// remote has the calls of downloaded modules that use a forerunner, with its successor.
+	remote map[string]*provider
 }
 
 // A block is in native syntax or in JSON; only inserting text tells them apart.
@@ -57,6 +59,8 @@ func isConfiguration(path string) bool { return configurationName.MatchString(fi
 var topLevel = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "terraform"},
 	{Type: "locals"},
+	{Type: "import"},
+	{Type: "variable", LabelNames: []string{"name"}},
 	{Type: "provider", LabelNames: []string{"name"}},
 	{Type: "module", LabelNames: []string{"name"}},
 	{Type: "output", LabelNames: []string{"name"}},
@@ -67,7 +71,7 @@ var topLevel = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 
 // loadModule reads a directory, once, and the local modules that it calls.
 func (m *migration) loadModule(dir string) (*module, error) {
-	mod := &module{dir: dir, realDir: realPath(dir), calls: map[string]*module{}, switched: map[string]*provider{}}
+	mod := &module{dir: dir, realDir: realPath(dir), calls: map[string]*module{}, remote: map[string]*provider{}}
 	if i := slices.IndexFunc(m.modules, func(other *module) bool { return other.realDir == mod.realDir }); i >= 0 {
 		return m.modules[i], nil
 	}
@@ -150,8 +154,8 @@ func (mod *module) blocksOf(types ...string) []block {
 func (mod *module) reachable() []*module {
 	all := []*module{mod}
 	for i := 0; i < len(all); i++ {
-		for _, child := range all[i].calls {
-			if !slices.Contains(all, child) {
+		for _, name := range slices.Sorted(maps.Keys(all[i].calls)) {
+			if child := all[i].calls[name]; !slices.Contains(all, child) {
 				all = append(all, child)
 			}
 		}
@@ -160,6 +164,14 @@ func (mod *module) reachable() []*module {
 }
 
 func (b block) start() int { return b.DefRange.Start.Byte }
+
+// address returns the name by which expressions know a resource or a data source.
+func (b block) address() string {
+	if b.Type == "data" {
+		return "data." + strings.Join(b.Labels, ".")
+	}
+	return strings.Join(b.Labels, ".")
+}
 
 func (b block) isOverride() bool { return overrideName.MatchString(filepath.Base(b.file.path)) }
 
@@ -191,6 +203,18 @@ func (b block) literal(name string) string {
 		return literal(a.Expr)
 	}
 	return ""
+}
+
+// pattern returns a string with a star for each part that is computed.
+func pattern(expr hcl.Expression) (text string) {
+	template, ok := expr.(*hclsyntax.TemplateExpr)
+	if !ok {
+		return cmp.Or(literal(expr), "*")
+	}
+	for _, part := range template.Parts {
+		text += pattern(part)
+	}
+	return text
 }
 
 func literal(expr hcl.Expression) string {

@@ -1,9 +1,7 @@
 package migrate
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -12,49 +10,118 @@ import (
 
 // A provider is one of ours, and what it takes over from.
 type provider struct {
-	name       string
-	namespaces []string // under which its forerunner was published
+	name        string
+	forerunners []*forerunner
+}
+
+// A forerunner is a provider whose configurations one of ours serves.
+type forerunner struct {
+	namespaces []string // under which it was published; the first is its local name beside ours
 	// landmark is a resource type, and argumentPrefix starts the provider's
-	// arguments. They give away a fork or a local build of the forerunner.
+	// arguments. They give away a fork or a local build.
 	landmark, argumentPrefix string
-	serves                   map[string][]string // by kind of block, without the name's prefix
+	serves                   map[string][]string // by kind of block, without the provider's name
+	wayBack                  string
 }
 
-var proxmox = &provider{
-	name: "proxmox", namespaces: []string{"telmate"}, landmark: "proxmox_vm_qemu", argumentPrefix: "pm_",
-	serves: map[string][]string{
-		"resource": {"vm_qemu", "cloud_init_disk", "pool", "storage_iso"},
-		"data":     {"ha_groups"},
-	},
-}
+const restoreState = "restore the files, push the state that you saved with `state pull`, and run `init`. " +
+	"That is open until an apply creates, replaces or destroys something, which the saved state would not know."
 
-var providers = []*provider{proxmox, {
-	name: "xenorchestra", namespaces: []string{"vatesfr", "terra-farm"}, landmark: "xenorchestra_vm",
-	serves: map[string][]string{
-		"resource": {"acl", "bonded_network", "cloud_config", "network", "resource_set", "vdi", "vm"},
-		"data": {
-			"cloud_config", "host", "hosts", "network", "pif", "pool", "pools", "resource_set", "sr", "template", "user", "vdi", "vms",
+var (
+	telmateProxmox = &forerunner{
+		namespaces: []string{"telmate"}, landmark: "proxmox_vm_qemu", argumentPrefix: "pm_",
+		serves: map[string][]string{
+			"resource": {"cloud_init_disk", "lxc", "lxc_disk", "pool", "storage_iso", "vm_qemu"},
+			"data":     {"ha_groups"},
 		},
-	},
-}}
+		wayBack: "To go back to Telmate's provider, " + restoreState,
+	}
+	bpgProxmox = &forerunner{
+		namespaces: []string{"bpg"},
+		serves: map[string][]string{
+			"resource": {
+				"download_file", "pool_membership", "virtual_environment_container", "virtual_environment_download_file",
+				"virtual_environment_file", "virtual_environment_pool", "virtual_environment_pool_membership", "virtual_environment_vm",
+			},
+			"data": {
+				"datastores", "file", "virtual_environment_datastores", "virtual_environment_file",
+				"virtual_environment_node", "virtual_environment_nodes", "virtual_environment_vms",
+			},
+		},
+		wayBack: "To go back to bpg's provider, restore the files and run `init`. " +
+			"That is open until an apply gives a VM a new or an edited snippet: bpg would replace that VM.",
+	}
+	vatesXenOrchestra = &forerunner{
+		namespaces: []string{"vatesfr", "terra-farm"}, landmark: "xenorchestra_vm",
+		serves: map[string][]string{
+			"resource": {"acl", "bonded_network", "cloud_config", "network", "resource_set", "vdi", "vm"},
+			"data": {
+				"cloud_config", "host", "hosts", "network", "pif", "pool", "pools", "resource_set", "sr", "template", "user", "vdi", "vms",
+			},
+		},
+		wayBack: "To go back to the old Xen Orchestra provider, " + restoreState,
+	}
+
+	proxmox   = &provider{"proxmox", []*forerunner{telmateProxmox, bpgProxmox}}
+	providers = []*provider{proxmox, {"xenorchestra", []*forerunner{vatesXenOrchestra}}}
+)
 
 func (p *provider) source() string { return "localhost/firstboot/" + p.name }
 
-func (p *provider) servesType(b block) bool {
-	return slices.Contains(p.serves[b.Type], strings.TrimPrefix(b.Labels[0], p.name+"_"))
+func (p *provider) find(is func(*forerunner) bool) *forerunner {
+	if i := slices.IndexFunc(p.forerunners, is); i >= 0 {
+		return p.forerunners[i]
+	}
+	return nil
 }
 
-// succeeds reports whether a source, on any host, is that of p's forerunner.
-func (p *provider) succeeds(source string) bool {
-	return slices.ContainsFunc(p.namespaces, func(namespace string) bool {
-		return strings.HasSuffix("/"+source, "/"+namespace+"/"+p.name)
+// publishedAs returns the forerunner that a source names, on any host.
+func (p *provider) publishedAs(source string) *forerunner {
+	return p.find(func(old *forerunner) bool {
+		return slices.ContainsFunc(old.namespaces, func(namespace string) bool {
+			return strings.HasSuffix("/"+source, "/"+namespace+"/"+p.name)
+		})
 	})
+}
+
+// dialectOf returns the forerunner that a use was written for, if it shows that.
+func (p *provider) dialectOf(u use) *forerunner {
+	if old := p.publishedAs(u.source); old != nil {
+		return old
+	}
+	return p.find(func(old *forerunner) bool { return u.hasArgumentsOf(old) || p.servesFor(old, u) })
+}
+
+func (p *provider) servesFor(old *forerunner, u use) bool {
+	return u.isResource() && slices.Contains(old.serves[u.Type], strings.TrimPrefix(u.Labels[0], p.name+"_"))
+}
+
+// serves reports whether p has a resource's type, and means the same by its name.
+func (p *provider) serves(u use) bool {
+	old := p.dialectOf(u)
+	return old != nil && p.servesFor(old, u)
 }
 
 // A use is a block that needs a provider.
 type use struct {
 	block
+	mod               *module
 	localName, source string
+}
+
+// An address names a resource or a data source.
+type address struct {
+	mod  *module
+	name string
+}
+
+func (u use) key() address { return address{u.mod, u.address()} }
+
+func (u use) isResource() bool { return u.Type == "resource" || u.Type == "data" }
+
+func (u use) hasArgumentsOf(old *forerunner) bool {
+	return u.Type == "provider" && old.argumentPrefix != "" &&
+		slices.ContainsFunc(u.attributes(), func(a *hcl.Attribute) bool { return strings.HasPrefix(a.Name, old.argumentPrefix) })
 }
 
 // uses returns a module's requirements, provider blocks, resources and data sources.
@@ -64,35 +131,36 @@ func (mod *module) uses() (all []use) {
 		if _, taken := sources[r.Name]; !taken || r.block.isOverride() {
 			sources[r.Name] = r.source()
 		}
-		all = append(all, use{r.block, r.Name, r.source()})
+		all = append(all, use{r.block, mod, r.Name, r.source()})
 	}
-	for _, b := range mod.blocksOf("provider", "resource", "data") {
+	blocks := mod.blocksOf("provider", "resource", "data")
+	for _, check := range mod.blocksOf("check") {
+		blocks = append(blocks, check.nested("data", "type", "name")...)
+	}
+	chosen := map[string]string{} // by address, which an override shares with its resource
+	for _, b := range blocks {
+		if a := b.attribute("provider"); a != nil && b.Type != "provider" && (b.isOverride() || chosen[b.address()] == "") {
+			chosen[b.address()] = b.file.localNameIn(a.Expr)
+		}
+	}
+	for _, b := range blocks {
 		name := b.Labels[0]
 		if b.Type != "provider" {
-			name, _, _ = strings.Cut(name, "_")
+			prefix, _, _ := strings.Cut(name, "_")
+			name = cmp.Or(chosen[b.address()], prefix)
 		}
-		if a := b.attribute("provider"); a != nil && b.Type != "provider" {
-			name, _, _ = strings.Cut(strings.Trim(b.file.slice(a.Expr.Range()), `"`), ".")
-		}
-		if sources[name] == "" {
-			sources[name] = impliedSource(name)
-		}
-		all = append(all, use{b, name, sources[name]})
+		all = append(all, use{b, mod, name, cmp.Or(sources[name], impliedSource(name))})
 	}
 	return all
 }
 
-// givesAway reports whether a use shows its source to be p's forerunner.
+// givesAway reports whether a use shows its source to be p or a forerunner.
 func (u use) givesAway(p *provider) bool {
-	switch {
-	case p.succeeds(u.source) || u.source == p.source():
-		return true
-	case u.Type == "provider" && p.argumentPrefix != "" && u.localName == p.name:
-		return slices.ContainsFunc(u.attributes(), func(a *hcl.Attribute) bool { return strings.HasPrefix(a.Name, p.argumentPrefix) })
-	case u.Type == "resource" || u.Type == "data":
-		return u.Labels[0] == p.landmark || u.source == impliedSource(p.name) && p.servesType(u.block)
+	isFork := func(old *forerunner) bool {
+		return u.localName == p.name && u.hasArgumentsOf(old) || u.isResource() && u.Labels[0] == old.landmark
 	}
-	return false
+	return u.source == p.source() || p.publishedAs(u.source) != nil || p.find(isFork) != nil ||
+		u.source == impliedSource(p.name) && p.serves(u)
 }
 
 // successors maps each source that is ours to switch, or ours already, to its provider.
@@ -108,103 +176,4 @@ func (m *migration) successors() map[string]*provider {
 		}
 	}
 	return bySource
-}
-
-func (m *migration) switchModules() error {
-	successors := m.successors()
-	vms := map[*module][]use{}
-	for _, mod := range m.modules {
-		undeclared := map[string]*provider{}
-		for _, u := range mod.uses() {
-			p := successors[u.source]
-			if p == nil {
-				m.noteRival(u)
-				continue
-			}
-			mod.switched[u.source] = p
-			if !slices.ContainsFunc(mod.requirements(), func(r requirement) bool { return r.Name == u.localName }) {
-				undeclared[u.localName] = p
-			}
-			m.switchUse(u, p)
-			if u.Type == "resource" && u.Labels[0] == proxmox.landmark {
-				vms[mod] = append(vms[mod], u)
-			}
-		}
-		for _, r := range mod.requirements() {
-			if p := successors[r.source()]; p != nil && r.source() != p.source() {
-				r.switchTo(p)
-			}
-		}
-		if err := m.declare(mod, undeclared); err != nil {
-			return err
-		}
-	}
-	m.renameCPU(vms)
-	for _, mod := range m.modules {
-		m.checkRemoteModules(mod)
-		m.Moves = append(m.Moves, mod.moves()...)
-	}
-	return nil
-}
-
-func (m *migration) switchUse(u use, p *provider) {
-	switch u.Type {
-	case "provider":
-		if a := u.attribute("version"); a != nil && u.source != p.source() {
-			u.file.replace(a.Expr.Range(), quotedConstraint())
-		}
-	case "resource", "data":
-		if !p.servesType(u.block) {
-			m.obstruct(u.file, u.start(), "firstboot has no %s type %s. "+
-				"Move it to a configuration of its own, which keeps the old provider.", u.Type, u.Labels[0])
-		}
-	}
-}
-
-// noteRival explains why a provider that only shares a name is left alone.
-func (m *migration) noteRival(u use) {
-	for _, p := range providers {
-		if u.Type == "required_providers" && strings.HasSuffix(u.source, "/"+p.name) {
-			m.note(u.file, u.start(), "%s is a different provider, with its own resources, so it stays as it is.", u.source)
-		}
-	}
-}
-
-// checkRemoteModules looks at the modules that `init` downloads. We cannot
-// rewrite them, and moving the state would strand their resources.
-func (m *migration) checkRemoteModules(mod *module) {
-	for _, call := range mod.blocksOf("module") {
-		if isLocal(call.literal("source")) {
-			continue
-		}
-		const fix = "Copy it into a local directory, point `source` there, and run this again."
-		old, downloaded := usesForerunner(mod.dir, call.Labels[0])
-		switch {
-		case old:
-			m.obstruct(call.file, call.start(), "module %q is not local, and uses the old provider. "+fix, call.Labels[0])
-		case !downloaded && (len(mod.switched) > 0 || mentionsProvider.MatchString(call.literal("source"))):
-			m.note(call.file, call.start(), "module %q is not local, so it is not switched. Does it use the old provider? "+fix,
-				call.Labels[0])
-		}
-	}
-}
-
-// usesForerunner examines the copy of a module that `init` left in dir.
-func usesForerunner(dir, name string) (old, downloaded bool) {
-	var manifest struct{ Modules []struct{ Key, Dir string } }
-	data, _ := os.ReadFile(filepath.Join(dir, ".terraform", "modules", "modules.json"))
-	if json.Unmarshal(data, &manifest) != nil {
-		return false, false
-	}
-	var copies migration
-	for _, entry := range manifest.Modules {
-		if entry.Key == name || strings.HasPrefix(entry.Key, name+".") {
-			_, err := copies.loadModule(filepath.Join(dir, entry.Dir))
-			downloaded = downloaded || err == nil
-		}
-	}
-	for source, p := range copies.successors() {
-		old = old || source != p.source()
-	}
-	return old, downloaded
 }

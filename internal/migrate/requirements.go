@@ -47,14 +47,18 @@ func (r requirement) field(name string) hcl.Expression {
 	return nil
 }
 
+func (r requirement) text(field string) string {
+	if expr := r.field(field); expr != nil {
+		return literal(expr)
+	}
+	return ""
+}
+
 // impliedSource is what Terraform assumes of a provider without a source.
 func impliedSource(name string) string { return "hashicorp/" + name }
 
 func (r requirement) source() string {
-	if expr := r.field("source"); expr != nil {
-		return strings.ToLower(literal(expr))
-	}
-	return impliedSource(r.Name)
+	return strings.ToLower(cmp.Or(r.text("source"), impliedSource(r.Name)))
 }
 
 func quotedConstraint() string { return strconv.Quote(version.Constraint()) }
@@ -63,7 +67,7 @@ func (r requirement) switchTo(p *provider) {
 	f := r.block.file
 	pairs, _ := hcl.ExprMap(r.Expr)
 	if len(pairs) == 0 { // a bare version, from before Terraform 0.13
-		f.replace(r.Expr.Range(), indented(entryValue(f, p), f.indentAt(r.Range.Start.Byte)))
+		f.replace(r.Expr.Range(), indented(p.entry().format(f), f.indentAt(r.Range.Start.Byte)))
 		return
 	}
 	if expr := r.field("version"); expr != nil {
@@ -83,11 +87,35 @@ func (r requirement) switchTo(p *provider) {
 	f.insert(first.Byte, field+separator)
 }
 
-func entryValue(f *file, p *provider) string {
-	if f.isJSON() {
-		return fmt.Sprintf(`{"source": %q, "version": %s}`, p.source(), quotedConstraint())
+// An entry is a requirement that is to be written.
+type entry struct {
+	source, version string
+	aliases         []string
+}
+
+func (p *provider) entry() entry { return entry{source: p.source(), version: version.Constraint()} }
+
+func (e entry) format(f *file) string {
+	fields := [][2]string{{"source", strconv.Quote(e.source)}}
+	if e.version != "" {
+		fields = append(fields, [2]string{"version", strconv.Quote(e.version)})
 	}
-	return fmt.Sprintf("{\n  source  = %q\n  version = %s\n}", p.source(), quotedConstraint())
+	if e.aliases != nil {
+		list := strings.Join(e.aliases, ", ")
+		if f.isJSON() {
+			list = `"` + strings.Join(e.aliases, `", "`) + `"`
+		}
+		fields = append(fields, [2]string{"configuration_aliases", "[" + list + "]"})
+	}
+	var inJSON, native []string
+	for _, field := range fields {
+		inJSON = append(inJSON, fmt.Sprintf("%q: %s", field[0], field[1]))
+		native = append(native, fmt.Sprintf("%-*s = %s", len(fields[len(fields)-1][0]), field[0], field[1]))
+	}
+	if f.isJSON() {
+		return "{" + strings.Join(inJSON, ", ") + "}"
+	}
+	return strings.TrimSpace(nest("", native...))
 }
 
 // indented indents every line but the first.
@@ -97,32 +125,32 @@ func nest(header string, lines ...string) string {
 	return header + " {\n  " + indented(strings.Join(lines, "\n"), "  ") + "\n}"
 }
 
-func entries(f *file, byName map[string]*provider) (lines []string) {
+func entries(f *file, byName map[string]entry) (lines []string) {
 	format := "%s = %s"
 	if f.isJSON() {
 		format = "%q: %s"
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		lines = append(lines, fmt.Sprintf(format, name, entryValue(f, byName[name])))
+		lines = append(lines, fmt.Sprintf(format, name, byName[name].format(f)))
 	}
 	return lines
 }
 
 // RequiredProviders returns the block that selects the named providers of ours.
 func RequiredProviders(names ...string) string {
-	byName := map[string]*provider{}
+	byName := map[string]entry{}
 	for _, name := range names {
-		byName[name] = &provider{name: name}
+		byName[name] = (&provider{name: name}).entry()
 	}
 	return terraformBlock(byName)
 }
 
-func terraformBlock(byName map[string]*provider) string {
+func terraformBlock(byName map[string]entry) string {
 	return nest("terraform", nest("required_providers", entries(&file{}, byName)...)) + "\n"
 }
 
 // declare adds requirements to a module, which may have only one block of them.
-func (m *migration) declare(mod *module, byName map[string]*provider) error {
+func (m *migration) declare(mod *module, byName map[string]entry) error {
 	if len(byName) == 0 {
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,15 +35,35 @@ var (
 	addressInLock  = regexp.MustCompile(`(?m)^provider "([^"]+)"()`)
 )
 
-// moves returns what the state of a root module needs. The old addresses are
-// those of its local state, or else of its lock file, or else of its text.
-func (mod *module) moves() (moves []Move) {
-	switched := map[string]*provider{}
-	for _, reached := range mod.reachable() {
-		maps.Copy(switched, reached.switched)
+// planState adds what the state of a root module needs.
+func (m *migration) planState(mod *module) {
+	for _, p := range providers {
+		var sources []string
+		isMixed, changes := false, false
+		for _, reached := range mod.reachable() {
+			isMixed = isMixed || reached.callsRemote(p)
+			if pt := reached.partOf(p); pt != nil {
+				sources = append(sources, pt.lead.source)
+				isMixed = isMixed || slices.ContainsFunc(pt.uses, func(u use) bool { return m.stays(u) || u.source != pt.lead.source })
+				changes = changes || !pt.isOurs() && m.switches(pt)
+			}
+		}
+		switch {
+		case sources != nil && !isMixed:
+			m.Moves = append(m.Moves, mod.moves(p, sources)...)
+		case changes && !mod.called && !slices.Contains(m.Mixed, mod.dir):
+			// Terraform itself hands each resource to the provider that it now names.
+			m.Mixed = append(m.Mixed, mod.dir)
+		}
 	}
-	if len(switched) == 0 {
-		return nil
+}
+
+// moves hands all that some sources have to p. The old addresses are those of
+// the module's local state, or else of its lock file, or else of its text.
+func (mod *module) moves(p *provider, sources []string) (moves []Move) {
+	isOld := func(address string) bool {
+		isSource := func(source string) bool { return strings.HasSuffix("/"+address, "/"+source) }
+		return address != p.source() && (p.publishedAs(address) != nil || isSource("-/"+p.name) || slices.ContainsFunc(sources, isSource))
 	}
 	addresses := addressesIn(addressInState, mod.dir, "terraform.tfstate", "terraform.tfstate.d/*/terraform.tfstate")
 	if addresses == nil {
@@ -52,13 +71,12 @@ func (mod *module) moves() (moves []Move) {
 		if mod.called && addresses == nil {
 			return nil
 		}
-		if !slices.ContainsFunc(addresses, func(a string) bool { return successorOf(a, switched) != nil }) {
-			addresses = slices.Sorted(maps.Keys(switched))
+		if !slices.ContainsFunc(addresses, isOld) {
+			addresses = slices.Compact(slices.Sorted(slices.Values(sources)))
 		}
 	}
 	for _, address := range addresses {
-		p := successorOf(address, switched)
-		if p == nil {
+		if !isOld(address) {
 			continue
 		}
 		if address == impliedSource(p.name) {
@@ -67,17 +85,6 @@ func (mod *module) moves() (moves []Move) {
 		moves = append(moves, Move{Dir: mod.dir, Program: programOf(address), From: address, To: p.source()})
 	}
 	return moves
-}
-
-// successorOf returns the provider that takes over from an old address, if one does.
-func successorOf(address string, switched map[string]*provider) *provider {
-	for source, p := range switched {
-		isOld := p.succeeds(address) || strings.HasSuffix("/"+address, "/"+source) || strings.HasSuffix("/"+address, "/-/"+p.name)
-		if isOld && address != p.source() {
-			return p
-		}
-	}
-	return nil
 }
 
 func programOf(address string) string {
