@@ -46,7 +46,7 @@ var Container = Table{
 	"features": {Privilege: "VM.Allocate", Format: featuresFormat, check: featuresProblem},
 
 	"netN":    {Privilege: Network, Slots: 32, Hardware: true, Format: vethFormat, hotplug: always, check: vethProblem},
-	"devN":    {Privilege: RootOnly, Slots: 256, Format: bare("path", "deny-write=0"), hotplug: whenAdded},
+	"devN":    {Privilege: RootOnly, Slots: 256, Format: bare("path", "deny-write=0,uid=0,gid=0,mode=0660"), hotplug: whenAdded},
 	"rootfs":  {Privilege: Disk, Format: MountFormat},
 	"mpN":     {Privilege: Disk, Slots: 256, Format: MountFormat, hotplug: whenAdded},
 	"unusedN": {Privilege: Options, Slots: 256},

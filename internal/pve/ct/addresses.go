@@ -111,10 +111,10 @@ func (r *run) Await(ctx context.Context) error {
 			return !leased.IPv4 && found.IPv6 != "", nil
 		}
 		hasIPv4Since = cmp.Or(hasIPv4Since, time.Now())
-		return !leased.IPv6 || found.IPv6 != "" || time.Since(hasIPv4Since) > ipv6Grace, nil
+		return !leased.IPv6 || found.IPv6 != "" || !r.spec.InsistsOnIPv6 && time.Since(hasIPv4Since) > ipv6Grace, nil
 	})
 	switch {
-	case err == nil || !hasIPv4Since.IsZero():
+	case err == nil || !hasIPv4Since.IsZero() && !r.spec.InsistsOnIPv6:
 	case patient.Err() != nil:
 		r.Warn("The container has no address yet", "%s got no lease in %s. Check DHCP on its bridge and VLAN.", c, r.spec.AddressPatience)
 	default:

@@ -92,7 +92,7 @@ func (r *run) checkMayBePrivileged(ctx context.Context) []diag.Message {
 
 // Prepare has the label go with the request, so that a run which finishes the creation knows what the request held.
 func (r *run) Prepare(_ context.Context, c guest.Creation, _ *guest.Record) error {
-	c.Guest.Notes.Label = &guest.Label{Token: randomText(), Origin: newOrigin(r.spec)}
+	c.Guest.Notes.Label = &guest.Label{Token: randomText(), Origin: OriginOf(r.spec)}
 	return nil
 }
 
@@ -102,7 +102,7 @@ func (r *run) PickUp(ctx context.Context) error { return r.AwaitLostTask(ctx) }
 // Remember takes a container of unknown origin to be as it is first declared, so that the next change shows.
 func (r *run) Remember() {
 	if record := &r.Guest.Record; record.Origin == nil && (r.Creating || r.spec.Store == guest.InState) {
-		record.Origin = newOrigin(r.spec)
+		record.Origin = OriginOf(r.spec)
 	}
 }
 

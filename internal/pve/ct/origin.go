@@ -45,7 +45,8 @@ func (s Spec) fingerprint(key, salt string) string {
 	return hex.EncodeToString(hash[:fingerprintBytes])
 }
 
-func newOrigin(spec Spec) *guest.Origin {
+// OriginOf is the record of a container that was made from the Spec.
+func OriginOf(spec Spec) *guest.Origin {
 	origin := &guest.Origin{Salt: randomText(), Given: map[string]string{}}
 	for _, key := range hiddenKeys {
 		if mark := spec.fingerprint(key, origin.Salt); mark != "" {

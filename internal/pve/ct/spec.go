@@ -28,6 +28,8 @@ type Spec struct {
 	BandwidthLimit int
 	// AddressPatience bounds the wait for a lease after a start or a change of a NIC. With 0 the container is asked once.
 	AddressPatience time.Duration
+	// InsistsOnIPv6 waits all that time for a lease of IPv6, and not just a little longer than for IPv4.
+	InsistsOnIPv6 bool
 
 	// single is set when the Spec stands for a Mount.
 	single *Mount

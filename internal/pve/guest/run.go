@@ -172,7 +172,7 @@ func (r *Run) Remember() {
 	record := &r.Guest.Record
 	record.Managed, r.Result.Converged = true, true
 	if r.Spec.Exclusive {
-		record.Declared = r.Spec.declared()
+		record.Declared = r.Spec.DeclaredKeys()
 	}
 	r.Guest.rememberDisks(*r.Spec)
 	if r.Spec.Pool != nil {

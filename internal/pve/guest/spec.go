@@ -149,8 +149,8 @@ func (s Spec) Declares(key string) bool {
 	return option || drive || s.Undecided.Has(key)
 }
 
-// declared lists what the Spec puts on the guest.
-func (s Spec) declared() []string {
+// DeclaredKeys lists what the Spec puts on the guest.
+func (s Spec) DeclaredKeys() []string {
 	keys := slices.DeleteFunc(config.SortedKeys(s.Options), func(key string) bool {
 		// Protection that is declared off leaves nothing to take off later.
 		return s.Options[key] == "" || key == "protection" && config.VM.Clean(key, s.Options[key]) == "0"
