@@ -192,3 +192,26 @@ func TestAParallelFleetGetsItsSeeds(t *testing.T) {
 		destroyLeavesNothing(t, c, w, fleet[1:]...)
 	})
 }
+
+func TestTheLifeOfAContainer(t *testing.T) {
+	harness.OnAnyCluster(t, nil, func(t *testing.T, c *harness.Cluster) {
+		w := c.Workspace(harness.Tofu).Resources(c.LXC().With(lxcMount(0, "/srv", c.Storage, "1G")))
+		w.Apply()
+		expect(t, "the address", w.Resource(harness.LXCAddress).Text("default_ipv4_address"), c.Address)
+		pid, volume := c.ContainerPID(), w.Resource(harness.LXCAddress).Text("mountpoint.0.volume")
+
+		grown := c.LXC().With("memory = 512", lxcMount(0, "/srv", c.Storage, "2G"), lxcMount(1, "/opt", c.Storage, "1G"))
+		w.Resources(grown).Apply()
+		expect(t, "the configuration", c.ContainerConfig(), "memory:512", volume, "size=2G", "mp=/opt")
+		if pid == 0 || c.ContainerPID() != pid {
+			t.Errorf("memory and mount points took the container from process %d to %d", pid, c.ContainerPID())
+		}
+		w.Resources(grown.With(`nameserver = "192.0.2.53"`)).Apply().Says("will restart")
+		expect(t, "the configuration", c.ContainerConfig(), "nameserver:192.0.2.53")
+
+		w.Destroy()
+		if left := c.Leftovers(c.Name); len(left) > 0 {
+			t.Errorf("destroy left %v", left)
+		}
+	})
+}

@@ -81,20 +81,19 @@ func (w *tripwire) run(t *testing.T, workspace *harness.Workspace, nth int, comm
 	return tripped
 }
 
-// mostWrites is the number of writes of the longest of the three commands below.
-const mostWrites = 12
+// A crashCase goes through three commands with the wire set at the nth write of each, and reports whether that went off.
+type crashCase func(t *testing.T, wire *tripwire, nth int) (tripped bool)
 
-func TestCrashSweep(t *testing.T) {
-	for _, kills := range []bool{true, false} {
-		for _, after := range []bool{false, true} {
-			for nth := 1; nth <= mostWrites; nth++ {
-				t.Run(fmt.Sprintf("kills=%v/after=%v/write=%d", kills, after, nth), func(t *testing.T) {
-					t.Parallel()
-					if !crashAt(t, &tripwire{kills: kills, after: after}, nth) {
-						t.Errorf("no command has %d writes: lower mostWrites", nth)
-					}
-				})
-			}
+// sweep takes the number of writes of the case's longest command.
+func sweep(t *testing.T, crashAt crashCase, mostWrites int, wires ...*tripwire) {
+	for _, wire := range wires {
+		for nth := 1; nth <= mostWrites; nth++ {
+			t.Run(fmt.Sprintf("kills=%v/after=%v/write=%d", wire.kills, wire.after, nth), func(t *testing.T) {
+				t.Parallel()
+				if !crashAt(t, &tripwire{kills: wire.kills, after: wire.after}, nth) {
+					t.Errorf("no command has %d writes: lower mostWrites", nth)
+				}
+			})
 		}
 	}
 	t.Run("the sweep reaches the last write", func(t *testing.T) {
@@ -105,20 +104,68 @@ func TestCrashSweep(t *testing.T) {
 	})
 }
 
-func crashAt(t *testing.T, wire *tripwire, nth int) (tripped bool) {
+func everyWire() []*tripwire {
+	return []*tripwire{{kills: true}, {kills: true, after: true}, {}, {after: true}}
+}
+
+func TestCrashSweep(t *testing.T) { sweep(t, crashVM, 12, everyWire()...) }
+
+// Both dialects have one life cycle, so they share the ways to fail between them.
+func TestCrashSweepOfContainers(t *testing.T) {
+	t.Run("Telmate", func(t *testing.T) {
+		first := harness.BaseLXC.With(lxcMount(0, "/a", "rbd", "1G"), lxcMount(1, "/b", "rbd", "1G"))
+		second := harness.BaseLXC.With(lxcMount(0, "/b", "lvm", "1G"), lxcMount(1, "/a", "rbd", "2G"), lxcMount(2, "/c", "rbd", "1G"))
+		sweep(t, crashContainer(first, second), 5, &tripwire{kills: true, after: true}, &tripwire{after: true})
+	})
+	t.Run("bpg", func(t *testing.T) {
+		first := harness.BaseContainer.With(bpgMount("/a", "rbd", "1G"), bpgMount("/b", "rbd", "1G"))
+		second := harness.BaseContainer.With(bpgMount("/b", "lvm", "1G"), bpgMount("/a", "rbd", "2G"), bpgMount("/c", "rbd", "1G"))
+		sweep(t, crashContainer(first, second), 5, &tripwire{kills: true, after: true}, &tripwire{kills: true})
+	})
+}
+
+// crashContainer takes a container with /a and /b to one where they have changed slots, /a has grown, /b has moved and /c is new.
+func crashContainer(first, second harness.Resource) crashCase {
+	return func(t *testing.T, wire *tripwire, nth int) bool {
+		lab, w := wire.connect(t)
+		tripped := wire.run(t, w.Resources(first), nth, "apply")
+		w.PlanIsEmpty()
+		lab.Fill("ct1", "/root/file", "/a/file", "/b/file")
+
+		tripped = wire.run(t, w.Resources(second), nth, "apply") || tripped
+		w.PlanIsEmpty()
+		expectOnlyContainers(t, lab, "ct1")
+		lab.StillHas("ct1", "/root/file", "/a/file", "/b/file")
+		c := lab.OnlyContainer("ct1")
+		expect(t, "the container", fmt.Sprint(c.Config, "runs:", c.Running), "mp0:lvm:", "mp=/a,size=2G", "mp=/c", "runs:true")
+
+		if nth <= 2 { // a destroy has two writes
+			tripped = wire.run(t, w, nth, "destroy") || tripped
+			expectOnlyContainers(t, lab)
+		}
+		return tripped
+	}
+}
+
+// connect starts a lab, and returns a workspace that reaches it through the wire.
+func (w *tripwire) connect(t *testing.T) (*harness.Proxmox, *harness.Workspace) {
 	lab := harness.StartProxmox(t)
 	target, err := url.Parse(strings.TrimSuffix(lab.URL(), "/api2/json"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	wire.forward = httputil.NewSingleHostReverseProxy(target)
-	wire.forward.Transport = insecureTransport()
-	wire.forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
-	proxy := httptest.NewServer(wire)
+	w.forward = httputil.NewSingleHostReverseProxy(target)
+	w.forward.Transport = insecureTransport()
+	w.forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	proxy := httptest.NewServer(w)
 	t.Cleanup(proxy.Close)
-	w := lab.Workspace(harness.Tofu)
-	w.Env = append(w.Env, "PM_API_URL="+proxy.URL)
+	workspace := lab.Workspace(harness.Tofu)
+	workspace.Env = append(workspace.Env, "PM_API_URL="+proxy.URL)
+	return lab, workspace
+}
 
+func crashVM(t *testing.T, wire *tripwire, nth int) (tripped bool) {
+	lab, w := wire.connect(t)
 	disk := func(slot, storage, size string) string {
 		return fmt.Sprintf(`disk { slot = %q ; storage = %s ; size = %q }`, slot, storage, size)
 	}

@@ -45,3 +45,16 @@ func TestEveryExampleEndsInAVerifiedGuest(t *testing.T) {
 		})
 	}
 }
+
+func TestTheExampleOfAContainerEndsInAnAddress(t *testing.T) {
+	t.Parallel()
+	lab := harness.StartProxmox(t)
+	w := harness.New(t, harness.Tofu, append(lab.Env(), "TF_VAR_ssh_key="+lab.Key)...)
+	harness.Binary(t, "terraform-provider-proxmox")
+	must(t, os.CopyFS(w.Dir, os.DirFS(filepath.Join(testenv.Root(t), "examples", "containers"))))
+	if warnings := w.Apply().Warnings(); len(warnings) > 0 {
+		t.Errorf("the example draws warnings: %q", warnings)
+	}
+	expect(t, "the address", w.Outputs().Text("address"), "10.77.")
+	expect(t, "the keys", lab.OnlyContainer("wiki").SSHKeys, lab.Key)
+}

@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	// Containers are not served, and cpu = "host" cannot share a schema with cpu {}.
-	notServed = regexp.MustCompile(`^proxmox_lxc|^proxmox_vm_qemu\.cpu$`)
+	// proxmox_lxc_guest is not served, and cpu = "host" cannot share a schema with cpu {}.
+	notServed = regexp.MustCompile(`^proxmox_lxc_guest|^proxmox_vm_qemu\.cpu$`)
 	// Only text takes the numbers, booleans and words that the generations wrote here.
 	widenedToText = regexp.MustCompile(`^proxmox_vm_qemu\.disk\.(slot|backup|discard|iothread|replicate|ssd)$`)
 	// Telmate's library makes every id settable, to no effect.

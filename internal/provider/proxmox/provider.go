@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-mux/tf6muxserver"
 
+	"firstboot/internal/provider/proxmox/bpg"
 	"firstboot/internal/provider/proxmox/connection"
 	"firstboot/internal/provider/proxmox/telmate"
 	"firstboot/internal/provider/tfkit"
@@ -28,7 +29,9 @@ const Address = "localhost/firstboot/proxmox"
 // NewServer returns the whole provider: small resources on the framework, and guests directly on the protocol.
 func NewServer(ctx context.Context) (tfprotov6.ProviderServer, error) {
 	cluster := &connection.Cluster{Spelling: telmate.Spelling}
-	guests := func() tfprotov6.ProviderServer { return tfresource.NewServer(telmate.VM(cluster)) }
+	guests := func() tfprotov6.ProviderServer {
+		return tfresource.NewServer(telmate.VM(cluster), telmate.LXC(cluster), telmate.LXCDisk(cluster), bpg.Container(cluster))
+	}
 	return tf6muxserver.NewMuxServer(ctx, providerserver.NewProtocol6(&proxmoxProvider{cluster}), guests)
 }
 
