@@ -28,6 +28,29 @@ func TestNoHistoryCostsDataOrAContainer(t *testing.T) {
 	})
 }
 
+func TestAContainersCreationIsFinishedWhereverItIsKilled(t *testing.T) {
+	// The seeds cover both stores, for a container that is unpacked and for a clone.
+	for _, seed := range []uint64{1, 2, 3, 6} {
+		for moment := range 8 {
+			t.Run(fmt.Sprint(seed, "-", moment), func(t *testing.T) {
+				t.Parallel()
+				c := newContainerWorld(newWorld(t, seed, &tally{}))
+				c.options["password"] = "hunter2"
+				c.apply(fault{mishap: killed, writes: 1 + moment/2, arrives: moment%2 == 1})
+				c.must(c.apply(fault{}).err)
+				c.checkContainer()
+				if now := c.only(); now.Starts != 1 || strings.Contains(now.Config["description"], "marker") {
+					c.fail("it has restarted, or is unfinished: %+v", now)
+				}
+				c.options["password"] = "another"
+				if !c.apply(fault{}).says("password cannot be changed", "") {
+					c.fail("another password has passed in silence")
+				}
+			})
+		}
+	}
+}
+
 type mountPoint struct {
 	path, storage string
 	size          int64
@@ -36,6 +59,7 @@ type mountPoint struct {
 // containerWorld is a history of one container. Its mount points are a list, whose order gives their slots.
 type containerWorld struct {
 	*world
+	source  guest.Source
 	options map[string]string
 	node    string
 	power   guest.Power
@@ -58,12 +82,25 @@ func newContainerWorld(w *world) *containerWorld {
 		c.options["net0"] = "name=eth0,bridge=vmbr0,ip=dhcp"
 	}
 	c.addMount()
+	if w.seed%3 == 0 {
+		c.cloneInstead()
+	}
 	return c
+}
+
+// cloneInstead makes a template of the system, which the container is then a linked clone of.
+func (c *containerWorld) cloneInstead() {
+	_, err := c.lab.Do(http.MethodPost, "/nodes/n1/lxc", "vmid", "9100", "ostemplate", c.options["ostemplate"], "rootfs", "rbd:4")
+	c.must(errors.Join(err, c.lab.Settle(c.t.Context())))
+	_, err = c.lab.Do(http.MethodPost, "/nodes/n1/lxc/9100/template")
+	c.must(errors.Join(err, c.lab.Settle(c.t.Context())))
+	c.source = guest.Source{VMID: 9100, Linked: true}
+	delete(c.options, "ostemplate")
 }
 
 func (c *containerWorld) spec() ct.Spec {
 	var spec ct.Spec
-	spec.Options, spec.Nodes, spec.Power, spec.Exclusive = c.options, []string{c.node}, c.power, true
+	spec.Source, spec.Options, spec.Nodes, spec.Power, spec.Exclusive = c.source, c.options, []string{c.node}, c.power, true
 	if c.stateless {
 		spec.Policy = guest.Policy{Store: guest.InNotes, Piecemeal: true, FoundAnew: true}
 	}
@@ -88,13 +125,14 @@ func (c *containerWorld) edit(isFirst bool) {
 	if i < len(c.mounts) {
 		volume = &c.mounts[i]
 	}
+	mayGo := i < len(c.mounts) && slices.Contains(c.filled, volume.path) && !c.stateless && c.options["protection"] != "1"
 	switch kind := c.random.IntN(12); {
 	case kind < 2 && isFirst && len(c.mounts) < 4:
 		c.addMount()
 	case kind < 4 && isFirst && len(c.removed) > 0 && len(c.mounts) < 6:
 		c.insert(c.removed[0])
 		c.removed = c.removed[1:]
-	case kind < 4 && isFirst && i < len(c.mounts) && !c.stateless && c.options["protection"] != "1":
+	case kind < 4 && isFirst && mayGo:
 		c.removed = append(c.removed, *volume)
 		c.mounts = slices.Delete(c.mounts, i, i+1)
 	case kind < 5:
@@ -115,7 +153,7 @@ func (c *containerWorld) edit(isFirst bool) {
 }
 
 func (c *containerWorld) only() pvelab.ContainerState {
-	all := c.lab.Containers()
+	all := slices.DeleteFunc(c.lab.Containers(), func(state pvelab.ContainerState) bool { return state.Template })
 	if len(all) > 1 {
 		c.fail("there are %d containers", len(all))
 	}

@@ -9,11 +9,12 @@ import (
 
 func TestDoctorExaminesContainers(t *testing.T) {
 	const marker = "firstboot is creating this container (marker v1:abc)"
+	const nic = "name=eth0,bridge=vmbr0,ip=192.0.2.7/24"
 	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
 		c.ContainerTemplates = []pvelab.Container{{ID: 9100, Name: "base", Config: map[string]string{"rootfs": "rbd:1"}}}
 		c.Containers = []pvelab.Container{
 			{ID: 120, Name: "half", Config: map[string]string{"rootfs": "rbd:1", "description": marker, "ostype": "unmanaged"}},
-			{ID: 121, Name: "box", Running: true, Config: map[string]string{"rootfs": "rbd:1", "net0": "name=eth0,bridge=vmbr0,ip=192.0.2.7/24"}},
+			{ID: 121, Name: "box", Running: true, Config: map[string]string{"rootfs": "rbd:1", "net0": nic}},
 		}
 	})
 	for path, change := range map[string][]string{"120": {"mp0", "rbd:vm-120-disk-9,mp=/a"}, "121": {"tty", "1"}} {

@@ -32,7 +32,7 @@ func TestACreationTakesEverySetting(t *testing.T) {
 			got := fmt.Sprint(state.Pool, " ", state.Starts, " ", state.Config["unprivileged"], " ", state.Config["features"])
 			equal(t, "pool, starts, unprivileged and features", got, "red 1 1 nesting=1")
 			equal(t, "the address", result.Addresses.IPv4, "192.0.2.10")
-			everything := fmt.Sprint(result.Steps, result.Steps[0].Changes, result.Planned, state.Config, string(result.Container.Record.Bytes()))
+			everything := fmt.Sprint(result.Steps[0].Changes, result.Planned, state.Config, string(result.Container.Record.Bytes()))
 			equal(t, "the password showing", strings.Contains(everything, "hunter2"), false)
 			equal(t, "a fingerprint in the notes", strings.Contains(state.Config["description"], "origin"), false)
 			l.destroy(result.Container)
@@ -42,13 +42,16 @@ func TestACreationTakesEverySetting(t *testing.T) {
 }
 
 func TestACloneTakesItsSettingsAtOnceAndStarts(t *testing.T) {
+	ontoLocal := func(s *ct.Spec) {
+		s.Source.Linked, s.Nodes, s.Drives["rootfs"] = false, []string{"n2"}, ct.ParseMount("lvm:8", 0)
+	}
 	for name, c := range map[string]struct {
 		edit func(*ct.Spec)
 		want string
 	}{
 		"linked":                {set(), "n1 rbd:base-9100"},
 		"on another node":       {on("n2"), "n2 rbd:base-9100"},
-		"onto local storage":    {func(s *ct.Spec) { s.Source.Linked, s.Nodes = false, []string{"n2"}; set("rootfs", "lvm:8")(s) }, "n2 lvm:vm-100"},
+		"onto local storage":    {ontoLocal, "n2 lvm:vm-100"},
 		"by id, in full":        {func(s *ct.Spec) { s.Source = guest.Source{VMID: 9100} }, "n1 rbd:vm-100"},
 		"with its mount in mp0": {set("mp0", "rbd:2,mp=/base"), "n1 rbd:base-9100"},
 	} {

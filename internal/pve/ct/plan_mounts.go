@@ -52,7 +52,8 @@ func (p *planner) checkSlot(slot string, from source, isKept bool) {
 	}
 	switch {
 	case slot == rootSlot && !have.Holds(want):
-		p.Refuse(slot, "The root cannot be exchanged", "%s has %s as its root. Declare that, or replace the container.", p.Guest, have.Volume)
+		const detail = "%s has %s as its root. Declare that, or replace the container."
+		p.Refuse(slot, "The root cannot be exchanged", detail, p.Guest, have.Volume)
 	case isAnothers:
 		const detail = "%s of %s holds %s at %s, which was not declared here. Choose another slot, or detach that first."
 		p.Refuse(slot, "The slot is not free", detail, slot, p.Guest, have.Volume, pathOf(have))
@@ -101,7 +102,8 @@ func (p *planner) checkNewVolume(slot string, want storage.Drive) {
 		p.Refuse(slot, "A new volume needs a storage", "%s of %s does not exist yet. Name its storage.", slot, p.Guest)
 		return
 	case want.Size == 0 && store.Name != "" && !store.TakesFiles() && store.Type != "zfspool":
-		p.Refuse(slot, "A new volume needs a size", "%s of %s does not exist yet, and %s holds none without a limit.", slot, p.Guest, store.Name)
+		const detail = "%s of %s does not exist yet, and %s holds none without a limit."
+		p.Refuse(slot, "A new volume needs a size", detail, slot, p.Guest, store.Name)
 	}
 	p.CheckStorage(slot, want.Storage, "rootdir")
 	var unknown []string
@@ -152,8 +154,9 @@ func (p *planner) placeVolume(slot string, from source, want storage.Drive) {
 	size, wanted := pveapi.FormatSize(have.Size), pveapi.FormatSize(want.Size)
 	switch {
 	case have.CompareSize(slot, want) < 0:
-		needs, grow := append(p.Guest.Needs(config.Disk), spaceOn(have.Storage)), guest.Grow{Slot: slot, Size: wanted}
-		p.grows = append(p.grows, guest.Step{Summary: "grow a volume", Changes: guest.Changing(slot, size, wanted), Needs: needs, Action: grow})
+		step := guest.Step{Summary: "grow a volume", Changes: guest.Changing(slot, size, wanted)}
+		step.Needs, step.Action = append(p.Guest.Needs(config.Disk), spaceOn(have.Storage)), guest.Grow{Slot: slot, Size: wanted}
+		p.grows = append(p.grows, step)
 	case p.LowersSize(slot, have, want):
 		const detail = "%s of %s has %s, and is declared with %s. Declare %[3]s or more."
 		p.Refuse(slot, "A disk cannot shrink", detail, slot, p.Guest, size, wanted)

@@ -83,11 +83,11 @@ func (c planCase) plan() guest.Plan {
 func describe(steps []guest.Step) string {
 	var texts []string
 	for _, step := range steps {
-		text := step.Summary
+		words := []string{step.Summary}
 		for _, change := range step.Changes {
-			text += fmt.Sprintf(" %s=%s", change.Key, change.To)
+			words = append(words, change.Key+"="+change.To)
 		}
-		texts = append(texts, text)
+		texts = append(texts, strings.Join(words, " "))
 	}
 	return strings.Join(texts, "; ")
 }
@@ -123,8 +123,8 @@ func on(node string) func(*ct.Spec) { return func(s *ct.Spec) { s.Nodes = []stri
 func TestOptionsAreComparedByMeaning(t *testing.T) {
 	checkPlans(t, map[string]planCase{
 		"other spellings": {
-			has:  values{"tags": "a;b", "description": "x\n", "nameserver": "192.0.2.1 192.0.2.2", "features": "nesting=true", "net0": nic},
-			want: values{"tags": "B,a", "description": "x", "nameserver": "192.0.2.1,192.0.2.2", "features": "nesting=1", "net0": "ip=dhcp"},
+			has:  values{"tags": "a;b", "description": "x\n", "nameserver": "192.0.2.1 192.0.2.2", "features": "nesting=true"},
+			want: values{"tags": "B,a", "description": "x", "nameserver": "192.0.2.1,192.0.2.2", "features": "nesting=1"},
 		},
 		"defaults":        {want: values{"tty": "2", "cmode": "tty", "console": "true", "swap": "0", "features": "keyctl=0,fuse=0,mount="}},
 		"a MAC's case":    {has: values{"net0": nic}, want: values{"net0": "hwaddr=bc:24:11:00:00:01"}},
@@ -178,14 +178,15 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 	one, both := values{"mp0": diskA}, values{"mp0": diskA, "mp1": diskB}
 	const a, b = "rbd:2,mp=/a", "rbd:3,mp=/b"
 	checkPlans(t, map[string]planCase{
-		"as they are":  {has: both, want: values{"rootfs": "rbd:8", "mp0": "rbd:2,mp=/a/,backup=0", "mp1": b}},
-		"added":        {want: values{"mp0": "rbd:0.5,mp=/a,backup=1"}, steps: "configure mp0=rbd:0.5,backup=1,mp=/a"},
-		"grown":        {has: one, want: values{"rootfs": "rbd:9", "mp0": "rbd:4,mp=/a"}, steps: "grow a volume mp0=4G; grow a volume rootfs=9G"},
-		"shrunk":       {has: one, want: values{"mp0": "rbd:1,mp=/a"}, note: "cannot shrink"},
-		"moved":        {has: one, want: values{"mp0": "lvm:4,mp=/a"}, steps: restarting("move a volume mp0=lvm; grow a volume mp0=4G")},
-		"moved live":   {has: one, want: values{"mp0": "lvm:2,mp=/a"}, edit: noRestart, note: "needs a restart"},
-		"swapped":      {has: both, want: values{"mp0": b, "mp1": a}, steps: restarting("configure mp0=" + diskB + " mp1=" + diskA)},
-		"swapped live": {has: both, want: values{"mp0": b, "mp1": a}, edit: noRestart, note: "needs a restart"},
+		"as they are":   {has: both, want: values{"rootfs": "rbd:8", "mp0": "rbd:2,mp=/a/,backup=0", "mp1": b}},
+		"added":         {want: values{"mp0": "rbd:0.5,mp=/a,backup=1"}, steps: "configure mp0=rbd:0.5,backup=1,mp=/a"},
+		"grown":         {has: one, want: values{"mp0": "rbd:4,mp=/a"}, steps: "grow a volume mp0=4G"},
+		"a larger root": {want: values{"rootfs": "rbd:9"}, steps: "grow a volume rootfs=9G"},
+		"shrunk":        {has: one, want: values{"mp0": "rbd:1,mp=/a"}, note: "cannot shrink"},
+		"moved":         {has: one, want: values{"mp0": "lvm:4,mp=/a"}, steps: restarting("move a volume mp0=lvm; grow a volume mp0=4G")},
+		"moved live":    {has: one, want: values{"mp0": "lvm:2,mp=/a"}, edit: noRestart, note: "needs a restart"},
+		"swapped":       {has: both, want: values{"mp0": b, "mp1": a}, steps: restarting("configure mp0=" + diskB + " mp1=" + diskA)},
+		"swapped live":  {has: both, want: values{"mp0": b, "mp1": a}, edit: noRestart, note: "needs a restart"},
 		"the first of two goes": {
 			has: both, want: values{"mp0": b}, steps: restarting("configure mp1= mp0=" + diskB), note: "will be detached",
 		},

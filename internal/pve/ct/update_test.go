@@ -61,7 +61,8 @@ func TestPoolsProtectionHAAndMigration(t *testing.T) {
 	result := l.update(c, web(inPool("blue"), on("n2"), underHA, set("protection", "1", "mp0", "rbd:1,mp=/a")))
 	says(t, result.Planned, "The container will restart")
 	state := l.state(c)
-	equal(t, "its place", fmt.Sprintln(state.Node, state.Pool, state.HAState, state.Starts, state.Config["protection"]), "n2 blue started 2 1\n")
+	got := fmt.Sprintln(state.Node, state.Pool, state.HAState, state.Starts, state.Config["protection"])
+	equal(t, "its node, pool, HA state, starts and protection", got, "n2 blue started 2 1\n")
 
 	c = l.update(result.Container, web(inPool("blue"), on("n3"), underHA, set("protection", "1", "mp0", "rbd:1,mp=/a"))).Container
 	equal(t, "its node and power", fmt.Sprintln(l.state(c).Node, l.state(c).Running), "n3 true\n")

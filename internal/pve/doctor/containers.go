@@ -94,7 +94,7 @@ func mountNotes(ctx context.Context, e *ct.Engine, survey *cluster.Survey, c *ct
 			case problem != "":
 				note = diag.Warningf("The storage of "+slot+" may be unusable", "%s", problem)
 			case err == nil && !found:
-				const detail = "Node %s does not list %s. Unless the caller lacks VM.Config.Disk, it is gone, and the container cannot start."
+				const detail = "Node %s does not list %s. Unless VM.Config.Disk is lacking, it is gone, and the next start fails."
 				note = diag.Warningf("The volume of "+slot+" is not found", detail, c.Node, drive.Volume)
 			}
 		}

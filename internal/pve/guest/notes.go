@@ -117,7 +117,8 @@ func (n Notes) format() string {
 		text += "\n\n<!-- firstboot label v1 " + string(data) + " -->"
 	}
 	if n.Marker != "" {
-		text += "\n\nfirstboot is creating this " + cmp.Or(n.noun, "VM") + " (marker v1:" + strings.TrimSuffix(n.Marker+"_"+n.lease, "_") + ")"
+		marker := strings.TrimSuffix(n.Marker+"_"+n.lease, "_")
+		text += "\n\nfirstboot is creating this " + cmp.Or(n.noun, "VM") + " (marker v1:" + marker + ")"
 	}
 	return strings.TrimLeft(text, "\n")
 }
