@@ -146,12 +146,16 @@ func (c *call) unpack(v *instance, options config) (err error) {
 	if err := c.installTemplate(options); err != nil {
 		return err
 	}
-	defaults := config{"arch": "amd64", "hostname": fmt.Sprint("CT", v.id), "memory": "512", "swap": "512"}
-	maps.Copy(defaults, options)
-	v.config = defaults
+	v.config = withContainerDefaults(v.id, options)
 	v.tidy()
 	c.writeHostname(v)
 	return nil
+}
+
+func withContainerDefaults(id int, options config) config {
+	defaults := config{"arch": "amd64", "hostname": fmt.Sprint("CT", id), "memory": "512", "swap": "512"}
+	maps.Copy(defaults, options)
+	return defaults
 }
 
 // installTemplate corrects the ostype. An unmanaged system gets neither the password nor the keys.

@@ -5,35 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"firstboot/internal/lab/pvelab/schema"
 )
 
 // backUpContainer keeps every mount point's size, but the files only of the root and of those that ask for it.
 func (s *Server) backUpContainer(n *node, name volumeName, v *instance) error {
-	c := s.asRoot(v.node)
 	b := &backup{vmid: v.id, config: maps.Clone(v.config), disks: map[string]*volume{}}
 	maps.DeleteFunc(b.config, func(key, _ string) bool {
 		return slices.Contains([]string{"lock", "parent", "unused"}, schema.Family(key))
 	})
-	archive := &volume{volumeName: name, created: time.Now(), backup: b}
-	for _, d := range b.config.drives() {
-		if d.mountType() != volumeMount || d.key != "rootfs" && d.props["backup"] != "1" {
-			continue
-		}
-		source, err := c.existing(d.file())
-		if err != nil {
-			return err
-		}
-		b.disks[d.key] = &volume{volumeName: source.volumeName, size: source.size}
-		if err := c.copyContent(b.disks[d.key], source.data); err != nil {
-			return err
-		}
-		archive.fileSize += source.size
+	isLeftOut := func(d drive) bool {
+		return d.mountType() != volumeMount || d.key != "rootfs" && d.props["backup"] != "1"
 	}
-	archive.putOn(n)
-	return nil
+	return s.asRoot(v.node).archive(n, name, b, slices.DeleteFunc(b.config.drives(), isLeftOut))
 }
 
 // restoreContainer is the create call with a backup, whose volumes all go to one storage. Its options override the backup's.
@@ -64,6 +49,9 @@ func (c *call) restoredOptions(b *backup, given config) (config, error) {
 	options := maps.Clone(b.config)
 	maps.Copy(options, given)
 	options["rootfs"] = b.config["rootfs"]
+	if options["template"] != "1" {
+		delete(options, "template")
+	}
 	if c.has("unprivileged") && !c.flag("unprivileged") {
 		delete(options, "unprivileged")
 	}
@@ -126,7 +114,7 @@ func (c *call) restoreMounts(v *instance, given config) (err error) {
 	if err := c.work(c.timing.FullClone); err != nil {
 		return err
 	}
-	v.config = options
+	v.config = withContainerDefaults(v.id, options)
 	v.tidy()
 	if v.isTemplate() {
 		c.makeBases(v, "")

@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	noBackups = "the lab makes no backup through the API, so there is none to restore"
-	anyOrder  = "of several missing privileges Proxmox names any, by the order of a Perl hash"
+	archiveFile = "the lab's backup is no real archive"
+	noOverwrite = "the lab restores over no container"
+	anyOrder    = "of several missing privileges Proxmox names any, by the order of a Perl hash"
 )
 
 // containerDifferences do not list the calls that answer 501: those on backups and on the firewall.
 var containerDifferences = map[string]map[int]string{
-	"lxc-clone-destroy": {23: noBackups, 25: noBackups, 28: noBackups, 29: noBackups, 40: noBackups},
+	"lxc-clone-destroy": {23: archiveFile, 28: noOverwrite, 29: archiveFile},
 	"lxc-privileges":    {70: anyOrder, 78: anyOrder, 80: anyOrder},
 }
 
@@ -68,6 +69,8 @@ func (p *replay) playContainerCall(r *recorded, counts *tally) {
 		p.adoptSnapshotTimes(320, r.Body)
 	case line{"lxc-clone-destroy", 13}:
 		p.held = append(p.held, p.HoldTask("vztemplate"))
+	case line{"lxc-clone-destroy", 23}:
+		check(p.t, p.AddFile(File{Volume: "local:backup/vzdump-lxc-301-2026_12_31-21_27_36.tar.zst", Node: "pve1", BackupOf: 301}))
 	}
 	if r.As == rootUser {
 		p.mu.Lock()

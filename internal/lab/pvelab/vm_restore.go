@@ -26,13 +26,17 @@ func (s *Server) storeBackup(n *node, name volumeName, vmid int) error {
 	if v == nil {
 		return refuse("there is no VM %d to back up", vmid)
 	}
-	c := s.asRoot(v.node)
 	b := &backup{vmid: vmid, config: maps.Clone(v.config), disks: map[string]*volume{}}
 	maps.DeleteFunc(b.config, func(key, _ string) bool {
 		return slices.Contains([]string{"lock", "parent", "unused", "vmstate"}, schema.Family(key)) || v.config.props(key)["backup"] == "0"
 	})
+	return s.asRoot(v.node).archive(n, name, b, slices.DeleteFunc(b.config.drives(), drive.isMedium))
+}
+
+// archive copies the drives into a backup, and stores that on a node.
+func (c *call) archive(n *node, name volumeName, b *backup, drives []drive) error {
 	archive := &volume{volumeName: name, created: time.Now(), backup: b}
-	for _, d := range slices.DeleteFunc(b.config.drives(), drive.isMedium) {
+	for _, d := range drives {
 		source, err := c.existing(d.file())
 		if err != nil {
 			return err

@@ -45,15 +45,15 @@ func (p *planner) plan() guest.Plan {
 	p.planMounts()
 	p.planRestart()
 
-	settle := p.settlePending()
-	lift, restore := p.liftProtection(len(settle) > 0)
+	pendingMounts := p.applyPendingMounts()
+	lift, restore := p.liftProtection(len(pendingMounts) > 0)
 	stop, start := p.StopForRestart(), p.FinalPower()
 	migrate := p.migrate()
 	if p.restartsByMigration() {
 		stop, start = nil, nil
 	}
 	steps := slices.Concat(
-		p.LeaveHA(), p.ChangePool(), p.StopFirst(), stop, lift, settle, migrate,
+		p.LeaveHA(), p.ChangePool(), p.StopFirst(), stop, lift, pendingMounts, migrate,
 		p.configure(p.edits), p.moveSteps(p.moves), p.grows, restore, start, p.JoinHA(),
 	)
 	p.AnnounceRestart()
@@ -133,7 +133,7 @@ func (p *planner) mustStop(key, what string) {
 }
 
 // liftProtection clears the flag for as long as mount points are written, which it forbids. It never does so to detach one.
-func (p *planner) liftProtection(settles bool) (lift, restore []guest.Step) {
+func (p *planner) liftProtection(appliesPending bool) (lift, restore []guest.Step) {
 	stays := p.StaysProtected(p.config["protection"])
 	isProtected := p.Guest.Config["protection"] == "1" || p.Guest.Notes.Chores.Protection
 	for _, slot := range p.detached {
@@ -141,7 +141,7 @@ func (p *planner) liftProtection(settles bool) (lift, restore []guest.Step) {
 			p.Refuse(slot, "The container is protected", "Protection forbids detaching %s from %s. Turn it off first.", slot, p.Guest)
 		}
 	}
-	writesMounts := settles || slices.ContainsFunc(p.edits, func(e edit) bool { return config.IsMountKey(e.key) })
+	writesMounts := appliesPending || slices.ContainsFunc(p.edits, func(e edit) bool { return config.IsMountKey(e.key) })
 	lift, restore = p.LiftProtection(isProtected && writesMounts, stays)
 	if len(lift)+len(restore) > 0 {
 		p.takeEdits(func(e edit) bool { return e.key == "protection" })

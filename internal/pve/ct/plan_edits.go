@@ -82,9 +82,9 @@ func addEdits(step *guest.Step, edits []edit) {
 	}
 }
 
-// settlePending writes the pending mount points again once the container is down, which applies them. They would
+// applyPendingMounts writes the pending mount points again once the container is down, which applies them. They would
 // otherwise wait for its start, and then name a volume that has moved, or block a migration that they were to allow.
-func (p *planner) settlePending() []guest.Step {
+func (p *planner) applyPendingMounts() []guest.Step {
 	if len(p.moves) == 0 && !p.shifts && !p.Migrates() && (!p.spec.Template || p.Guest.Template) {
 		return nil
 	}

@@ -202,7 +202,7 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 		"beside an unknown one": {
 			has: values{"unused0": "rbd:vm-100-disk-1"}, want: values{"mp0": a}, steps: "configure mp0=" + a, note: "beside a detached one",
 		},
-		"a pending edit is settled first": {
+		"a pending edit is applied first": {
 			has: values{"mp0": diskA + ",ro=1"}, live: one, want: values{"mp0": "lvm:2,mp=/a,ro=1"},
 			steps: restarting("configure mp0=" + diskA + ",ro=1; move a volume mp0=lvm"),
 		},

@@ -130,10 +130,10 @@ func planRemoval(d condemned, removal *Removal) (plan Plan) {
 	return plan
 }
 
-// isProtected is false where the flag came with the template, and the creation ended before it could be settled.
+// isProtected is false where the flag came with the template, and the creation ended before it got to that.
 func (g *Guest) isProtected() bool {
-	isSettled := g.Record.Managed || !g.Unfinished && g.Record.Marker == ""
-	return g.Notes.Chores.Protection && !g.Unfinished || g.Config["protection"] == "1" && isSettled
+	isIntended := g.Record.Managed || !g.Unfinished && g.Record.Marker == ""
+	return g.Notes.Chores.Protection && !g.Unfinished || g.Config["protection"] == "1" && isIntended
 }
 
 func (g *Guest) howToUnprotect() string {

@@ -31,7 +31,8 @@ type ISO struct {
 
 // checksumHashes are the algorithms that Proxmox knows, for ISOs and images alike.
 var checksumHashes = map[string]crypto.Hash{
-	"md5": crypto.MD5, "sha1": crypto.SHA1, "sha224": crypto.SHA224, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512,
+	"md5": crypto.MD5, "sha1": crypto.SHA1,
+	"sha224": crypto.SHA224, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512,
 }
 
 var templateName = regexp.MustCompile(`(?i)\.tar(\.(gz|xz|zst|bz2))?$`)
@@ -77,7 +78,8 @@ func (i ISO) checksum() (crypto.Hash, string, error) {
 			return hash, sum, nil
 		}
 	}
-	return 0, "", fmt.Errorf("the checksum does not fit its algorithm: give only its hex digits, and one of %s", strings.Join(config.SortedKeys(checksumHashes), ", "))
+	algorithms := strings.Join(config.SortedKeys(checksumHashes), ", ")
+	return 0, "", fmt.Errorf("the checksum does not fit its algorithm: give only its hex digits, and one of %s", algorithms)
 }
 
 // ISOExists reports whether the file is on its storage.
@@ -147,9 +149,11 @@ func (i ISO) download(ctx context.Context, spool *os.File) (file pveapi.File, er
 		return file, fmt.Errorf("the download broke off: %w", err)
 	}
 	if got := hex.EncodeToString(forUser.Sum(nil)); want != "" && got != want {
-		return file, fmt.Errorf("the download has the %s checksum %s, not %s, so nothing was uploaded: check the URL and the checksum", algorithm, got, want)
+		const problem = "the download has the %s checksum %s, not %s, so nothing was uploaded: check the URL and the checksum"
+		return file, fmt.Errorf(problem, algorithm, got, want)
 	}
-	return pveapi.File{Content: i.content(), Name: i.Filename, Data: io.NewSectionReader(spool, 0, size), SHA256: hex.EncodeToString(forNode.Sum(nil))}, nil
+	data, sum := io.NewSectionReader(spool, 0, size), hex.EncodeToString(forNode.Sum(nil))
+	return pveapi.File{Content: i.content(), Name: i.Filename, Data: data, SHA256: sum}, nil
 }
 
 // DeleteISO deletes the file. One that is gone is no error.
