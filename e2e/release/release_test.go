@@ -66,6 +66,7 @@ func (u user) hasEverything() {
 	u.appliesTheExample("01-user-data-on-ceph")
 	u.appliesTheExample("xen-orchestra")
 	u.types("ansible-doc firstboot.vm.proxmox_kvm", "user_data")
+	u.types("ansible-doc firstboot.vm.proxmox", "mount_volumes")
 	u.types(`firstboot-lab --guests model -- ansible-playbook "$CHECKOUT/examples/ansible/site.yml"`, "changed=1", "failed=0")
 }
 

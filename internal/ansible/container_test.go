@@ -1,7 +1,10 @@
 package ansible
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -58,8 +61,8 @@ func (l *lab) keepsItsData() {
 func TestEveryContainerSetting(t *testing.T) {
 	const settings = `cmode: console, cores: 3, cpus: 2, cpuunits: 200, description: "Two\nlines", features: [nesting=1], memory: 256,
 		swap: 0, nameserver: 192.0.2.53, searchdomain: example.com, onboot: true, ostype: debian, startup: [order=2, up=5], tags: [b, a],
-		timezone: host, pool: red, disk: 'rbd:6', mounts: {mp2: 'lvm:0.5,mp=/srv,backup=1'}, netif: {net0: 'name=eth0,bridge=vmbr0,ip=dhcp'},
-		delete: [net1], allow_restart: true, state: started`
+		timezone: host, pool: red, disk: 'rbd:6', mounts: {mp2: 'lvm:0.5,mp=/srv,backup=1'},
+		netif: {net0: 'name=eth0,bridge=vmbr0,ip=dhcp'}, delete: [net1], allow_restart: true, state: started`
 	for name, task := range map[string]string{
 		"new": newDB, "clone": "clone: 9100, hostname: db, ", "updated": "vmid: 130, hostname: db, update: true, ",
 	} {
@@ -67,8 +70,8 @@ func TestEveryContainerSetting(t *testing.T) {
 			l := newContainerLab(t)
 			l.converges(task + settings)
 			l.has("db", "cmode", "console", "cores", "3", "cpulimit", "2", "cpuunits", "200", "description", "(?s)Two\nlines.*",
-				"features", "nesting=1", "memory", "256", "swap", "0?", "nameserver", "192.0.2.53", "searchdomain", "example.com", "onboot", "1",
-				"ostype", "debian", "startup", "order=2,up=5", "tags", "a;b", "timezone", "host", "rootfs", "rbd:.*size=6G",
+				"features", "nesting=1", "memory", "256", "swap", "0?", "nameserver", "192.0.2.53", "searchdomain", "example.com",
+				"onboot", "1", "ostype", "debian", "startup", "order=2,up=5", "tags", "a;b", "timezone", "host", "rootfs", "rbd:.*size=6G",
 				"mp2", "lvm:.*mp=/srv.*size=512M", "net0", ".*ip=dhcp.*", "net1", "")
 			db, again := l.container("db"), l.leaves(task+settings).warns()
 			equal(t, "the pool", db.Pool, "red")
@@ -242,4 +245,35 @@ func TestParallelCreationsOfBothKindsNeverCollide(t *testing.T) {
 		equal(t, "the container's id", outcomes[i].changed(true).VMID, l.container(fmt.Sprint("ct", i)).ID)
 		equal(t, "the VM's id", outcomes[i+1].changed(true).VMID, l.Only(fmt.Sprint("vm", i)).ID)
 	}
+}
+
+func TestAnInterruptedContainerIsFinished(t *testing.T) {
+	l := newContainerLab(t)
+	const task = newDB + "disk: 'rbd:1', tags: [a], password: secret, state: started"
+	ctx, interrupt := context.WithCancel(t.Context())
+	l.OnWrite(func(r pvelab.Request, _ pvelab.Moment) {
+		if r.Method == http.MethodPut {
+			interrupt()
+		}
+	})
+	l.runUntil(ctx, task).fails("exists, unfinished")
+	l.converges(task).warns()
+	l.has("db", "tags", "a")
+}
+
+func TestAContainerThatWasChangedByHand(t *testing.T) {
+	l := newContainerLab(t)
+	const task = newDB + "vmid: 140, disk: 'rbd:1', cores: 2, description: Ours, "
+	l.converges(task + "pubkey: '" + l.Key + "'")
+	l.leaves(task + `pubkey: "` + l.Key + `\r\n"`).warns()
+	l.leaves(task + `pubkey: "\uFEFF` + l.Key + `"`).warns()
+	_, err := l.Do(http.MethodPut, "/nodes/n1/lxc/140/config", "cores", "4", "memory", "64", "description", "Theirs", "protection", "1")
+	if err := errors.Join(err, l.MoveContainer(140, "n2")); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the node", l.converges(task).Node, "n2")
+	l.has("db", "cores", "2", "memory", "64", "description", "Ours\\s*")
+	l.refuses("vmid: 140, state: absent, force: true", "delete: [protection]")
+	l.converges("vmid: 140, delete: [protection, description]")
+	l.converges("vmid: 140, state: absent")
 }
