@@ -21,8 +21,8 @@ func containerTaskOf(t *testing.T, text string) (*containerTask, error) {
 }
 
 func TestContainerDocumentationAndCodeAgree(t *testing.T) {
-	read := slices.Sorted(slices.Values(slices.Concat(jsonNames[containerTask](), config.SortedKeys(containerSettings))))
-	if diff := cmp.Diff(config.SortedKeys(containerModule.options), read); diff != "" {
+	read := slices.Sorted(slices.Values(slices.Concat(jsonNames[containerTask](), containerSettings)))
+	if diff := cmp.Diff(config.SortedKeys(containerModule.options), slices.Compact(read)); diff != "" {
 		t.Errorf("arguments (-documented +read):\n%s", diff)
 	}
 	documentationAgrees(t, collection.Container, "firstboot.vm.proxmox", containerTaskOf, "first_boot_status", "first_boot_detail")

@@ -256,7 +256,7 @@ func (t *containerTask) reword(notes []diag.Message) (kept []diag.Message) {
 
 // inArguments renames the one key of a creation that is not named as its argument is.
 func inArguments(text string) string {
-	return strings.ReplaceAll(text, containerSettings["pubkey"], "pubkey")
+	return strings.ReplaceAll(text, containerNames["pubkey"], "pubkey")
 }
 
 func (j *containerJob) describe(r *Result) {

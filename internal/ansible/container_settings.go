@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,13 +14,11 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// containerSettings are the arguments that set one key of the container's configuration, and those keys.
-var containerSettings = map[string]string{
-	"cmode": "cmode", "cores": "cores", "cpus": "cpulimit", "cpuunits": "cpuunits", "description": "description",
-	"features": "features", "hookscript": "hookscript", "memory": "memory", "nameserver": "nameserver", "onboot": "onboot",
-	"ostype": "ostype", "password": "password", "pubkey": "ssh-public-keys", "searchdomain": "searchdomain", "startup": "startup",
-	"swap": "swap", "tags": "tags", "timezone": "timezone", "unprivileged": "unprivileged",
-}
+// containerSettings are the arguments that set one key of the container's configuration.
+var containerSettings = containerModule.settings(containerNames)
+
+// containerNames are the keys that are not named as their arguments are.
+var containerNames = map[string]string{"cpus": "cpulimit", "pubkey": "ssh-public-keys"}
 
 // opportunistic is the clone_type that makes a linked clone where it can.
 const opportunistic = "opportunistic"
@@ -48,8 +47,9 @@ func (t *containerTask) buildSpec() (ct.Spec, error) {
 }
 
 func (t *containerTask) plainOptions() map[string]string {
-	options := map[string]string{"hostname": t.Hostname, "ostemplate": t.OSTemplate}
-	for argument, key := range containerSettings {
+	options := map[string]string{}
+	for _, argument := range containerSettings {
+		key := cmp.Or(containerNames[argument], argument)
 		switch value := t.given[argument].(type) {
 		case nil:
 		case bool:
@@ -66,7 +66,7 @@ func (t *containerTask) plainOptions() map[string]string {
 	// These values leave the choice to Proxmox, and an empty one is what an unset variable gives.
 	maps.DeleteFunc(options, func(key, value string) bool {
 		return key == "ostype" && value == "auto" || key == "cmode" && value == "default" ||
-			value == "" && (key == "hostname" || config.IsCreationKey(key))
+			strings.TrimSpace(value) == "" && (key == "hostname" || config.IsCreationKey(key))
 	})
 	return options
 }
@@ -92,8 +92,8 @@ func (t *containerTask) addDeletions(spec ct.Spec) error {
 	for _, key := range keyInList.FindAllString(strings.Join(t.Delete, " "), -1) {
 		problem := ""
 		switch _, known := config.Container[config.Family(key)]; {
-		case !known && containerSettings[key] != "":
-			problem = "delete takes Proxmox's keys, in which that is " + containerSettings[key]
+		case !known && containerNames[key] != "":
+			problem = "delete takes Proxmox's keys, in which that is " + containerNames[key]
 		case !known:
 			problem = "a container has no such key"
 		case config.IsCreationKey(key) || slices.Contains([]string{rootSlot, "hostname", "ostype", "arch"}, key):

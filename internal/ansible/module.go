@@ -4,6 +4,7 @@ package ansible
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"strings"
 
 	"firstboot/collection"
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/ct"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/vm"
@@ -30,6 +32,14 @@ var (
 	vmModule        = module{"proxmox_kvm", vm.Kind, documentedOptions(collection.VM)}
 	containerModule = module{"proxmox", ct.Kind, documentedOptions(collection.Container)}
 )
+
+// settings lists the arguments that are one key of a guest's configuration. renamed has the keys that are named otherwise.
+func (m module) settings(renamed map[string]string) []string {
+	return config.KeysWhere(m.options, func(argument string) bool {
+		_, isKey := m.kind.Keys[config.Family(cmp.Or(renamed[argument], argument))]
+		return isKey && m.options[argument].Type != "dict"
+	})
+}
 
 // moduleArgument is where the action plugin names the module. Without it, that is proxmox_kvm.
 const moduleArgument = "_ansible_firstboot_module"

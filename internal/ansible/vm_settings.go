@@ -14,12 +14,8 @@ import (
 	"firstboot/internal/pve/vm"
 )
 
-// plainSettings are the arguments that set one key of the VM's configuration.
-var plainSettings = strings.Fields(`
-	acpi agent allow_ksm args autostart balloon bios boot bootdisk cicustom cipassword citype ciupgrade ciuser
-	cores cpu cpulimit cpuunits description freeze hookscript hotplug hugepages keyboard kvm localtime machine
-	memory migrate_downtime migrate_speed nameservers numa_enabled onboot ostype protection reboot rng0 scsihw
-	searchdomains shares smbios sockets spice_enhancements sshkeys startdate startup tablet tags tdf vcpus vga watchdog`)
+// plainSettings are the arguments that set one key of the VM's configuration, apart from its name.
+var plainSettings = slices.DeleteFunc(vmModule.settings(proxmoxNames), func(argument string) bool { return argument == "name" })
 
 // proxmoxNames are the keys that are not named as their arguments are.
 var proxmoxNames = map[string]string{

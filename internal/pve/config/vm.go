@@ -79,6 +79,8 @@ var VM = Table{
 	"virtiofsN": {Privilege: Disk, Slots: 10, Format: bare("dirid", "direct-io=0,expose-acl=0,expose-xattr=0")},
 	"netN":      {Privilege: Network, Slots: 32, Hardware: true, Format: NICFormat, hotplug: nicHotplugs},
 
+	"args":               {},
+	"hugepages":          {},
 	"spice_enhancements": {Format: named("", "foldersharing=0,videostreaming=off")},
 
 	"boot":      {Privilege: Disk, Essential: true, clean: cleanBoot, check: bootProblem},
