@@ -17,11 +17,12 @@ func doctorCommand() *cobra.Command {
 Without VM it examines the Proxmox cluster: the routes for custom user-data, the
 templates, your privileges, and what interrupted runs have left. VM is a Proxmox
 VMID or name, or the UUID of a VM in Xen Orchestra. When XOA_URL is set and
-PM_API_URL is not, a name is looked up in Xen Orchestra.
+no Proxmox address is, a name is looked up in Xen Orchestra.
 
 It signs in with the providers' variables. For Proxmox: PM_API_URL, and
 PM_API_TOKEN_ID with PM_API_TOKEN_SECRET or PM_USER with PM_PASS; also PM_CA_FILE,
-PM_TLS_INSECURE, PM_OTP, PM_PROXY and PM_HTTP_HEADERS. For Xen Orchestra: XOA_URL,
+PM_TLS_INSECURE, PM_OTP, PM_PROXY and PM_HTTP_HEADERS. Without PM_API_URL it reads
+PROXMOX_VE_ENDPOINT, PROXMOX_VE_API_TOKEN and their kin. For Xen Orchestra: XOA_URL,
 and XOA_TOKEN or XOA_USER with XOA_PASSWORD; also XOA_INSECURE.`,
 		Example: `  firstboot doctor
   firstboot doctor 104
@@ -31,7 +32,7 @@ and XOA_TOKEN or XOA_USER with XOA_PASSWORD; also XOA_INSECURE.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			vm, diagnose := strings.TrimSpace(strings.Join(args, "")), diagnoseProxmox
-			if uuidForm.MatchString(vm) || os.Getenv("XOA_URL") != "" && os.Getenv("PM_API_URL") == "" {
+			if uuidForm.MatchString(vm) || os.Getenv("XOA_URL") != "" && !hasProxmoxAddress() {
 				diagnose = diagnoseXO
 			}
 			sections, err := diagnose(cmd.Context(), vm)

@@ -14,7 +14,7 @@ var spelling = diag.Spelling{
 	diag.Documents:    "a cloud_init block (user_data in Ansible)",
 	diag.AgentTimeout: "agent_timeout",
 	diag.CAFile:       "PM_CA_FILE",
-	diag.SkipTLSCheck: "PM_TLS_INSECURE=true",
+	diag.SkipTLSCheck: "PM_TLS_INSECURE=true (with PROXMOX_VE_ENDPOINT, PROXMOX_VE_INSECURE=true)",
 }
 
 var severityColours = map[diag.Severity]style{diag.Info: green, diag.Warning: yellow, diag.Error: red}

@@ -54,6 +54,11 @@ func findGuest(ctx context.Context, name string, engines ...*guest.Engine) (int,
 	return found[0].VMID, nil
 }
 
+func hasProxmoxAddress() bool {
+	settings, _ := pveenv.Read(os.Getenv) // a malformed variable is reported on connecting
+	return settings.API.URL != ""
+}
+
 func connectProxmox() (*vm.Engine, error) {
 	settings, err := pveenv.Read(os.Getenv)
 	if err != nil {
@@ -61,7 +66,8 @@ func connectProxmox() (*vm.Engine, error) {
 	}
 	api, err := pveapi.New(settings.API)
 	if err != nil {
-		return nil, fmt.Errorf("%w.\nSet PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET, as for the provider", err)
+		return nil, fmt.Errorf("%w.\nSet PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET, "+
+			"or PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN, as for the provider", err)
 	}
 	return vm.New(storage.New(cluster.New(api, cluster.Options{}))), nil
 }

@@ -28,6 +28,7 @@ func clusterEndpoints() []*endpoint {
 		api("GET /nodes/{node}/version", anyone, (*call).getVersion),
 		api("GET /nodes/{node}/certificates/info", anyone, (*call).listCertificates),
 		api("GET /nodes/{node}/dns", on("/nodes/{node}", "Sys.Audit"), (*call).getDNS),
+		api("GET /nodes/{node}/status", on("/nodes/{node}", "Sys.Audit"), (*call).nodeStatus),
 		api("GET /nodes/{node}/network", anyone, (*call).listBridges, schema.Object{"type": schema.Enum(`bridge bond eth alias vlan
 			fabric OVSBridge OVSBond OVSPort OVSIntPort vnet any_bridge any_local_bridge include_sdn`)}),
 		api("GET /cluster/nextid", anyone, (*call).nextID, schema.Object{"vmid": vmidField}),
@@ -75,17 +76,32 @@ func (c *call) describeNode(n *node) object {
 	if !c.may("/nodes/"+n.Name, "Sys.Audit") {
 		return o
 	}
-	memory := 0
-	for _, v := range c.instances {
-		if v.node == n && v.running() {
-			memory += v.config.memoryMiB() << 20
-		}
-	}
 	maps.Copy(o, object{
-		"cpu": 0.01, "maxcpu": n.cpus(), "mem": min(memory, nodeMemory), "maxmem": nodeMemory,
+		"cpu": 0.01, "maxcpu": n.cpus(), "mem": c.memoryUsed(n), "maxmem": nodeMemory,
 		"disk": 0, "maxdisk": nodeDisk, "uptime": int(time.Since(c.booted).Seconds()),
 	})
 	return o
+}
+
+func (s *Server) memoryUsed(n *node) (used int) {
+	for _, v := range s.instances {
+		if v.node == n && v.running() {
+			used += v.config.memoryMiB() << 20
+		}
+	}
+	return min(used, nodeMemory)
+}
+
+func (c *call) nodeStatus() (any, error) {
+	used, cpus := c.memoryUsed(c.node), c.node.cpus()
+	return object{
+		"uptime": int(time.Since(c.booted).Seconds()), "cpu": 0.01, "idle": 0, "wait": 0, "loadavg": []string{"0.00", "0.00", "0.00"},
+		"cpuinfo":    object{"cpus": cpus, "cores": cpus, "sockets": 1, "model": "firstboot-lab"},
+		"memory":     object{"total": nodeMemory, "used": used, "free": nodeMemory - used},
+		"swap":       object{"total": 0, "used": 0, "free": 0},
+		"rootfs":     object{"total": nodeDisk, "used": 0, "free": nodeDisk, "avail": nodeDisk},
+		"pveversion": "pve-manager/" + c.release.version + "/" + c.release.repoID,
+	}, nil
 }
 
 func (c *call) listNodes() (any, error) {

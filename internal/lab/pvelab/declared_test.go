@@ -31,7 +31,10 @@ func declaredAPI(t *testing.T) map[string]map[string]object {
 }
 
 // undeclared are the endpoints that the lab serves and the reference schema leaves out.
-var undeclared = []string{"GET /nodes/{node}/version", "GET /nodes/{node}/dns", "GET /nodes/{node}/certificates/info"}
+var undeclared = []string{
+	"GET /nodes/{node}/version", "GET /nodes/{node}/dns", "GET /nodes/{node}/certificates/info", "GET /nodes/{node}/status",
+	"GET /nodes/{node}/query-url-metadata",
+}
 
 // TestTablesMatchTheDeclaredSchema compares every parameter, key and privilege check with what Proxmox declares.
 func TestTablesMatchTheDeclaredSchema(t *testing.T) {

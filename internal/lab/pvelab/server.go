@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -191,6 +192,9 @@ func (s *Server) EnvFor(apiURL string, token Credentials) []string {
 		"PROXMOX_TOKEN_ID=" + name,
 		"PROXMOX_TOKEN_SECRET=" + token.Secret,
 		"PROXMOX_CA_PATH=" + s.CAFile(),
+		"PROXMOX_VE_ENDPOINT=" + strings.TrimSuffix(apiURL, "/api2/json"),
+		"PROXMOX_VE_API_TOKEN=" + token.TokenID + "=" + token.Secret,
+		"PROXMOX_VE_INSECURE=true", // bpg's provider takes no CA file
 	}
 	if s.image != nil {
 		env = append(env, "FIRSTBOOT_LAB_IMAGE_URL="+s.image.url, "FIRSTBOOT_LAB_IMAGE_CHECKSUM="+s.image.checksum)

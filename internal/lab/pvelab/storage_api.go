@@ -15,6 +15,8 @@ func storageEndpoints() []*endpoint {
 	var (
 		reader  = onStorage("Datastore.Audit", "Datastore.AllocateSpace")
 		filer   = onStorage("Datastore.AllocateTemplate")
+		fetcher = oneOf(allOf(on("/", "Sys.Audit"), on("/", "Sys.Modify")), on("/nodes/{node}", "Sys.AccessNetwork"))
+		link    = schema.Object{"url": schema.Matching(`https?://.*`).Required(), "verify-certificates": schema.Boolean}
 		content = schema.Formatted("pve-storage-content")
 		volume  = schema.Object{"storage": storageField}
 		file    = schema.Object{
@@ -50,11 +52,8 @@ func storageEndpoints() []*endpoint {
 		api("GET"+at+"/content/{volume}", anyone, (*call).volumeInfo, volume).inWorker(),
 		api("DELETE"+at+"/content/{volume}", anyone, (*call).deleteVolume, volume, schema.Object{"delay": schema.Integer.Between(1, 30)}),
 		api("POST"+at+"/upload", filer, (*call).uploadFile, file).lacking("tmpfilename").unproxied(),
-		api("POST"+at+"/download-url",
-			allOf(filer, oneOf(allOf(on("/", "Sys.Audit"), on("/", "Sys.Modify")), on("/nodes/{node}", "Sys.AccessNetwork"))),
-			(*call).downloadFile, file, schema.Object{
-				"compression": schema.String, "url": schema.Matching(`https?://.*`).Required(), "verify-certificates": schema.Boolean,
-			}),
+		api("POST"+at+"/download-url", allOf(filer, fetcher), (*call).downloadFile, file, link, schema.Object{"compression": schema.String}),
+		api("GET /nodes/{node}/query-url-metadata", fetcher, (*call).queryURL, link),
 	}
 }
 

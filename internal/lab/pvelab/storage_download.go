@@ -1,6 +1,7 @@
 package pvelab
 
 import (
+	"bufio"
 	"cmp"
 	"compress/bzip2"
 	"compress/gzip"
@@ -15,6 +16,9 @@ import (
 	"net/url"
 	"path"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
 )
 
 func (c *call) downloadFile() (any, error) {
@@ -75,21 +79,25 @@ func (c *call) download(name volumeName) error {
 	return nil
 }
 
-// fetch fails with the exit codes of wget, and logs the cause.
-func (c *call) fetch() (file *spooled, err error) {
+func (c *call) requestURL(method string) (*http.Response, error) {
 	client := http.Client{Transport: &http.Transport{
 		DialContext:        dialLoopback,
 		DisableKeepAlives:  true,
 		DisableCompression: true,
 		TLSClientConfig:    &tls.Config{InsecureSkipVerify: c.text("verify-certificates") == "0"},
 	}}
+	request, err := http.NewRequestWithContext(c.ctx, method, c.text("url"), nil)
+	if err != nil {
+		return nil, err
+	}
+	return client.Do(request)
+}
+
+// fetch fails with the exit codes of wget, and logs the cause.
+func (c *call) fetch() (file *spooled, err error) {
 	exitCode := 4
 	if err := c.unlocked(func() error {
-		request, err := http.NewRequestWithContext(c.ctx, http.MethodGet, c.text("url"), nil)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
+		response, err := c.requestURL(http.MethodGet)
 		if err != nil {
 			return err
 		}
@@ -141,8 +149,31 @@ func decompress(file *spooled, compression string) (*spooled, error) {
 			return nil, err
 		}
 		return spool(unpacked)
+	case "zst":
+		return runZstd(file)
 	}
-	return nil, refuse("the lab unpacks gz and bz2, not %s", compression)
+	return nil, refuse("the lab unpacks gz, bz2 and zst, not %s", compression)
+}
+
+// runZstd does as Debian's zstd, which goes by the first bytes and also reads gzip and xz.
+func runZstd(file *spooled) (*spooled, error) {
+	packed := bufio.NewReader(io.NewSectionReader(file.file, 0, file.size))
+	switch magic, _ := packed.Peek(2); string(magic) {
+	case "\x1f\x8b":
+		return decompress(file, "gz")
+	case "\xfd7":
+		unpacked, err := xz.NewReader(packed)
+		if err != nil {
+			return nil, err
+		}
+		return spool(unpacked)
+	}
+	unpacked, err := zstd.NewReader(packed)
+	if err != nil {
+		return nil, err
+	}
+	defer unpacked.Close()
+	return spool(unpacked)
 }
 
 // servedImage is the cloud image, offered over plain HTTP as a distribution would.

@@ -4,6 +4,7 @@ package proxmox
 
 import (
 	"context"
+	"maps"
 	"os"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -15,6 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-mux/tf6muxserver"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/provider/proxmox/bpg"
 	"firstboot/internal/provider/proxmox/connection"
 	"firstboot/internal/provider/proxmox/telmate"
@@ -45,7 +47,9 @@ func (*proxmoxProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp
 	plain, secret, boolean, count := tfkit.OptionalText, tfkit.SecretText, tfkit.OptionalFlag, tfkit.OptionalCount
 	promptsForOTP := os.Getenv("PM_OTP_PROMPT") == "1"
 	resp.Schema = schema.Schema{
-		Description: "Proxmox VE, with the arguments of Telmate's provider.",
+		Description: "Proxmox VE, with the arguments of Telmate's provider (`pm_*`) or of bpg's. " +
+			"The address and the credentials are all one's or all the other's.",
+		Blocks: map[string]schema.Block{"ssh": sshBlock()},
 		Attributes: map[string]schema.Attribute{
 			"pm_api_url":          plain("The API's address, such as `https://pve.example.com:8006/api2/json`. Variable: `PM_API_URL`."),
 			"pm_api_token_id":     plain("An API token's id, as `user@realm!name`. Variable: `PM_API_TOKEN_ID`."),
@@ -78,6 +82,7 @@ func (*proxmoxProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp
 			"pm_dangerously_ignore_unknown_attributes": boolean("Does nothing. Options that the provider does not know are always kept."),
 		},
 	}
+	maps.Copy(resp.Schema.Attributes, bpgArguments())
 }
 
 func (p *proxmoxProvider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
@@ -86,11 +91,18 @@ func (p *proxmoxProvider) Configure(ctx context.Context, req provider.ConfigureR
 	}
 	settings := settings{tfkit.ArgumentsOf(ctx, req.Config, &resp.Diagnostics)}
 	settings.warnOfIdleArguments(&resp.Diagnostics)
-	engine, err := settings.connect(ctx)
+	env, err := settings.read()
+	tfkit.Report(&resp.Diagnostics, p.cluster.Spelling, env.Notes...)
+	if env.IsBPG {
+		p.cluster.Spelling = maps.Clone(p.cluster.Spelling)
+		p.cluster.Spelling[diag.SkipTLSCheck] = "insecure"
+	}
+	if err == nil {
+		p.cluster.Engine, err = settings.connect(ctx, env)
+	}
 	if err != nil {
 		resp.Diagnostics.AddError("Cannot configure the Proxmox provider", p.cluster.Spelling.Text(err.Error()))
 	}
-	p.cluster.Engine = engine
 }
 
 func (p *proxmoxProvider) Resources(context.Context) []func() resource.Resource {

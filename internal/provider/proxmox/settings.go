@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -28,33 +27,55 @@ const defaultLogFile = "terraform-plugin-proxmox.log"
 // settings is the provider block.
 type settings struct{ tfkit.Arguments }
 
-// getenv lets an argument win over its variable, whose name is its own in upper case but for two.
-func (s settings) getenv(variable string) string {
-	argument := cmp.Or(map[string]string{"PM_PASS": "pm_password", "PM_PROXY": "pm_proxy_server"}[variable], strings.ToLower(variable))
-	return cmp.Or(s.Text(argument), os.Getenv(variable))
+// argument returns the one that stands for a variable. Its name is the variable's in lower case and without bpg's prefix, but for three.
+func (s settings) argument(variable string) string {
+	odd := map[string]string{"PM_PASS": "pm_password", "PM_PROXY": "pm_proxy_server", "PROXMOX_VE_TMPDIR": "tmp_dir"}
+	return s.Text(cmp.Or(odd[variable], strings.ToLower(strings.TrimPrefix(variable, "PROXMOX_VE_"))))
 }
 
 func (s settings) logLevels() tfkit.Arguments {
 	return s.Arguments["pm_log_levels"].(types.Map).Elements()
 }
 
-func (s settings) connect(ctx context.Context) (*vm.Engine, error) {
-	env, envErr := pveenv.Read(s.getenv)
+// read names the argument in an error, too, where that has a variable's name.
+func (s settings) read() (pveenv.Settings, error) {
+	env, err := pveenv.ReadWith(s.argument, os.Getenv)
+	if err != nil {
+		return env, errors.New(strings.NewReplacer(
+			"PM_HTTP_HEADERS", "pm_http_headers", "PROXMOX_VE_API_TOKEN", "api_token (or PROXMOX_VE_API_TOKEN)",
+			"PROXMOX_VE_MIN_TLS", "min_tls (or PROXMOX_VE_MIN_TLS)").Replace(err.Error()))
+	}
+	return env, nil
+}
+
+const (
+	telmateSignIn = "pm_api_url, pm_api_token_id and pm_api_token_secret (or pm_user and pm_password), " +
+		"and for those that are unset PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET (or PM_USER and PM_PASS)"
+	bpgSignIn = "endpoint and api_token (or username and password), " +
+		"and for those that are unset PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN (or PROXMOX_VE_USERNAME and PROXMOX_VE_PASSWORD)"
+)
+
+func (s settings) connect(ctx context.Context, env pveenv.Settings) (*vm.Engine, error) {
 	logger, logErr := s.logger(env.Debug)
-	if err := errors.Join(envErr, logErr); err != nil {
-		return nil, errors.New(strings.ReplaceAll(err.Error(), "PM_HTTP_HEADERS", "pm_http_headers"))
+	randomIDs, idErr := s.randomIDs()
+	if err := errors.Join(logErr, idErr); err != nil {
+		return nil, err
 	}
 	env.API.Log = logger
 	api, err := pveapi.New(env.API)
-	if err != nil {
-		return nil, fmt.Errorf("%w.\n\nThe provider reads pm_api_url, "+
-			"pm_api_token_id and pm_api_token_secret (or pm_user and pm_password), "+
-			"and for those that are unset PM_API_URL, PM_API_TOKEN_ID and PM_API_TOKEN_SECRET (or PM_USER and PM_PASS)", err)
+	switch {
+	case err == nil:
+	case env.IsBPG:
+		return nil, fmt.Errorf("%w.\n\nThe provider reads %s", err, bpgSignIn)
+	default:
+		return nil, fmt.Errorf("%w.\n\nThe provider reads %s. Or else, as bpg's does, it reads %s", err, telmateSignIn, bpgSignIn)
 	}
-	parallel, _ := strconv.Atoi(s.Text("pm_parallel")) // 0 when unset
-	engine := vm.New(storage.New(cluster.New(api, cluster.Options{
-		JournalDir: journal.TerraformDir(), Parallel: parallel, TaskTimeout: env.TaskTimeout, Log: logger,
-	})))
+	files := storage.New(cluster.New(api, cluster.Options{
+		JournalDir: journal.TerraformDir(), Parallel: s.number("pm_parallel"), TaskTimeout: env.TaskTimeout, Log: logger,
+		RandomIDs: randomIDs,
+	}))
+	files.TempDir = env.TempDir
+	engine := vm.New(files)
 	privileges := tfkit.Texts(s.Arguments["pm_minimum_permission_list"].(types.List))
 	if s.Text("pm_minimum_permission_check") != "false" && len(privileges) > 0 {
 		if err := engine.RequirePrivileges(ctx, "/", privileges); err != nil {
@@ -89,6 +110,12 @@ func (s settings) warnOfIdleArguments(diags *diag.Diagnostics) {
 	const summary, ignoreUnknown = "A provider argument does nothing", "pm_dangerously_ignore_unknown_attributes"
 	if s.Text(ignoreUnknown) == "true" {
 		diags.AddAttributeWarning(path.Root(ignoreUnknown), summary, "Options that the provider does not know are always kept.")
+	}
+	if len(s.Arguments["ssh"].(types.List).Elements()) > 0 {
+		diags.AddWarning("SSH is not needed", "Snippets and images go through the API, so the ssh block does nothing and can be removed.")
+	}
+	if s.Text("random_vm_ids") != "true" && s.Text("random_vm_id_start")+s.Text("random_vm_id_end") != "" {
+		diags.AddWarning(summary, "random_vm_id_start and random_vm_id_end need random_vm_ids = true.")
 	}
 	for source := range s.logLevels() {
 		if source != "_default" && s.logLevels().Text(source) != "" {

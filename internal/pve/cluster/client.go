@@ -32,6 +32,8 @@ type Options struct {
 	// TaskTimeout bounds the wait for one step, or for one lock.
 	TaskTimeout time.Duration
 	Log         *slog.Logger
+	// RandomIDs, if set, is where the ids of new guests are drawn from.
+	RandomIDs IDRange
 }
 
 // Client talks to one cluster during one run. It is safe for concurrent use.
@@ -42,6 +44,7 @@ type Client struct {
 	Log         *slog.Logger
 	TaskTimeout time.Duration
 	parallel    *semaphore.Weighted
+	randomIDs   IDRange
 	// Exclusive serialises work on one shared thing: an image to download, an HA rule.
 	Exclusive *pveapi.Gates
 	Claims    Claims
@@ -58,6 +61,7 @@ func New(api *pveapi.Client, options Options) *Client {
 		Journal:     journal.New(options.JournalDir),
 		Log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		TaskTimeout: cmp.Or(options.TaskTimeout, defaultTaskTimeout),
+		randomIDs:   options.RandomIDs,
 		Exclusive:   pveapi.NewGates(1),
 		Claims:      Claims{nodes: map[string]int{}},
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -42,6 +43,9 @@ func (c *Claims) Placed() map[string]int {
 // NextID proposes a free id. Proxmox reserves nothing, so another run may still take it.
 // After each lost race it looks further ahead, by chance, to get out of that run's way.
 func (c *Client) NextID(ctx context.Context, racesLost int) (int, error) {
+	if c.randomIDs != (IDRange{}) {
+		return c.drawID(ctx)
+	}
 	var lowest pveapi.Int
 	if err := c.API.Get(ctx, "/cluster/nextid", nil, &lowest); err != nil {
 		return 0, err
@@ -61,6 +65,29 @@ func (c *Client) NextID(ctx context.Context, racesLost int) (int, error) {
 			return id, err
 		}
 	}
+}
+
+// IDRange is a range of guests' ids, with both its ends.
+type IDRange struct{ First, Last int }
+
+// drawID goes once round the range, from a place that it draws.
+func (c *Client) drawID(ctx context.Context) (int, error) {
+	resources, err := c.Lists.Resources(ctx, c.Lists.SinceChange())
+	if err != nil {
+		return 0, err
+	}
+	count := c.randomIDs.Last - c.randomIDs.First + 1
+	start := rand.N(count)
+	for step := range count {
+		id := c.randomIDs.First + (start+step)%count
+		if _, listed := FindGuest(resources, id); listed || !c.Claims.Claim(id) {
+			continue
+		}
+		if free, err := c.IsFree(ctx, id); free || err != nil {
+			return id, err
+		}
+	}
+	return 0, fmt.Errorf("no id from %d to %d is free: widen the range of random ids", c.randomIDs.First, c.randomIDs.Last)
 }
 
 // IsFree needs no privilege, so it tells a hidden guest from an absent one.

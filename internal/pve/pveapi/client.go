@@ -58,6 +58,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	config.TokenID, config.TokenSecret = strings.TrimSpace(config.TokenID), strings.TrimSpace(config.TokenSecret)
+	config.Ticket, config.CSRFToken = strings.TrimSpace(config.Ticket), strings.TrimSpace(config.CSRFToken)
 	if err := config.checkCredentials(); err != nil {
 		return nil, err
 	}

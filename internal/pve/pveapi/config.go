@@ -20,11 +20,15 @@ import (
 type Config struct {
 	// URL is the API's address. "/api2/json" is added where it is missing.
 	URL string
-	// TokenID is "user@realm!name". A token wins over a password.
+	// TokenID is "user@realm!name". A token wins over a ticket, and that over a password.
 	TokenID, TokenSecret string
-	User, Password, OTP  string
+	// Ticket and CSRFToken are those of an earlier sign-in.
+	Ticket, CSRFToken   string
+	User, Password, OTP string
 
 	Insecure bool
+	// MinTLS is 0 for Go's default.
+	MinTLS uint16
 	// CAFile holds PEM certificates to trust beside the system's.
 	CAFile  string
 	Proxy   string
@@ -38,6 +42,10 @@ type Config struct {
 const apiPath = "/api2/json"
 
 var tokenIDPattern = regexp.MustCompile(`^[^\s:/]+@[A-Za-z][\w.-]*![A-Za-z][\w.-]*$`)
+
+var ticketPattern = regexp.MustCompile(`^PVE:([^:]+@[^:]+):`)
+
+func (c Config) hasTicket() bool { return c.Ticket != "" && c.CSRFToken != "" }
 
 func (c Config) baseURL() (string, error) {
 	const example = "write it like https://pve.example.com:8006/api2/json"
@@ -65,6 +73,12 @@ func (c Config) checkCredentials() error {
 		return fmt.Errorf("the API token %s has no secret: set the one that Proxmox showed when it made the token", c.TokenID)
 	case c.TokenID != "":
 		return nil
+	case c.hasTicket() && !ticketPattern.MatchString(c.Ticket):
+		return errors.New("the ticket must be whole, as Proxmox gave it: it begins like PVE:user@realm:")
+	case c.hasTicket():
+		return nil
+	case c.Password == "" && c.Ticket+c.CSRFToken != "":
+		return errors.New("a ticket and its CSRF prevention token go together: set both")
 	case c.User == "" || c.Password == "":
 		return errors.New("no Proxmox credentials are set: give an API token's id and secret, or a user and a password")
 	case !strings.Contains(c.User, "@"):
@@ -74,10 +88,11 @@ func (c Config) checkCredentials() error {
 }
 
 func (c Config) transport() (*http.Transport, error) {
+	security := &tls.Config{InsecureSkipVerify: c.Insecure, MinVersion: c.MinTLS, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig:     &tls.Config{InsecureSkipVerify: c.Insecure, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		TLSClientConfig:     security,
 		TLSHandshakeTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 32,
 		// Proxmox hangs up after five idle seconds; a write must not race with that.

@@ -34,6 +34,9 @@ func newSession(config Config) *session {
 	s := &session{tokenID: config.TokenID, user: config.User, password: config.Password, otp: config.OTP}
 	if s.tokenID != "" {
 		s.headers = http.Header{"Authorization": {"PVEAPIToken=" + config.TokenID + "=" + config.TokenSecret}}
+	} else if config.hasTicket() {
+		s.user, s.password = ticketPattern.FindStringSubmatch(config.Ticket)[1], ""
+		s.use(config.Ticket, config.CSRFToken)
 	}
 	return s
 }
@@ -53,6 +56,9 @@ func (s *session) credentials(ctx context.Context, c *Client) (http.Header, erro
 	// A ticket renews itself, without a second factor, which could not be asked for again.
 	if s.ticket != "" && s.signIn(ctx, c, s.ticket) == nil {
 		return s.headers, nil
+	}
+	if s.password == "" {
+		return nil, fmt.Errorf("the ticket of %s was refused: one lasts two hours, so get a new one, or use an API token", s.user)
 	}
 	err := s.signIn(ctx, c, s.password)
 	if HasStatus(err, http.StatusUnauthorized) {
@@ -90,11 +96,15 @@ func (s *session) signIn(ctx context.Context, c *Client, password string) error 
 	if reply.Ticket == "" {
 		return errors.New("the sign-in returned no ticket")
 	}
-	s.ticket, s.issued = reply.Ticket, time.Now()
-	s.headers = http.Header{"Cookie": {"PVEAuthCookie=" + url.QueryEscape(reply.Ticket)}}
-	// Proxmox reads header names in any case.
-	s.headers.Set("CSRFPreventionToken", reply.CSRF)
+	s.use(reply.Ticket, reply.CSRF)
 	return nil
+}
+
+func (s *session) use(ticket, csrfToken string) {
+	s.ticket, s.issued = ticket, time.Now()
+	s.headers = http.Header{"Cookie": {"PVEAuthCookie=" + url.QueryEscape(ticket)}}
+	// Proxmox reads header names in any case.
+	s.headers.Set("CSRFPreventionToken", csrfToken)
 }
 
 // expire drops the ticket behind used, and reports whether signing in again can help.

@@ -10,7 +10,7 @@ import (
 
 // File is something to put on a storage.
 type File struct {
-	// Content is the storage content type: "iso" or "import".
+	// Content is the storage content type: "iso", "import" or "vztmpl".
 	Content string
 	Name    string
 	Data    *io.SectionReader

@@ -20,6 +20,8 @@ import (
 // Files reaches the storages of one cluster during one run.
 type Files struct {
 	*cluster.Client
+	// TempDir, if set, is where a file waits between its download and its upload.
+	TempDir string
 	// seedDisks holds the documents of those built in this run, by stamp, to keep them out of guests' quoted output.
 	seedDisks sync.Map
 }
