@@ -45,6 +45,7 @@ var (
 	mkdirFailed     = Phrases{read("mkdir failed"), read("failed to create content directory")}
 	transferFailed  = Phrases{read("scp: failed to upload file"), read("download failed: exit code 1")}
 	FileIsThere     = Phrases{read("refusing to override")}
+	OtherChecksum   = Phrases{recorded("checksum mismatch: got")}
 	WrongFormat     = Phrases{recorded("not in qcow2 format"), read("could not parse qemu-img info"), read("expected format")}
 
 	AgentAnswered = Phrases{recorded("Agent error")}

@@ -11,11 +11,6 @@ import (
 	"firstboot/internal/pve/config"
 )
 
-var (
-	hexDigits         = regexp.MustCompile(`^[0-9a-f]+$`)
-	archiveExtensions = []string{".gz", ".xz", ".zst", ".bz2", ".zip", ".tar"}
-)
-
 const urlEncoded = `[-%a-zA-Z0-9_.!~*'()]`
 
 // driveLabels are the texts by which a guest tells drives apart, in the forms that Proxmox takes.
@@ -81,31 +76,32 @@ func isoProblem(volume string) string {
 }
 
 func imageProblem(drive Drive) string {
-	if !IsURL(drive.Image) {
-		switch {
-		case !config.VolumeID.MatchString(drive.Image) && !strings.HasPrefix(drive.Image, "/"):
-			return "the image must be an http or https URL, or a volume id such as \"local:import/debian-13.qcow2\"."
-		case ContentOf(drive.Image) == "iso":
-			return "Proxmox imports no disk from iso content. Give the image's URL, or put the file in import content."
-		case drive.ImageChecksum != "":
-			return "the checksum of a stored image cannot be verified through the API. Remove it, or give the image's URL."
+	local, isLocal := strings.CutPrefix(drive.Image, LocalImage)
+	source := Source{Path: local}
+	switch {
+	case isLocal:
+	case IsURL(drive.Image):
+		if address, err := url.Parse(drive.Image); err != nil || address.Host == "" {
+			return "the image's URL is malformed."
 		}
+		source = Source{URL: drive.Image}
+	case !config.VolumeID.MatchString(drive.Image) && !strings.HasPrefix(drive.Image, "/"):
+		return "the image must be an http or https URL, or a volume id such as \"local:import/debian-13.qcow2\"."
+	case drive.ImageChecksum != "":
+		return "the checksum of a stored image cannot be verified through the API. Remove it, or give the image's URL."
+	default:
 		return ""
 	}
-	address, err := url.Parse(drive.Image)
-	if err != nil || address.Host == "" {
-		return "the image's URL is malformed."
+	if archiveName.MatchString(source.Name()) {
+		return "an archive is no image. Give a qcow2, raw or vmdk file, which may be packed with gz, bz2, zst or xz."
 	}
-	if extension := strings.ToLower(path.Ext(address.Path)); slices.Contains(archiveExtensions, extension) {
-		return "Proxmox does not unpack a " + extension + " image. Give the URL of a qcow2, raw or vmdk file."
-	}
-	algorithm, sum, _ := strings.Cut(strings.ToLower(drive.ImageChecksum), ":")
-	hash, known := checksumHashes[algorithm]
-	if drive.ImageChecksum != "" && (!known || len(sum) != 2*hash.Size() || !hexDigits.MatchString(sum)) {
-		return "write the checksum as ALGORITHM:HEX, whole, with one of: " + strings.Join(config.SortedKeys(checksumHashes), ", ") + "."
+	if _, err := ParseChecksum(drive.ImageChecksum); err != nil {
+		return err.Error() + "."
 	}
 	return ""
 }
+
+var archiveName = regexp.MustCompile(`(?i)\.(zip|7z|ova|lzo|tgz|txz|tar(\.\w+)?)$`)
 
 // span names the slots of a bus, as "ide0-3".
 func span(bus string) string { return fmt.Sprintf("%s0-%d", bus, len(config.VM.Slots(bus))-1) }

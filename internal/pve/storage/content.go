@@ -5,20 +5,41 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
 )
 
-// storedFile is an entry in the list of a storage's content.
-type storedFile struct {
-	VolID       string
-	Size, CTime pveapi.Int
+// Stored is an entry in the list of a storage's content.
+type Stored struct {
+	VolID, Format     string
+	Size, CTime, VMID pveapi.Int
 }
 
-func (f *Files) content(ctx context.Context, since time.Time, node, storage string, filter pveapi.Params) ([]storedFile, error) {
-	return cluster.Get[[]storedFile](ctx, f.Lists, since, pveapi.Path("nodes", node, "storage", storage, "content"), filter)
+// Mark tells one writing of a file from another, as far as the API shows: by its size and time. It is "" for no file.
+func (s Stored) Mark() string {
+	if s.VolID == "" {
+		return ""
+	}
+	return fmt.Sprintf("%d@%d", s.Size, s.CTime)
+}
+
+// contentIn is the content type in the id of any file.
+func contentIn(volume string) string {
+	content, _, _ := strings.Cut(strings.TrimPrefix(volume, Of(volume)+":"), "/")
+	return content
+}
+
+// List returns what a storage holds of one content type.
+func (f *Files) List(ctx context.Context, node, storage, content string) ([]Stored, error) {
+	files, err := f.content(ctx, f.Lists.SinceChange(), node, storage, pveapi.Params{"content": content})
+	return files, f.Explain(err)
+}
+
+func (f *Files) content(ctx context.Context, since time.Time, node, storage string, filter pveapi.Params) ([]Stored, error) {
+	return cluster.Get[[]Stored](ctx, f.Lists, since, pveapi.Path("nodes", node, "storage", storage, "content"), filter)
 }
 
 // Volumes lists the ids of those on a storage that pass the filter.
@@ -31,18 +52,18 @@ func (f *Files) Volumes(ctx context.Context, since time.Time, node, storage stri
 	return volumes, err
 }
 
-// find returns the zero storedFile for a volume that is not among those that pass the filter.
-func (f *Files) find(ctx context.Context, since time.Time, node, volume string, filter pveapi.Params) (storedFile, error) {
+// find returns the zero Stored for a volume that is not among those that pass the filter.
+func (f *Files) find(ctx context.Context, since time.Time, node, volume string, filter pveapi.Params) (Stored, error) {
 	entries, err := f.content(ctx, since, node, Of(volume), filter)
-	if i := slices.IndexFunc(entries, func(entry storedFile) bool { return entry.VolID == volume }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(entry Stored) bool { return entry.VolID == volume }); i >= 0 {
 		return entries[i], nil
 	}
-	return storedFile{}, err
+	return Stored{}, err
 }
 
-// findFile looks for an ISO or an import file. A miss is confirmed afresh, since the same run may just have put it there.
-func (f *Files) findFile(ctx context.Context, node, volume string) (storedFile, error) {
-	filter := pveapi.Params{"content": ContentOf(volume)}
+// findFile looks for a file. A miss is confirmed afresh, since the same run may just have put it there.
+func (f *Files) findFile(ctx context.Context, node, volume string) (Stored, error) {
+	filter := pveapi.Params{"content": contentIn(volume)}
 	if file, err := f.find(ctx, f.Lists.SinceChange(), node, volume, filter); file.VolID != "" || err != nil {
 		return file, err
 	}
@@ -61,21 +82,21 @@ func (f *Files) SizeOf(ctx context.Context, node, volume string, vmid int) int64
 	return int64(entry.Size)
 }
 
-// fileMark tells one writing of a file from another, as far as the API shows: by its size and time.
-// It is "" for a file that is not there, and ErrUnreachable where that cannot be known.
-func (f *Files) fileMark(ctx context.Context, node, volume string) (string, error) {
+// Look returns the zero Stored for a file that is not there, and ErrUnreachable where that cannot be known.
+func (f *Files) Look(ctx context.Context, node, volume string) (file Stored, err error) {
 	resources, err := f.Lists.Resources(ctx, cluster.Recently())
 	if online, known := cluster.NodesOf(resources)[node]; err == nil && known && !online {
-		return "", fmt.Errorf("%s: %w while node %s is offline", volume, cluster.ErrUnreachable, node)
+		return file, fmt.Errorf("%s: %w while node %s is offline", volume, cluster.ErrUnreachable, node)
 	}
-	var file storedFile
 	if err == nil {
 		file, err = f.findFile(ctx, node, volume)
 	}
-	if file.VolID == "" {
-		return "", f.Unreachable(volume, err)
-	}
-	return fmt.Sprintf("%d@%d", file.Size, file.CTime), nil
+	return file, f.Unreachable(volume, err)
+}
+
+func (f *Files) fileMark(ctx context.Context, node, volume string) (string, error) {
+	file, err := f.Look(ctx, node, volume)
+	return file.Mark(), err
 }
 
 // SurveyFile notes whether a file that a guest needs is missing. What keeps it from being looked for is left to the plan.

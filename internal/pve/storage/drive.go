@@ -29,7 +29,7 @@ type Drive struct {
 	Size    int64     `json:"size,omitempty"`    // bytes; 0 keeps an existing disk's
 	Format  string    `json:"format,omitempty"`  // "" keeps an existing disk's
 	Volume  string    `json:"volume,omitempty"`
-	// Image fills a new disk: a URL, or the id of a volume to import.
+	// Image fills a new disk: a URL, the id of a volume, or LocalImage and a path.
 	Image string `json:"image,omitempty"`
 	// ImageChecksum is "algorithm:hex".
 	ImageChecksum string `json:"image_checksum,omitempty"`

@@ -6,10 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"io"
-	"net/http"
-	"path"
 	"sync"
 
 	"firstboot/internal/diag"
@@ -24,6 +21,10 @@ type Files struct {
 	TempDir string
 	// seedDisks holds the documents of those built in this run, by stamp, to keep them out of guests' quoted output.
 	seedDisks sync.Map
+	// written has the files that this run has stored, and sources says where those of iso content came from, by fileID.
+	written, sources sync.Map
+	// digests are those of local images.
+	digests sync.Map
 }
 
 // New returns the files of a cluster.
@@ -35,14 +36,8 @@ var blankFile = make([]byte, 4096)
 // Upload puts data at a volume id, over whatever is there.
 func (f *Files) Upload(ctx context.Context, node, volume string, data []byte) error {
 	sum := sha256.Sum256(data)
-	file := pveapi.File{
-		Content: ContentOf(volume), Name: path.Base(volume), SHA256: hex.EncodeToString(sum[:]),
-		Data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))),
-	}
-	if err := f.Retry(ctx, func() error { return f.API.Upload(ctx, node, Of(volume), file) }); err != nil {
-		return fmt.Errorf("uploading %s to node %s: %w", volume, node, err)
-	}
-	return nil
+	whole := io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+	return f.send(ctx, node, volume, &payload{data: whole, sha256: hex.EncodeToString(sum[:])})
 }
 
 // FilePath is that of a volume in the API.
@@ -52,11 +47,8 @@ func FilePath(node, volume string) string {
 
 // Remove deletes a seed's file. Where the caller may not, it overwrites the secrets in it.
 func (f *Files) Remove(ctx context.Context, node, volume string) ([]diag.Message, error) {
-	err := f.Retry(ctx, func() error { return f.API.Run(ctx, http.MethodDelete, FilePath(node, volume), nil) })
-	if err == nil {
-		return nil, nil
-	} else if !pveapi.Forbidden(err) {
-		return nil, fmt.Errorf("deleting %s on node %s: %w", volume, node, err)
+	if err := f.delete(ctx, node, volume); !pveapi.Forbidden(err) {
+		return nil, err
 	}
 	if err := f.Upload(ctx, node, volume, blankFile); err != nil {
 		return nil, err

@@ -150,7 +150,8 @@ func (f *Files) PutSeedDisk(ctx context.Context, d SeedDisk, previousID string) 
 // retire removes a seed disk's file, unless it may be another state's too and a VM needs it to start.
 func (f *Files) retire(ctx context.Context, node string, id SeedID) (kept bool, notes []diag.Message, err error) {
 	if id.tag() == "" && !id.Staged() {
-		user, err := f.userOf(ctx, node, id.File)
+		isAttached := func(key, value string) bool { return config.IsDriveKey(key) && VolumeIn(value) == id.File }
+		user, err := f.guestThat(ctx, node, id.File, isAttached)
 		if err != nil {
 			return false, nil, err
 		}
@@ -162,35 +163,6 @@ func (f *Files) retire(ctx context.Context, node string, id SeedID) (kept bool, 
 	}
 	notes, err = f.Remove(ctx, node, id.File)
 	return false, notes, err
-}
-
-// userOf returns a VM that has the ISO attached or cannot be read, or 0.
-func (f *Files) userOf(ctx context.Context, node, file string) (int, error) {
-	survey, err := f.Survey(ctx)
-	if err != nil {
-		return 0, err
-	}
-	resources, err := f.Lists.Resources(ctx, f.Lists.SinceChange())
-	for _, r := range resources {
-		if r.Type != "qemu" || r.Node != node && !survey.Storages[Of(file)].Shared {
-			continue
-		}
-		if !survey.Nodes[r.Node] {
-			return int(r.VMID), nil
-		}
-		// Many disks may ask at once, so the answers are shared.
-		path := pveapi.Path("nodes", r.Node, "qemu", int(r.VMID), "config")
-		values, err := cluster.Get[map[string]pveapi.Text](ctx, f.Lists, cluster.Recently(), path, pveapi.Params{"current": "1"})
-		if err != nil && !pveapi.Says(err, pveapi.NoSuchGuest) {
-			return 0, err
-		}
-		for key, value := range values {
-			if config.IsDriveKey(key) && pveapi.ParseProps(string(value), "file")["file"] == file {
-				return int(r.VMID), nil
-			}
-		}
-	}
-	return 0, err
 }
 
 func mustBeSeedID(id string) (SeedID, error) {

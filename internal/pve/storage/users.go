@@ -1,0 +1,44 @@
+package storage
+
+import (
+	"context"
+
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/pveapi"
+)
+
+// guestThat returns a guest that sees a file and has an option that uses it, or that cannot be read. It is 0 if there is none.
+func (f *Files) guestThat(ctx context.Context, node, file string, uses func(key, value string) bool) (int, error) {
+	survey, err := f.Survey(ctx)
+	if err != nil {
+		return 0, err
+	}
+	since := f.Lists.SinceChange()
+	resources, err := f.Lists.Resources(ctx, since)
+	for _, r := range resources {
+		if r.VMID == 0 || r.Node != node && !survey.Storages[Of(file)].Shared {
+			continue
+		}
+		if !survey.Nodes[r.Node] {
+			return int(r.VMID), nil
+		}
+		// Many files may ask at once, so the answers are shared.
+		path := pveapi.Path("nodes", r.Node, r.Type, int(r.VMID), "pending")
+		options, err := cluster.Get[[]option](ctx, f.Lists, since, path, nil)
+		if err != nil && !pveapi.Says(err, pveapi.NoSuchGuest) {
+			return 0, err
+		}
+		for _, o := range options {
+			if uses(o.Key, string(o.Value)) || uses(o.Key, string(o.Pending)) {
+				return int(r.VMID), nil
+			}
+		}
+	}
+	return 0, err
+}
+
+// option is one of a guest's, as it is and as it will be after a restart.
+type option struct {
+	Key            string
+	Value, Pending pveapi.Text
+}
