@@ -106,9 +106,9 @@ func (p *proxmoxProvider) Configure(ctx context.Context, req provider.ConfigureR
 }
 
 func (p *proxmoxProvider) Resources(context.Context) []func() resource.Resource {
-	return tfkit.Factories(p.cluster, telmate.SeedDisk, telmate.Pool, telmate.ISO)
+	return append(tfkit.Factories(p.cluster, telmate.SeedDisk, telmate.Pool, telmate.ISO), bpg.Resources(p.cluster)...)
 }
 
 func (p *proxmoxProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return tfkit.Factories(p.cluster, telmate.HAGroups)
+	return append(tfkit.Factories(p.cluster, telmate.HAGroups), bpg.DataSources(p.cluster)...)
 }

@@ -2,6 +2,7 @@ package tfkit
 
 import (
 	"context"
+	"errors"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -10,6 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	message "firstboot/internal/diag"
 )
 
 // Arguments are the configuration of a provider or a data source, by name.
@@ -48,7 +51,9 @@ type Facts map[string]any
 type Lookup struct {
 	TypeName, Description string
 	Attributes            map[string]schema.Attribute
-	Find                  func(context.Context, Arguments) (Facts, error)
+	Blocks                map[string]schema.Block
+	// Find may return a warning as its error, beside the facts.
+	Find func(context.Context, Arguments) (Facts, error)
 	// Explain gives the summary and the detail of a failure.
 	Explain func(Arguments, error) (string, string)
 }
@@ -60,14 +65,16 @@ func (l Lookup) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *
 
 // Schema implements datasource.DataSource.
 func (l Lookup) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
-	resp.Schema = schema.Schema{Description: l.Description, Attributes: l.Attributes}
+	resp.Schema = schema.Schema{Description: l.Description, Attributes: l.Attributes, Blocks: l.Blocks}
 }
 
 // Read implements datasource.DataSource.
 func (l Lookup) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	given := ArgumentsOf(ctx, req.Config, &resp.Diagnostics)
 	facts, err := l.Find(ctx, given)
-	if err != nil {
+	if warning, ok := errors.AsType[message.Message](err); ok && warning.Severity == message.Warning {
+		Report(&resp.Diagnostics, nil, warning)
+	} else if err != nil {
 		resp.Diagnostics.AddError(l.Explain(given, err))
 		return
 	}

@@ -74,6 +74,12 @@ type Resource[M, E any, P Model[M, E]] struct {
 	Timeout time.Duration
 	// Plan, if set, checks and may edit the plan of a creation, where prior is nil, or of a change.
 	Plan func(planned P, ctx context.Context, engine E, prior *M) error
+	// Replacing, if set, names the attributes for which a change, as Plan has left it, replaces the object.
+	Replacing func(planned P, prior *M) []string
+	// MovesFrom are the types from which a moved block may bring state.
+	MovesFrom []string
+	// FillsDefaults reads an argument that is null in state as its default.
+	FillsDefaults bool
 	// Import, if set, returns the attributes that Read needs.
 	Import func(ctx context.Context, engine E, id string) (map[string]string, error)
 }
@@ -101,6 +107,7 @@ func (r *Resource[M, E, P]) run(
 	ctx context.Context, call Call[E], state tfsdk.State, plan *tfsdk.Plan, act func(m P, ctx context.Context, engine E, prior *M) error,
 ) *M {
 	var prior, m *M // nil for a null value
+	state = r.completed(ctx, state)
 	source := state
 	if plan != nil {
 		source = tfsdk.State(*plan)
@@ -147,6 +154,18 @@ func (r *Resource[M, E, P]) ModifyPlan(ctx context.Context, req resource.ModifyP
 		r.run(ctx, call, req.State, nil, func(P, context.Context, E, *M) error { return nil })
 	} else if planned := r.run(ctx, call, req.State, &req.Plan, r.Plan); !resp.Diagnostics.HasError() {
 		resp.Diagnostics.Append(resp.Plan.Set(ctx, planned)...)
+		r.requireReplacement(ctx, planned, req.State, resp)
+	}
+}
+
+func (r *Resource[M, E, P]) requireReplacement(ctx context.Context, planned P, state tfsdk.State, resp *resource.ModifyPlanResponse) {
+	if r.Replacing == nil || state.Raw.IsNull() {
+		return
+	}
+	var prior M
+	resp.Diagnostics.Append(r.completed(ctx, state).Get(ctx, &prior)...)
+	for _, name := range r.Replacing(planned, &prior) {
+		resp.RequiresReplace.Append(path.Root(name))
 	}
 }
 

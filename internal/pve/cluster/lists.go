@@ -66,7 +66,7 @@ func Get[T any](ctx context.Context, l *Lists, since time.Time, path string, par
 // Resource is a node, a guest or a storage in a listing.
 type Resource struct {
 	Type, Node, Status, Pool string
-	Name, MaxCPU             pveapi.Text
+	Name, MaxCPU, Tags       pveapi.Text
 	VMID                     pveapi.Int
 	Uptime                   uptime
 	Template                 pveapi.Bool

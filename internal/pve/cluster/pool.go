@@ -27,10 +27,22 @@ func (c *Client) PoolRequest(ctx context.Context, name string, params pveapi.Par
 	return pveapi.Path("pools", name), params, nil
 }
 
-// PoolComment returns a pool's comment, and whether the pool exists.
-func (c *Client) PoolComment(ctx context.Context, name string) (comment string, exists bool, err error) {
+// Pool is a resource pool.
+type Pool struct {
+	Comment pveapi.Text
+	Members []PoolMember
+}
+
+// PoolMember is a guest, which has a VMID, or a storage.
+type PoolMember struct {
+	ID, Type, Node, Storage string
+	VMID                    pveapi.Int
+}
+
+// Pool returns nil for one that does not exist.
+func (c *Client) Pool(ctx context.Context, name string) (*Pool, error) {
 	path, params, err := c.PoolRequest(ctx, name, pveapi.Params{})
-	pools := make([]struct{ Comment pveapi.Text }, 1)
+	pools := make([]Pool, 1)
 	if err == nil && path == PoolsPath {
 		err = c.API.Get(ctx, path, params, &pools)
 	} else if err == nil {
@@ -38,11 +50,52 @@ func (c *Client) PoolComment(ctx context.Context, name string) (comment string, 
 	}
 	switch {
 	case pveapi.Says(err, pveapi.DoesNotExist):
-		return "", false, nil
+		return nil, nil
 	case err != nil || len(pools) == 0:
-		return "", false, c.Unreachable("pool "+name, err)
+		return nil, c.Unreachable("pool "+name, err)
 	}
-	return string(pools[0].Comment), true, nil
+	return &pools[0], nil
+}
+
+// PoolComment returns a pool's comment, and whether the pool exists.
+func (c *Client) PoolComment(ctx context.Context, name string) (comment string, exists bool, err error) {
+	pool, err := c.Pool(ctx, name)
+	if pool == nil {
+		return "", false, err
+	}
+	return string(pool.Comment), true, nil
+}
+
+// JoinPool adds a member. Since 8.1, a guest leaves any other pool.
+func (c *Client) JoinPool(ctx context.Context, name string, member PoolMember) error {
+	return c.changeMember(ctx, name, member, pveapi.Params{})
+}
+
+// LeavePool takes a member out. One that is gone, or whose pool is, is no error.
+func (c *Client) LeavePool(ctx context.Context, name string, member PoolMember) error {
+	if err := c.changeMember(ctx, name, member, pveapi.Params{"delete": "1"}); !pveapi.Says(err, pveapi.DoesNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (c *Client) changeMember(ctx context.Context, name string, member PoolMember, params pveapi.Params) error {
+	if member.Storage != "" {
+		params["storage"] = member.Storage
+	} else {
+		params["vms"] = fmt.Sprint(member.VMID)
+	}
+	path, params, err := c.PoolRequest(ctx, name, params)
+	if err != nil {
+		return err
+	}
+	if path == PoolsPath && params["delete"] == "" {
+		params["allow-move"] = "1"
+	}
+	if _, err := c.changePool(ctx, http.MethodPut, path, params); !pveapi.Says(err, pveapi.PoolUnchanged) {
+		return err
+	}
+	return nil
 }
 
 // CreatePool makes a pool. It never takes over one that was there before.

@@ -1,11 +1,13 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
+	"time"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
@@ -20,6 +22,16 @@ type File struct {
 	Overwrite bool
 	// WantsTwin asks for a twin in import content, of a file of iso content.
 	WantsTwin bool
+	// Timeout, if set, bounds the file's transfer, and that of its twin.
+	Timeout time.Duration
+}
+
+// Limit bounds one transfer.
+func (file File) Limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if file.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, file.Timeout)
 }
 
 // Volume is the file's volume id.
@@ -68,6 +80,20 @@ func (file File) IsByNode() bool {
 	return file.Source.ByNode && (file.Source.Packing == "" || file.Content == "iso" && file.Source.Packing != "xz")
 }
 
+// NameFor is the name that the server gives a download, where the node can ask, or else the URL's.
+func (f *Files) NameFor(ctx context.Context, file File) (name string, err error) {
+	name = file.Source.Name()
+	if file.IsByNode() {
+		var remote Remote
+		remote, err = f.AskAbout(ctx, file.Node, file.Source)
+		name = cmp.Or(remote.Filename, name)
+	}
+	if file.Source.Packing != "" {
+		name = unpackedName(name)
+	}
+	return unsafeInName.ReplaceAllString(name, "_"), err
+}
+
 // Placed is a file that Put has stored.
 type Placed struct {
 	Stored
@@ -103,15 +129,17 @@ func (f *Files) Put(ctx context.Context, file File) (placed Placed, err error) {
 		return placed, file.errExists()
 	}
 
+	transfer, cancel := file.Limit(ctx)
+	defer cancel()
 	var loaded *payload
 	if file.IsByNode() {
-		err = f.putByNode(ctx, file, old.VolID != "", mayBeTheSame)
+		err = f.putByNode(transfer, file, old.VolID != "", mayBeTheSame)
 	} else {
-		loaded, err = f.load(ctx, file.Source, file.Source.Packing != "")
+		loaded, err = f.load(transfer, file.Source, file.Source.Packing != "")
 	}
 	if loaded != nil {
 		defer loaded.Close()
-		placed.SHA256, err = loaded.sha256, f.send(ctx, file.Node, file.Volume(), loaded)
+		placed.SHA256, err = loaded.sha256, f.send(transfer, file.Node, file.Volume(), loaded)
 	}
 	if err == nil {
 		placed.Stored, err = f.Look(ctx, file.Node, file.Volume())
@@ -134,7 +162,7 @@ func (f *Files) Put(ctx context.Context, file File) (placed Placed, err error) {
 		placed.TwinError = f.DeleteTwins(ctx, file.Node, file.Volume())
 	}
 	if file.WantsTwin && placed.TwinError == nil {
-		placed.Twin, placed.TwinError = f.makeTwin(ctx, file.Node, file.Volume(), &file.Source, loaded)
+		placed.Twin, placed.TwinError = f.makeOwnTwin(ctx, file, loaded)
 	}
 	return placed, nil
 }
@@ -201,6 +229,11 @@ func (f *Files) Delete(ctx context.Context, node, volume, mark string) ([]diag.M
 	if err != nil {
 		return nil, err
 	}
+	leave, err := f.Exclusive.Enter(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	if _, isSuccessor := f.written.Load(id); isSuccessor {
 		return nil, nil
 	}

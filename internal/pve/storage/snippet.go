@@ -29,8 +29,8 @@ func (f *Files) LookForSnippet(ctx context.Context, node, volume string) (Stored
 // RetireSnippet deletes a snippet from its node, unless a guest may name it: such a guest would never start again.
 func (f *Files) RetireSnippet(ctx context.Context, node, volume, mark string) ([]diag.Message, error) {
 	kept := func(reason string) []diag.Message {
-		return []diag.Message{diag.Warningf("A snippet stays on its node", "%s Once no guest needs it, run `pvesm free %s` on node %s.",
-			reason, volume, node)}
+		return []diag.Message{diag.Warningf("A snippet stays on its node",
+			"%s It keeps its old text. Once no guest needs it, run `pvesm free %s` on node %s.", reason, volume, node)}
 	}
 	file, err := f.LookForSnippet(ctx, node, volume)
 	if errors.Is(err, cluster.ErrHidden) {

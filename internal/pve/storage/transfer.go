@@ -80,9 +80,5 @@ func (f *Files) AskAbout(ctx context.Context, node string, s Source) (Remote, er
 	if err != nil {
 		return remote, fmt.Errorf("asking about %s from node %s: %w", s, node, f.ExplainStep(ctx, err, []cluster.Need{networkNeed(node)}))
 	}
-	if s.Packing != "" {
-		remote.Filename = unpackedName(remote.Filename)
-	}
-	remote.Filename = unsafeInName.ReplaceAllString(remote.Filename, "_")
 	return remote, nil
 }

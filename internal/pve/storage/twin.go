@@ -101,7 +101,13 @@ func (f *Files) ExpectTwin(ctx context.Context, file File) error {
 
 // MakeTwin returns the twin of a file that is stored, and makes it if it is missing.
 func (f *Files) MakeTwin(ctx context.Context, file File) (string, error) {
-	return f.makeTwin(ctx, file.Node, file.Volume(), &file.Source, nil)
+	return f.makeOwnTwin(ctx, file, nil)
+}
+
+func (f *Files) makeOwnTwin(ctx context.Context, file File, loaded *payload) (string, error) {
+	ctx, cancel := file.Limit(ctx)
+	defer cancel()
+	return f.makeTwin(ctx, file.Node, file.Volume(), &file.Source, loaded)
 }
 
 // twinForGuest can also make one, of a file that this run has stored: so an ISO that boots as a disk is copied only if one asks.
@@ -139,7 +145,25 @@ func (f *Files) makeTwin(ctx context.Context, node, volume string, source *Sourc
 			return f.stagePayload(ctx, node, route, t.name(file), *source, loaded)
 		}
 	}
-	return f.stage(ctx, node, route, t.name(file), *source)
+	twin, err := f.stage(ctx, node, route, t.name(file), *source)
+	if err == nil {
+		err = f.checkTwin(ctx, node, file, twin, *source)
+	}
+	if err != nil {
+		return "", err
+	}
+	return twin, nil
+}
+
+// checkTwin takes back one whose source has changed since the file was stored, as far as lengths show.
+func (f *Files) checkTwin(ctx context.Context, node string, file Stored, twin string, source Source) error {
+	made, err := f.Look(ctx, node, twin)
+	if isStoredPacked := source.isPacked() && source.Packing == ""; err != nil || made.Size == file.Size || isStoredPacked {
+		return err
+	}
+	changed := fmt.Errorf("%s now gives %d bytes, and %s has %d: replace the file, so that it and its twin are alike",
+		source, made.Size, file.VolID, file.Size)
+	return errors.Join(changed, f.delete(ctx, node, twin))
 }
 
 const twinAdvice = "A token cannot import a disk from iso content. Set importable = true on the file or download_file that stores it, " +

@@ -37,6 +37,24 @@ func (c *Cluster) Check() error {
 	return nil
 }
 
+// Lookup completes a data source: its Find runs only once the provider is configured.
+func (c *Cluster) Lookup(typeName string, lookup tfkit.Lookup) tfkit.Lookup {
+	find := lookup.Find
+	lookup.TypeName = typeName
+	lookup.Find = func(ctx context.Context, given tfkit.Arguments) (tfkit.Facts, error) {
+		if err := c.Check(); err != nil {
+			return nil, err
+		}
+		return find(ctx, given)
+	}
+	if lookup.Explain == nil {
+		lookup.Explain = func(_ tfkit.Arguments, err error) (string, string) {
+			return "Cannot read " + typeName, c.Spelling.Text(err.Error())
+		}
+	}
+	return lookup
+}
+
 // Session is the engine for one call on a small resource. At plan, its Engine may be nil.
 type Session struct {
 	*vm.Engine

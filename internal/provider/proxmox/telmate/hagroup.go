@@ -14,8 +14,8 @@ import (
 
 // HAGroups is the data source proxmox_ha_groups.
 func HAGroups(cluster *connection.Cluster) datasource.DataSource {
-	return tfkit.Lookup{
-		TypeName: "proxmox_ha_groups", Description: "An HA group, or on Proxmox 9 the node affinity rule that took its place.",
+	return cluster.Lookup("proxmox_ha_groups", tfkit.Lookup{
+		Description: "An HA group, or on Proxmox 9 the node affinity rule that took its place.",
 		Attributes: map[string]schema.Attribute{
 			"group_name": schema.StringAttribute{Required: true, Description: "The name of the group or rule."},
 			"id":         schema.StringAttribute{Computed: true, Description: "The same name."},
@@ -26,9 +26,6 @@ func HAGroups(cluster *connection.Cluster) datasource.DataSource {
 			"nofailback": schema.BoolAttribute{Computed: true, Description: "Its VMs do not return to a better node by themselves."},
 		},
 		Find: func(ctx context.Context, given tfkit.Arguments) (tfkit.Facts, error) {
-			if err := cluster.Check(); err != nil {
-				return nil, err
-			}
 			group, err := cluster.Engine.HAGroup(ctx, given.Text("group_name"))
 			return tfkit.Facts{
 				"id": given["group_name"], "type": "group", "comment": group.Comment,
@@ -38,5 +35,5 @@ func HAGroups(cluster *connection.Cluster) datasource.DataSource {
 		Explain: func(given tfkit.Arguments, err error) (string, string) {
 			return "Cannot read HA group " + given.Text("group_name"), describe(err)
 		},
-	}
+	})
 }

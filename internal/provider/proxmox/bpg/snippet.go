@@ -1,0 +1,133 @@
+package bpg
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"firstboot/internal/cloudinit/userdata"
+	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/tfkit"
+	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/storage"
+)
+
+// A snippet lives in state. Only one that bpg stored, or that was imported, is also on its node.
+
+func (f *file) isSnippet() bool { return f.Content.ValueString() == "snippets" }
+
+// document reads the attribute. It is not ok while that is unset, or the plain id of a text that is not known.
+func (f *file) document() (document Document, ok bool, err error) {
+	if !IsDocument(f.Document.ValueString()) {
+		return Document{ID: f.ID.ValueString(), IsOnNode: true}, false, nil
+	}
+	document, err = ParseDocument(f.Document.ValueString())
+	return document, err == nil, err
+}
+
+// planSnippet knows the document at once where it can, so that a VM checks it at plan.
+func (f *file) planSnippet(ctx context.Context, upload storage.File, isReplacement bool) error {
+	if upload.Source.URL != "" || f.Storage.IsUnknown() {
+		return nil
+	}
+	content, err := upload.Source.Snippet(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil && !isReplacement {
+		f.Document = types.StringValue(Document{ID: upload.Volume(), Text: content}.Encode())
+	}
+	return err
+}
+
+func (f *file) planSnippetChange(ctx context.Context, source storage.Source, prior *file) error {
+	document, isKnown, err := prior.document()
+	switch {
+	case err != nil:
+		return err
+	case prior.Document.IsNull() || !prior.hasSource():
+		f.adoptSnippet(ctx, source)
+	case isKnown && source.Path != "":
+		content, err := storage.Source{Path: source.Path}.Snippet(ctx)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err == nil && !isSameText(content, document.Text) {
+			f.Document = types.StringValue(Document{ID: document.ID, Text: content}.Encode())
+		}
+	}
+	return nil
+}
+
+// isSameText overlooks what a checkout on another system changes.
+func isSameText(a, b string) bool { return a == b || userdata.Canonical(a) == userdata.Canonical(b) }
+
+// adoptSnippet takes the source for what is on the node. Where that cannot be read, VMs go on using the node's copy.
+func (f *file) adoptSnippet(ctx context.Context, source storage.Source) {
+	ctx, cancel := tfkit.WithTimeout(ctx, snippetTimeout)
+	defer cancel()
+	f.Document = f.ID
+	if content, err := source.Snippet(ctx); err == nil {
+		f.Document = types.StringValue(Document{ID: f.ID.ValueString(), Text: content, IsOnNode: true}.Encode())
+	}
+}
+
+const snippetTimeout = 30 * time.Second
+
+func (f *file) createSnippet(ctx context.Context, upload storage.File) error {
+	ctx, cancel := upload.Limit(ctx)
+	defer cancel()
+	document, isPlanned, err := f.document()
+	if !isPlanned && err == nil {
+		document = Document{ID: upload.Volume()}
+		document.Text, err = upload.Source.Snippet(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	f.ID, f.Name, f.Document = types.StringValue(document.ID), types.StringValue(upload.Name), types.StringValue(document.Encode())
+	f.describeSource(upload.Source, int64(len(document.Text)))
+	return nil
+}
+
+func (f *file) readSnippet(ctx context.Context, s *connection.Session) (bool, error) {
+	document, isKnown, err := f.document()
+	if err != nil || !document.IsOnNode {
+		return true, err
+	}
+	found, err := s.Files.LookForSnippet(ctx, f.Node.ValueString(), f.ID.ValueString())
+	isGone := err == nil && found.VolID == ""
+	switch {
+	case isGone && !isKnown:
+		return false, nil
+	case isGone:
+		document.IsOnNode = false
+		f.Document = types.StringValue(document.Encode())
+	case f.Document.IsNull() && f.hasSource():
+		_, source, _ := f.source() // bpg has accepted it
+		f.adoptSnippet(ctx, source)
+	case f.Document.IsNull():
+		f.Document = f.ID
+	}
+	if s.Private.Mark == "" {
+		s.Private.Mark = found.Mark()
+	}
+	// No VM needs more than the document, so a token that is shown no snippets will do.
+	if errors.Is(err, cluster.ErrHidden) {
+		return true, nil
+	}
+	return true, err
+}
+
+func (f *file) deleteSnippet(ctx context.Context, s *connection.Session) error {
+	document, _, err := f.document()
+	if err != nil || !document.IsOnNode {
+		return err
+	}
+	notes, err := s.Files.RetireSnippet(ctx, f.Node.ValueString(), f.ID.ValueString(), s.Private.Mark)
+	tfkit.Report(s.Diagnostics, nil, notes...)
+	return err
+}
