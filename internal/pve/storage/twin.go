@@ -169,22 +169,27 @@ func (f *Files) checkTwin(ctx context.Context, node string, file Stored, twin st
 const twinAdvice = "A token cannot import a disk from iso content. Set importable = true on the file or download_file that stores it, " +
 	"or give the image's URL or a file of import content."
 
-// MissingImageAdvice says what to do about an image that SurveyFile did not find.
-func MissingImageAdvice(image string) string {
+// StagingAdvice says what to do about what SurveyImage did not find.
+func StagingAdvice(image string) string {
 	if ContentOf(image) == "iso" {
 		return twinAdvice
 	}
-	return "A relative path starts at the directory that the run is in."
+	return "An image is an http or https URL, a volume id such as \"local:import/debian-13.qcow2\", or the path of a file on this machine."
 }
 
-// TwinOf is the key in a Survey's Missing for a file of iso content that is there, and that no disk can be imported from.
-func TwinOf(volume string) string { return "a twin of " + volume + " in import content" }
+// Unstaged is the key in a Survey's Missing for an image that cannot be staged: a local file, or the twin of a file that is there.
+func Unstaged(image string) string {
+	if ContentOf(image) == "iso" {
+		return "a twin of " + image + " in import content"
+	}
+	return "the local file " + strings.TrimPrefix(image, LocalImage)
+}
 
 // SurveyImage notes what is missing of an image for which IsStaged holds.
 func (f *Files) SurveyImage(ctx context.Context, survey *cluster.Survey, node, image string) error {
 	if local, isLocal := strings.CutPrefix(image, LocalImage); isLocal {
 		_, err := os.Stat(local)
-		survey.Missing[image] = err != nil
+		survey.Missing[Unstaged(image)] = err != nil
 	}
 	if ContentOf(image) != "iso" || survey.Missing[image] || !survey.Nodes[node] || survey.StorageProblem(node, Of(image), "iso") != "" {
 		return nil
@@ -197,7 +202,7 @@ func (f *Files) SurveyImage(ctx context.Context, survey *cluster.Survey, node, i
 		return f.Explain(err)
 	}
 	twin, err := f.Twin(ctx, node, file)
-	survey.Missing[TwinOf(image)] = twin == ""
+	survey.Missing[Unstaged(image)] = twin == ""
 	return err
 }
 
