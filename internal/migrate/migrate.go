@@ -74,7 +74,7 @@ func Prepare(dir string) (*Plan, error) {
 			return filepath.SkipDir
 		case entry.IsDir():
 			_, err = m.loadModule(path)
-		case entry.Type().IsRegular() && (strings.HasSuffix(path, ".yml") || strings.HasSuffix(path, ".yaml")):
+		case entry.Type().IsRegular() && slices.Contains([]string{".yml", ".yaml"}, strings.ToLower(filepath.Ext(path))):
 			err = m.switchPlaybook(path)
 		}
 		return err

@@ -284,7 +284,7 @@ resource "xenorchestra_vm" "vm" { cpus = 1 }
     - «|firstboot.vm.»proxmox: {vmid: 100}
     - local_action: «|firstboot.vm.»proxmox vmid=100
 `,
-		"included.yml":             "- «community.proxmox.|firstboot.vm.»proxmox: {}\n- «|firstboot.vm.»proxmox: {api_host: a}\n",
+		"included.YML":             "- «community.proxmox.|firstboot.vm.»proxmox: {}\n- «|firstboot.vm.»proxmox: {api_host: a}\n",
 		"roles/ct/tasks/main.yml":  "- «|firstboot.vm.»proxmox: {}\n",
 		"roles/own/tasks/main.yml": "- proxmox: {}\n", "roles/own/library/proxmox.py": "pass\n",
 		"inventory.proxmox.yml": "plugin: community.proxmox.proxmox\n",

@@ -103,6 +103,9 @@ output "file" {
   sensitive = «false|true»
 }
 `},
+	"a snippet that was handed over by hand": {
+		"main.tf": newBlock + snippet("f") + vmWith("vm", "user_data_file_id = FILE.f.«id|document»"),
+	},
 	"JSON": {"v.tf": bpg, "main.tf.json": `{"resource": {
   "FILE": {"f": {"content_type": "snippets"}},
   "VM": {"vm": {"initialization": [{"user_data_file_id": "${FILE.f.«id|document»}"}]}}
