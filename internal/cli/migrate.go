@@ -119,7 +119,7 @@ func printMixed(out printer, dirs []string) {
 	if dirs == nil {
 		return
 	}
-	out.linef("\nWhere the old provider stays beside firstboot's, the next apply hands the state over. Run this, or the same with `terraform`:\n")
+	out.linef("\nWhere the old provider stays beside firstboot's, the next apply hands the state over. Run, with `tofu` or `terraform`:\n")
 	for _, dir := range dirs {
 		out.linef("  %s init", programIn("tofu", dir))
 	}

@@ -364,10 +364,15 @@ func TestNotes(t *testing.T) {
 	for want, tr := range map[string]tree{
 		"main.tf:2: danitso/proxmox is a different provider": {"main.tf": strings.Replace(bpgAlone, "bpg", "danitso", 1) + guest},
 		"b.tf:1: firstboot has no type proxmox_lxc_guest":    {"v.tf": newBlock, "b.tf": `resource "proxmox_lxc_guest" "a" {}`},
-		"a.yml:1: if this is a task":                         {"a.yml": "- proxmox: {nodes: 3}\n"},
-		`b.tf:1: module "r" is not local`:                    {"v.tf": telmate, "b.tf": `module "r" { source = "example/vm/any" }`},
-		`b.tf:1: module "r" is missing`:                      {"b.tf": `module "r" { source = "./gone" }`},
-		"b.tf:2: this reads `cpu` of a VM":                   {"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.cpu }`},
+		`b.tf:2: part of output "o" is now sensitive`: {
+			"v.tf": bpg, "b.tf": guest + `output "o" { value = proxmox_virtual_environment_vm.guest }`,
+		},
+		"a.yml:1: if this is a task":      {"a.yml": "- proxmox: {nodes: 3}\n"},
+		`b.tf:1: module "r" is not local`: {"v.tf": telmate, "b.tf": `module "r" { source = "example/vm/any" }`},
+		`b.tf:1: module "r" is missing`:   {"b.tf": `module "r" { source = "./gone" }`},
+		"b.tf:2: this reads `cpu` of a VM": {
+			"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.cpu }`,
+		},
 		"b.tf:2: this reads `network` of a VM that has no such block": {
 			"v.tf": telmate, "b.tf": bareVM + `output "o" { value = proxmox_vm_qemu.vm.network[0].macaddr }`,
 		},

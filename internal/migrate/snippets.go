@@ -27,6 +27,9 @@ type storedFile struct {
 	lost     bool // as a whole
 }
 
+// A bpgGuest is a VM or a container. Ours has a sensitive attribute that bpg's lacks, and so has a file.
+type bpgGuest struct{ use }
+
 // A reading is a place that reads the id, the name or the document of files, and what becomes of that.
 type reading struct {
 	place
@@ -104,7 +107,7 @@ func (s scope) seed(b block, argument string, thing any) {
 	}
 }
 
-// watchFiles makes the tracer follow the files among some resources, and returns them.
+// watchFiles makes the tracer follow the files and guests among some resources, and returns the files.
 func (t *tracer) watchFiles(resources []use) (files []*storedFile) {
 	for _, u := range resources {
 		switch {
@@ -113,8 +116,8 @@ func (t *tracer) watchFiles(resources []use) (files []*storedFile) {
 			f := &storedFile{use: u}
 			files = append(files, f)
 			t.assign(u.mod, u.address(), u.instances(just(f)))
-		case u.Labels[0] == bpgVM:
-			t.assign(u.mod, u.address(), nil)
+		case u.Labels[0] == bpgVM || u.Labels[0] == bpgContainer:
+			t.assign(u.mod, u.address(), u.instances(just(&bpgGuest{u})))
 		}
 	}
 	return files
@@ -174,19 +177,19 @@ func (t *tracer) whyItStays(f *storedFile) string {
 
 // settleSnippets decides which files stay with bpg, and hands the others' documents to their VMs.
 func (t *tracer) settleSnippets(files []*storedFile) {
-	held := map[*storedFile]string{}
+	reasons := map[*storedFile]string{}
 	for _, f := range files {
-		held[f] = cmp.Or(t.staying[f.key()], t.whyItStays(f))
+		reasons[f] = cmp.Or(t.staying[f.key()], t.whyItStays(f))
 	}
-	for t.holdCompanions(held) {
+	for t.holdCompanions(reasons) {
 	}
 	for _, f := range files {
-		if held[f] != "" && f.source != proxmox.source() {
-			t.staying[f.key()] = held[f]
+		if reasons[f] != "" && f.source != proxmox.source() {
+			t.staying[f.key()] = reasons[f]
 		}
 	}
 	isDocument := func(r *reading) bool {
-		return r.seeds && r.attribute == "id" && !slices.ContainsFunc(r.files, func(f *storedFile) bool { return held[f] != "" })
+		return r.seeds && r.attribute == "id" && !slices.ContainsFunc(r.files, func(f *storedFile) bool { return reasons[f] != "" })
 	}
 	for _, f := range files {
 		for _, r := range f.readings {
@@ -197,14 +200,14 @@ func (t *tracer) settleSnippets(files []*storedFile) {
 	}
 	for _, mod := range t.modules {
 		for _, output := range mod.blocksOf("output") {
-			t.hideDocuments(output, isDocument)
+			t.hideSecrets(mod, output, isDocument)
 		}
 	}
 }
 
 // holdCompanions holds back the snippets that share a VM with one on the node,
 // since one seed cannot have both. It reports whether there were any.
-func (t *tracer) holdCompanions(held map[*storedFile]string) (more bool) {
+func (t *tracer) holdCompanions(reasons map[*storedFile]string) (more bool) {
 	for vm, arguments := range t.seeds {
 		var files []*storedFile
 		needsNode := t.staying[vm] != ""
@@ -215,22 +218,37 @@ func (t *tracer) holdCompanions(held map[*storedFile]string) (more bool) {
 				files = append(files, r.files...)
 			}
 		}
-		needsNode = needsNode || slices.ContainsFunc(files, func(f *storedFile) bool { return held[f] != "" })
+		needsNode = needsNode || slices.ContainsFunc(files, func(f *storedFile) bool { return reasons[f] != "" })
 		for _, f := range files {
-			if needsNode && held[f] == "" {
-				held[f], more = "a VM that takes it also needs a snippet on the node", true
+			if needsNode && reasons[f] == "" {
+				reasons[f], more = "a VM that takes it also needs a snippet on the node", true
 			}
 		}
 	}
 	return more
 }
 
-// hideDocuments marks an output that now contains a document, which Terraform would refuse to show.
-func (t *tracer) hideDocuments(output block, isDocument func(*reading) bool) {
-	v := t.shown[output]
-	isSwitched := func(f *storedFile) bool { return t.staying[f.key()] == "" && f.source != proxmox.source() }
-	isSecret := func(s secret) bool { return isDocument(s.of) }
-	if !slices.ContainsFunc(things[*storedFile](v), isSwitched) && !slices.ContainsFunc(things[secret](v), isSecret) {
+// hideSecrets marks an output that now contains something sensitive, which Terraform would refuse to show.
+func (t *tracer) hideSecrets(mod *module, output block, isDocument func(*reading) bool) {
+	switches := func(u use) bool { return !t.stays(u) && u.source != proxmox.source() }
+	secrets := t.shown[output].where(func(h held) bool {
+		switch thing := h.thing.(type) {
+		case *storedFile:
+			return switches(thing.use)
+		case *bpgGuest:
+			return switches(thing.use)
+		case secret:
+			return isDocument(thing.of)
+		}
+		return false
+	})
+	if len(secrets) == 0 {
+		return
+	}
+	// The callers of a module may be elsewhere, and they can read the rest of an output only if it is not marked.
+	if len(mod.blocksOf("provider")) == 0 {
+		t.note(output.file, output.start(), "part of output %q is now sensitive. If this is a root module, add `sensitive = true`.",
+			output.Labels[0])
 		return
 	}
 	if a := output.attribute("sensitive"); a != nil {
@@ -238,5 +256,5 @@ func (t *tracer) hideDocuments(output block, isDocument func(*reading) bool) {
 	} else {
 		output.add("sensitive", "true", "true")
 	}
-	t.note(output.file, output.start(), "output %q becomes sensitive, because it depends on a file's document.", output.Labels[0])
+	t.note(output.file, output.start(), "output %q becomes sensitive, because part of its value now is.", output.Labels[0])
 }

@@ -92,11 +92,19 @@ resource "terraform_data" "d" { triggers_replace = [FILE.f.id, md5(FILE.f.source
 output "id" { value = [FILE.f.id, FILE.f.file_name] }
 output "address" { value = VM.vm.initialization[0].ip_config }
 `},
-	"outputs that would show a document": {"main.tf": bpg + snippet("f") + vmWith("vm", "user_data_file_id = FILE.f.«id|document»") + `
+	"outputs that would show a secret": {"main.tf": bpg + snippet("f") + vmWith("vm", "user_data_file_id = FILE.f.«id|document»") + `
+provider "proxmox" {}
 output "vm" {«|
   sensitive = true
 »
   value = VM.vm
+}
+resource "proxmox_virtual_environment_container" "ct" { count = 2 }
+output "names" { value = proxmox_virtual_environment_container.ct[*].id }
+output "containers" {«|
+  sensitive = true
+»
+  value = proxmox_virtual_environment_container.ct
 }
 output "file" {
   value     = FILE.f
