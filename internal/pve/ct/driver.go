@@ -119,7 +119,7 @@ func (r *run) CompleteNotes(final *guest.Notes) {
 	case r.Creating:
 		label.Origin = g.Record.Origin
 	}
-	if m := r.spec.single; wrote || m != nil && m.Former == "" {
+	if wrote || r.spec.single != nil {
 		label.Mounts = r.singleMounts()
 	}
 	if label.Token != "" || label.Origin != nil || len(label.Mounts) > 0 {

@@ -52,9 +52,10 @@ func (p *planner) plan() guest.Plan {
 	if p.restartsByMigration() {
 		stop, start = nil, nil
 	}
+	allocate := p.configure(p.takeAllocations())
 	steps := slices.Concat(
 		p.LeaveHA(), p.ChangePool(), p.StopFirst(), stop, lift, pendingMounts, migrate,
-		p.configure(p.edits), p.moveSteps(p.moves), p.grows, restore, start, p.JoinHA(),
+		allocate, p.configure(p.edits), p.moveSteps(p.moves), p.grows, restore, start, p.JoinHA(),
 	)
 	p.AnnounceRestart()
 	return guest.Plan{Steps: steps, Notes: p.Notes, RestartNeeded: len(p.RestartFor) > 0 && !p.Restarts()}

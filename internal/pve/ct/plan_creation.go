@@ -18,6 +18,9 @@ import (
 // These are Proxmox's own defaults for a root that is not declared.
 const defaultStorage, defaultRootSize = "local", 4 << 30
 
+// SourceRuns is the code of the refusal to clone a container that runs.
+const SourceRuns diag.Code = "source-runs"
+
 // request is how a new container comes to be: unpacked from a template's file, cloned, or restored.
 type request struct {
 	guest.Creation
@@ -173,7 +176,8 @@ func (q *request) planClone() {
 	if snapshot := q.spec.Source.Snapshot; snapshot != "" {
 		q.Params["snapname"] = snapshot
 	} else if q.Template.Power == guest.Running {
-		q.note("clone", diag.Errorf("A running container cannot be cloned", "Stop %s, or clone a snapshot of it.", q.Template))
+		note := diag.Errorf("A running container cannot be cloned", "Stop %s, or clone a snapshot of it.", q.Template)
+		q.Plan.Notes = append(q.Plan.Notes, coded(SourceRuns, "clone", note))
 	}
 	if full {
 		name = q.cloneStorage(drives)

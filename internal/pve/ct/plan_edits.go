@@ -65,6 +65,15 @@ func (p *planner) takeEdits(test func(edit) bool) (taken []edit) {
 	return taken
 }
 
+// takeAllocations gives the mount points a write of their own if one of them is a new volume.
+// Proxmox leaves that on its storage, attached to nothing, when it refuses another key of the same request.
+func (p *planner) takeAllocations() []edit {
+	allocates := slices.ContainsFunc(p.edits, func(e edit) bool {
+		return config.IsMountKey(e.key) && e.to != "" && ParseMount(e.to, p.Guest.VMID).Volume == ""
+	})
+	return p.takeEdits(func(e edit) bool { return allocates && config.IsMountKey(e.key) })
+}
+
 // configure makes one write of the edits, so that no failure leaves a volume between two slots.
 func (p *planner) configure(edits []edit) []guest.Step {
 	if len(edits) == 0 {
