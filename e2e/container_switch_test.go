@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -91,16 +92,21 @@ func TestContainersOfAPeerSwitchUntouched(t *testing.T) {
 			t.Parallel()
 			recordPeer(t, peer)
 			lab, w := restorePeer(t, peer)
-			lab.WritesNothing(func() {
-				plan := w.Plan()
-				plan.Omits("cannot be changed", "will restart")
-				for address, change := range plan.Changes() {
-					if change.Action() != firstPlan {
-						t.Errorf("the first plan of %s is %s, want %s:\n%s", address, change.Action(), firstPlan, plan.Text)
-					}
+			lab.ClearLog()
+			plan := w.Plan()
+			plan.Omits("cannot be changed", "will restart")
+			for address, change := range plan.Changes() {
+				if change.Action() != firstPlan {
+					t.Errorf("the first plan of %s is %s, want %s:\n%s", address, change.Action(), firstPlan, plan.Text)
 				}
-				plan.Apply()
-			})
+			}
+			plan.Apply()
+			for _, write := range lab.Writes() {
+				// The notes come to list the volume of a proxmox_lxc_disk as the container's own.
+				if !strings.Contains(write.String(), "/config description=<!--+firstboot+label") {
+					t.Errorf("unexpected write: %s", write)
+				}
+			}
 
 			lab.Fill("web", "/srv/file")
 			edits := strings.NewReplacer("first secret", "second secret", `"2G"`, `"3G"`)
@@ -110,6 +116,24 @@ func TestContainersOfAPeerSwitchUntouched(t *testing.T) {
 			expectStarts(t, lab, "web", 1)
 			w.Destroy()
 			expect(t, "the containers that are left", fmt.Sprint(len(lab.Containers())), "1")
+			for _, volume := range lab.Volumes() {
+				// Nothing says that the clone's undeclared mount point came with it, so that one stays.
+				if strings.Contains(volume.ID, ":vm-") && strings.Contains(volume.ID, "-disk-") && volume.ID != "rbd:vm-201-disk-1" {
+					t.Errorf("destroy left %s", volume.ID)
+				}
+			}
 		})
 	}
+}
+
+func TestAContainerOfAnOlderBpgSwitchesToo(t *testing.T) {
+	t.Parallel()
+	const peer = "bpg-0.111.1"
+	_, w := restorePeer(t, peer)
+	// What a later release added becomes an attribute that is gone.
+	added := regexp.MustCompile(`"(full|host_managed|path_in_datastore|environment_variables|entrypoint|idmap|wait_for_ip|mknod|limit|` +
+		`device_passthrough|protection|ipv6|timeout_\w+|hook_script_file_id|mount_options|units)":`)
+	state := added.ReplaceAllString(string(peerFile(t, peer, "state.json")), `"former_$1":`)
+	w.Write("terraform.tfstate", strings.Replace(state, `"vm_id":100`, `"vm_id":-1`, 1))
+	w.PlanIsEmpty()
 }

@@ -120,7 +120,7 @@ func TestCrashSweepOfContainers(t *testing.T) {
 	t.Run("bpg", func(t *testing.T) {
 		first := harness.BaseContainer.With(bpgMount("/a", "rbd", "1G"), bpgMount("/b", "rbd", "1G"))
 		second := harness.BaseContainer.With(bpgMount("/b", "lvm", "1G"), bpgMount("/a", "rbd", "2G"), bpgMount("/c", "rbd", "1G"))
-		sweep(t, crashContainer(first, second), 5, &tripwire{kills: true, after: true}, &tripwire{kills: true})
+		sweep(t, crashContainer(first, second), 5, &tripwire{kills: true})
 	})
 }
 

@@ -69,7 +69,9 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 	w := lab.Workspace(harness.Tofu).Resources(harness.BaseLXC.With(lxcMount(0, "/a", "rbd", "1G")))
 	w.Apply()
 
-	plan := w.Resources(harness.BaseLXC.With("memory = 512", lxcMount(0, "/a", "rbd", "2G"), lxcMount(1, "/b", "rbd", "1"))).Plan()
+	larger := harness.BaseLXC.With("memory = 512", lxcMount(0, "/a", "rbd", "2G"), lxcMount(1, "/b", "rbd", "1"))
+	w.Resources(larger.Replacing("local.bridge", `"absent"`)).ApplyFails("bridge 'absent'")
+	plan := w.Resources(larger).Plan()
 	plan.Omits("will restart", "default_ipv4_address")
 	plan.Apply()
 	expectStarts(t, lab, "ct1", 1)
@@ -230,6 +232,11 @@ func TestADiskOfItsOwn(t *testing.T) {
 	w.Resources(moved).Apply().Says("will be detached", "will restart")
 	w.Resources(moved, disk).Apply()
 	lab.StillHas("ct1", "/data/file")
+
+	plan = w.Resources(moved.With("vmid = 100"), disk).Plan("-replace=" + harness.LXCAddress)
+	plan.Says(`slot = "mp2"`)
+	plan.Apply()
+	expect(t, "the new container", lab.OnlyContainer("ct1").Config["mp2"], "mp=/data")
 	w.Destroy()
 	expectOnlyContainers(t, lab)
 }

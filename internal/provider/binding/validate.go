@@ -63,6 +63,8 @@ func (l *Layout) WarnOfIdle(prior tfresource.Object, more ...Bound) (diags tfres
 		case b.IsInert:
 		case b.Section.Name == "":
 			why = "It needs another argument: " + why
+		case b.Device.Key == "":
+			why = "Its block describes a device that is not declared."
 		default:
 			why = fmt.Sprintf("It does not apply to the %s in %s.", b.Kind, b.Device.Key)
 		}

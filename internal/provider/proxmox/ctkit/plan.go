@@ -133,7 +133,14 @@ func changesAddresses(before, after ct.Spec, migrates bool) bool {
 func (r *resource) Preview(ctx context.Context, req lifecycle.Request, ref *guest.Ref) (guest.Plan, error) {
 	engine, spec := engineOf(r.Cluster), r.spec(req)
 	if ref == nil {
-		return engine.Preview(ctx, spec, nil)
+		plan, err := engine.Preview(ctx, spec, nil)
+		for i, note := range plan.Notes {
+			if note.Code == ct.SourceRuns {
+				plan.Notes[i].Severity = diag.Warning
+				plan.Notes[i].Detail += "\nUnless this run stops it, or makes it a template, this fails before it changes anything."
+			}
+		}
+		return plan, err
 	}
 	c, err := engine.Observe(ctx, *ref, &spec)
 	if err != nil || c.BeingMade() {
