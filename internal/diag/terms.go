@@ -28,6 +28,8 @@ const (
 	Seed = "⟦the documents⟧"
 	// UserDataVersion stands in for write-only user-data.
 	UserDataVersion = "⟦the version of the user-data⟧"
+	// PassSnippet is a whole sentence, which says how a snippet reaches a VM without being on its node.
+	PassSnippet = "⟦Put it there, or give its text as a document.⟧"
 	// LaterRun is what may add to a guest afterwards.
 	LaterRun = "⟦a later run⟧"
 	// Adopt is a command that takes over a VM. The VM's id follows it.

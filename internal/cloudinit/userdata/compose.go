@@ -74,8 +74,13 @@ func Compose(documents seed.Documents, s Settings) (Composed, error) {
 	if err != nil {
 		return Composed{}, err
 	}
-	c.composeMetaData()
 	c.composeNetworkConfig()
+	return c.finish()
+}
+
+// finish composes the rest, once the seed has its user-data and its network-config.
+func (c *composer) finish() (Composed, error) {
+	c.composeMetaData()
 	c.noteLostNetwork()
 	if c.agent == cloudInitAgent {
 		c.noteWhatCloudInitMisses()
@@ -186,7 +191,11 @@ func overlay(configs []*value) *value {
 func (c *composer) composeMetaData() {
 	id := c.InstanceID
 	if id == "" {
-		id = fmt.Sprintf("iid-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", c.text, c.Name)))
+		given := c.text
+		if !c.networkIsTheirs {
+			given[NetworkConfig] = ""
+		}
+		id = fmt.Sprintf("iid-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q", given, c.Name)))
 	}
 	if c.ForceInstanceID {
 		c.meta.force(instanceIDKey, id)

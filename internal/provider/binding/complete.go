@@ -67,6 +67,8 @@ func (c completion) completeOther(b Bound) {
 	case b.IsUndecided:
 		b.Set(tfresource.Unknown)
 	case !b.applies():
+	case b.whenUnset() == FromGuest:
+		b.Set(was)
 	case b.whenUnset() != nil:
 		b.Set(b.whenUnset())
 	case IsBlank(was) && !b.isNeverBlank:

@@ -90,7 +90,7 @@ func (l *Layout) Import(guest Guest) {
 		}
 	}
 	for _, b := range l.Others {
-		if b.Parent == nil && !b.IsInert && b.Value() == nil {
+		if b.Parent == nil && !b.IsInert && b.Value() == nil && b.whenUnset() != FromGuest {
 			b.Set(b.whenUnset())
 		}
 	}

@@ -85,7 +85,16 @@ func (c *Client) TakeTurn(ctx context.Context) (done func(), err error) {
 
 // WithTaskTimeout limits the wait for one step.
 func (c *Client) WithTaskTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, c.TaskTimeout, fmt.Errorf("no result within the task timeout of %s", c.TaskTimeout))
+	allowed, _ := ctx.Value(taskAllowance{}).(time.Duration)
+	limit := max(c.TaskTimeout, allowed)
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result within the task timeout of %s", limit))
+}
+
+type taskAllowance struct{}
+
+// AllowTasks raises the task timeout for what is done under the context, where a resource has a limit of its own.
+func AllowTasks(ctx context.Context, limit time.Duration) context.Context {
+	return context.WithValue(ctx, taskAllowance{}, limit)
 }
 
 // AwaitTasks ignores how the tasks end: the next look shows what they did.

@@ -57,10 +57,12 @@ var VM = Table{
 	"numaN":    {Privilege: CPU, Slots: 8, Format: &Format{named: true}},
 	"cpu":      {Privilege: CPU, Format: bare("cputype", "cputype=kvm64,hidden=0")},
 
-	"memory":    {Privilege: Memory, Format: bare("current", "current=512"), hotplug: withFeature("memory")},
-	"balloon":   {Privilege: Memory, hotplug: func(c Change) bool { return (c.From == "0") == (c.To == "0") }},
-	"shares":    {Privilege: Memory, AtOnce: true, Default: "1000"},
-	"allow-ksm": {Privilege: Memory, Default: "1", clean: cleanBool},
+	"memory":        {Privilege: Memory, Format: bare("current", "current=512"), hotplug: withFeature("memory")},
+	"balloon":       {Privilege: Memory, hotplug: func(c Change) bool { return (c.From == "0") == (c.To == "0") }},
+	"shares":        {Privilege: Memory, AtOnce: true, Default: "1000"},
+	"ivshmem":       {Format: named("", "")},
+	"keephugepages": {Default: "0", clean: cleanBool},
+	"allow-ksm":     {Privilege: Memory, Default: "1", clean: cleanBool},
 
 	"acpi":      {Privilege: Hardware, Default: "1", clean: cleanBool},
 	"kvm":       {Privilege: Hardware, Default: "1", clean: cleanBool},
@@ -81,6 +83,7 @@ var VM = Table{
 
 	"args":               {},
 	"hugepages":          {},
+	"amd-sev":            {Format: named("type", "allow-smt=1,kernel-hashes=0,no-debug=0,no-key-sharing=0")},
 	"spice_enhancements": {Format: named("", "foldersharing=0,videostreaming=off")},
 
 	"boot":      {Privilege: Disk, Essential: true, clean: cleanBoot, check: bootProblem},

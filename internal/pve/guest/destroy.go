@@ -18,6 +18,8 @@ type Removal struct {
 	Purge bool
 	// UnreferencedDisks also deletes volumes that carry the guest's id but are not in its configuration.
 	UnreferencedDisks bool
+	// Grace is how long a running guest may take to shut down. Without any, its power is cut.
+	Grace time.Duration
 	// SkipLock is as in Policy.
 	SkipLock bool
 }

@@ -111,7 +111,9 @@ func planRemoval(d condemned, removal *Removal) (plan Plan) {
 	if d.Config["protection"] == "1" {
 		add("lift the protection", config.Options, Put{"protection": "0"})
 	}
-	if d.Power == Running {
+	if d.Power == Running && removal.Grace > 0 {
+		add("shut down", "VM.PowerMgmt", shutDown{removal.Grace, true})
+	} else if d.Power == Running {
 		add("stop", "VM.PowerMgmt", Stop{})
 	}
 	if len(staying) > 0 {

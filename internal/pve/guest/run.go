@@ -32,6 +32,8 @@ type Run struct {
 	Result Result
 	// StagesFiles says that the plan must know where a file can be put.
 	StagesFiles bool
+	// Snippets are the files on the node that the survey is to look for.
+	Snippets []string
 
 	// Creating is set for a creation, and Allocated when this very run has made the guest.
 	Creating, Allocated bool

@@ -3,6 +3,7 @@ package guest
 import (
 	"context"
 	"errors"
+	"time"
 
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
@@ -25,6 +26,9 @@ func (r *Run) SurveyFor(ctx context.Context, observed Observed, spec Spec) error
 			return err
 		}
 	}
+	for _, file := range r.Snippets {
+		survey.Missing[file] = r.lacksSnippet(ctx, survey, node, file)
+	}
 	if spec.Pool != nil && *spec.Pool != "" && (*spec.Pool != g.Pool || g.isPrediction()) {
 		// Any other failure shows when the pool is used.
 		err := r.API.Get(ctx, pveapi.Path("pools", *spec.Pool), nil, nil)
@@ -38,6 +42,19 @@ func (r *Run) SurveyFor(ctx context.Context, observed Observed, spec Spec) error
 		return r.SurveyRoutes(ctx, survey, node)
 	}
 	return nil
+}
+
+// lacksSnippet is false where that cannot be told: Proxmox lists a snippet only to a caller with Datastore.Allocate.
+func (e *Engine) lacksSnippet(ctx context.Context, survey *cluster.Survey, node, file string) bool {
+	need := cluster.StorageNeed(storage.Of(file), "Datastore.Allocate")
+	if !survey.Nodes[node] || e.RequirePrivileges(ctx, need.Path, []string{need.Privilege}) != nil {
+		return false
+	}
+	if survey.StorageProblem(node, storage.Of(file), "snippets") != "" {
+		return true
+	}
+	isListed, err := e.Files.HasVolume(ctx, time.Now(), node, file, pveapi.Params{"content": "snippets"})
+	return err == nil && !isListed
 }
 
 func (e *Engine) snapshots(ctx context.Context, g *Guest) (names []string, err error) {

@@ -73,8 +73,7 @@ func (e *Engine) Addresses(ctx context.Context, vm *VM, want guest.AddressWait) 
 }
 
 func (r *run) addresses(ctx context.Context, want guest.AddressWait) (guest.Addresses, Certainty) {
-	vm := r.vm()
-	plan := planAddresses(vm, want)
+	vm, plan := r.vm(), r.addressPlan(want)
 	switch runs := vm.Power == guest.Running; {
 	case !plan.needsGuest(), want == guest.AddressWait{}, runs && !vm.hasAgent() && len(plan.static.All) > 0:
 		return plan.static, Configured
@@ -85,29 +84,32 @@ func (r *run) addresses(ctx context.Context, want guest.AddressWait) (guest.Addr
 	defer cancel()
 	agent := r.agent()
 	agent.answering.Store(true) // so short a question cannot queue behind other guests
-	found, err := agent.addresses(ctx, vm, plan, want)
+	found, err := r.askAgent(ctx, agent, plan, want)
 	if err != nil {
 		return found, Unknown
 	}
 	return found, Reported
 }
 
-func (a *guestAgent) addresses(ctx context.Context, vm *VM, plan addressPlan, want guest.AddressWait) (guest.Addresses, error) {
-	var reply struct {
-		Result []struct {
-			MAC       string `json:"hardware-address"`
-			Addresses []struct {
-				Address string `json:"ip-address"`
-			} `json:"ip-addresses"`
-		}
-	}
+type interfaceList []struct {
+	Name      string `json:"name"`
+	MAC       string `json:"hardware-address"`
+	Addresses []struct {
+		Address string `json:"ip-address"`
+	} `json:"ip-addresses"`
+}
+
+// askAgent notes the guest's interfaces, and returns the addresses of those that are the VM's NICs.
+func (r *run) askAgent(ctx context.Context, agent *guestAgent, plan addressPlan, want guest.AddressWait) (guest.Addresses, error) {
+	var reply struct{ Result interfaceList }
 	found := plan.static
-	if err := a.get(ctx, "network-get-interfaces", nil, &reply); err != nil {
+	if err := agent.get(ctx, "network-get-interfaces", nil, &reply); err != nil {
 		return found, err
 	}
+	r.interfaces = reply.Result.listed()
 	found.All = slices.Clone(found.All)
 	// Going by MAC leaves out the guest's own bridges and tunnels.
-	for _, nic := range nicsOf(vm.Config) {
+	for _, nic := range nicsOf(r.Guest.Config) {
 		for _, reported := range reply.Result {
 			for _, entry := range reported.Addresses {
 				if address, err := netip.ParseAddr(entry.Address); err == nil && strings.EqualFold(reported.MAC, nic.mac) {
@@ -122,7 +124,7 @@ func (a *guestAgent) addresses(ctx context.Context, vm *VM, plan addressPlan, wa
 // awaitAddresses waits for the families that the guest is going to have, and for no other.
 func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience time.Duration) {
 	want := r.spec.Addresses
-	plan := planAddresses(r.vm(), want)
+	plan := r.addressPlan(want)
 	canAnswer := r.Guest.Power == guest.Running && r.vm().hasAgent() && hasKey(r.Guest.Config, config.IsNIC)
 	if patience <= 0 || !plan.needsGuest() || want == (guest.AddressWait{}) || !canAnswer {
 		r.Result.Addresses = plan.static
@@ -138,7 +140,7 @@ func (r *run) awaitAddresses(ctx context.Context, agent *guestAgent, patience ti
 	}
 	var onlyIPv6Since time.Time
 	err := poll.Until(ctx, func() (bool, error) {
-		found, err := agent.addresses(ctx, r.vm(), plan, want)
+		found, err := r.askAgent(ctx, agent, plan, want)
 		r.Result.Addresses = found
 		switch {
 		case errors.Is(err, verdict.ErrForbidden), errors.Is(err, verdict.ErrStopped):

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"firstboot/internal/cloudinit/seed"
-	"firstboot/internal/cloudinit/userdata"
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/config"
@@ -221,11 +220,14 @@ func (r *run) buildSeed(ctx context.Context, record *storage.SeedRecord) ([]byte
 	if err := r.addNodeResolver(ctx, &settings); err != nil {
 		return nil, err
 	}
+	if err := r.addAccount(ctx, &settings, planner.config); err != nil {
+		return nil, err
+	}
 	proofs, seal := verdict.NewProofs(rand.Text())
 	settings.Boothook = verdict.Reporter(proofs)
 	settings.ForceInstanceID = !isFirst
 
-	composed, err := userdata.Compose(r.spec.CloudInit.Documents, settings)
+	composed, err := r.spec.CloudInit.compose(settings)
 	if err != nil {
 		return nil, err
 	}

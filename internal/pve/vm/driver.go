@@ -29,11 +29,13 @@ type run struct {
 	newPassword bool
 	// awaitsRestart is set when a running guest gets new data, and may not be restarted for it.
 	awaitsRestart bool
+	// interfaces are nil until the guest's agent has listed them.
+	interfaces []Interface
 }
 
 func (e *Engine) newRun(spec Spec, vm *VM) *run {
 	r := &run{spec: spec, probes: e.probes, declaresNative: spec.NativeDrive != nil}
-	r.Run = &guest.Run{Engine: e.Engine, Driver: r, Spec: &r.spec.Spec, StagesFiles: spec.CloudInit != nil}
+	r.Run = &guest.Run{Engine: e.Engine, Driver: r, Spec: &r.spec.Spec, StagesFiles: spec.CloudInit != nil, Snippets: spec.snippetsOnNode()}
 	if vm != nil {
 		r.Guest, r.passwordHash, r.seedBefore = vm.Guest, vm.passwordHash, vm.seedName()
 	}
@@ -42,7 +44,7 @@ func (e *Engine) newRun(spec Spec, vm *VM) *run {
 
 func (r *run) vm() *VM { return asVM(r.Guest, r.passwordHash) }
 
-func (r *run) result(err error) (Result, error) { return Result{r.Result, r.vm()}, err }
+func (r *run) result(err error) (Result, error) { return Result{r.Result, r.vm(), r.interfaces}, err }
 
 // action is a step that VMs alone have.
 type action interface {

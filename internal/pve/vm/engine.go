@@ -24,6 +24,8 @@ func New(files *storage.Files) *Engine {
 type Result struct {
 	guest.Result
 	VM *VM
+	// Interfaces are nil unless the guest's agent listed them.
+	Interfaces []Interface
 }
 
 // Observe reads a VM: for a Spec, with whatever that must be compared with, and without one for a refresh.

@@ -21,7 +21,7 @@ import (
 
 // passwordFingerprint is salted anew at each call.
 func passwordFingerprint(spec Spec) string {
-	if spec.Options["cipassword"] == "" {
+	if spec.Options["cipassword"] == "" || spec.keepsPassword() {
 		return ""
 	}
 	salted, _ := crypt.SHA512.New().Generate([]byte(unsaltedFingerprint(spec)), nil) // only a given salt can be bad
@@ -83,6 +83,11 @@ func readPassword(ctx context.Context, c *cluster.Client, vm *VM, spec Spec) (ha
 			return "", nil
 		}
 	}
+	return storedPassword(ctx, c, vm)
+}
+
+// storedPassword is the hash that Proxmox's own drive would carry.
+func storedPassword(ctx context.Context, c *cluster.Client, vm *VM) (hash string, err error) {
 	var userData string
 	if err := c.API.Get(ctx, vm.Path("cloudinit", "dump"), pveapi.Params{"type": "user"}, &userData); err != nil {
 		return "", c.Explain(err)

@@ -124,7 +124,7 @@ func (p *planner) leavesOut(key string) bool {
 	if !p.spec.Exclusive || p.spec.Undecided.Hardware {
 		return false
 	}
-	keptFromTemplate := p.VM.Attached[key].IsNative() ||
+	keptFromTemplate := p.VM.Attached[key].IsNative() || p.spec.Inherits && !config.IsNIC(key) ||
 		config.IsNIC(key) && !hasKey(p.spec.Options, config.IsNIC) && !p.spec.Undecided.HasSome(config.IsNIC)
 	return p.Creating && !keptFromTemplate || p.onceDeclared(key)
 }

@@ -87,7 +87,7 @@ func (p *planner) hasSameDocuments(before storage.SeedRecord) bool {
 // settingsThatRestart names the changes that are not left to the guest's next boot, as a name and keys are.
 func (p *planner) settingsThatRestart() []string {
 	edited := p.editedKeys(func(e edit) bool { return isUrgentSetting(e.key) || p.changesConfiguredMAC(e) })
-	return append(edited, p.undecidedUrgentSettings()...)
+	return slices.DeleteFunc(append(edited, p.undecidedUrgentSettings()...), func(key string) bool { return !p.spec.CloudInit.reachesGuest(key) })
 }
 
 func isUrgentSetting(key string) bool { return config.IsCloudInitSetting(key) && key != "sshkeys" }
@@ -206,7 +206,7 @@ func (p *planner) compose(record storage.SeedRecord) (userdata.Composed, error) 
 	if p.composed == nil || p.composed.record != record {
 		settings := settingsOf(record, p.spec, p.config)
 		settings.Boothook = verdict.Reporter(verdict.Proofs{})
-		composed, err := userdata.Compose(p.spec.CloudInit.Documents, settings)
+		composed, err := p.spec.CloudInit.compose(settings)
 		p.composed = &composedSeed{composed, record, err}
 	}
 	return p.composed.Composed, p.composed.err
@@ -214,6 +214,7 @@ func (p *planner) compose(record storage.SeedRecord) (userdata.Composed, error) 
 
 // warnOfUnapplied names the settings that the documents leave without effect.
 func (p *planner) warnOfUnapplied(record storage.SeedRecord) {
+	p.checkSnippetLayout()
 	composed, err := p.compose(record)
 	if err != nil {
 		p.Refuse(diag.Seed, "The seed cannot be built", "For %s: %v.", p.VM, strings.TrimSuffix(err.Error(), "."))

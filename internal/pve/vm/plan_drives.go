@@ -206,6 +206,8 @@ func (p *planner) checkNotShadowingTemplate(slot string) {
 func (p *planner) setFormat(slot string, fields pveapi.Props, want storage.Drive) {
 	store := p.Storage(want.Storage)
 	switch {
+	case want.Format == "" && store.OffersFormats() && p.VM.Attached[slot].Kind == "" && slices.Contains(p.spec.PrefersQcow2, slot):
+		fields["format"] = "qcow2"
 	case want.Format == "" || slot == "tpmstate0":
 	case store.OffersFormats():
 		fields["format"] = want.Format

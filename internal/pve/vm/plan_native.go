@@ -48,9 +48,9 @@ func (p *planner) wantedNativeDrive(wanted map[string]storage.Drive, seed seedPl
 	want.Kind = storage.Native
 	inherited := p.VM.Attached[p.VM.FindDrive(storage.Drive.IsNative)]
 	if native := p.spec.NativeDrive; slot == "" && native != nil {
-		want.Storage = native.Storage
+		want.Storage, want.Format = native.Storage, native.Format
 		slot = present
-		if slot == "" || p.Creating {
+		if slot == "" || p.Creating && !p.spec.Inherits {
 			slot = p.freeNativeSlot(wanted, present, native.Slot)
 		}
 	}

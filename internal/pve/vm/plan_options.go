@@ -37,6 +37,9 @@ func (p *planner) planOptions() {
 
 func (p *planner) planOption(key, claim string) {
 	value, differs := config.VM.Apply(key, p.config[key], claim, p.spec.WholeValues)
+	if key == "cipassword" && p.spec.keepsPassword() {
+		return
+	}
 	if key == "cipassword" && p.config[key] != "" && value != "" {
 		differs = p.Creating && p.VM.Record.Password == "" || !p.VM.hasPassword(p.spec)
 	}

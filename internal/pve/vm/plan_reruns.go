@@ -21,6 +21,7 @@ func (p *planner) planReruns() {
 		return
 	}
 	if p.edited("cicustom") && p.config["cicustom"] != "" {
+		p.checkSnippetsOnNode()
 		p.Warn("cicustom", "Snippets are not checked",
 			"The API cannot read the snippets of %s, so they are unchecked, and a missing one fails the start. "+
 				"What is given through %s is checked.", p.VM, diag.Documents)

@@ -16,7 +16,8 @@ import (
 func (r *run) addNodeResolver(ctx context.Context, settings *userdata.Settings) error {
 	isStatic := func(i userdata.Interface) bool { return strings.Contains(i.IPv4+i.IPv6, "/") }
 	isComplete := len(settings.Nameservers) > 0 && len(settings.SearchDomains) > 0
-	if isComplete || len(r.spec.CloudInit.NetworkConfig) > 0 || !slices.ContainsFunc(settings.Interfaces, isStatic) {
+	isUsed := r.spec.CloudInit.AreSnippets || slices.ContainsFunc(settings.Interfaces, isStatic)
+	if isComplete || len(r.spec.CloudInit.NetworkConfig) > 0 || !isUsed {
 		return nil
 	}
 	network, err := r.dump(ctx, "network")

@@ -17,6 +17,8 @@ import (
 // VM's name and cloud-init options.
 type CloudInit struct {
 	seed.Documents
+	// AreSnippets merges nothing: each document takes the place of the one on Proxmox's own drive, and the rest are as on that drive.
+	AreSnippets bool
 	// UserDataVersion, when set, stands in for UserData in every comparison.
 	UserDataVersion string
 	// Storage holds the seed; "" means the boot disk's.
@@ -37,6 +39,12 @@ func seedSettings(spec Spec, values map[string]string) userdata.Settings {
 		SSHKeys:     config.Lines(values["sshkeys"]),
 		Nameservers: config.SplitList(values["nameserver"]), SearchDomains: config.SplitList(values["searchdomain"]),
 		Upgrade: config.VM.Clean("ciupgrade", spec.Options["ciupgrade"]) == "1", Windows: isWindows(values),
+	}
+	if spec.keepsPassword() {
+		settings.Password = ""
+	}
+	if spec.CloudInit.AreSnippets {
+		settings.Upgrade = config.VM.Clean("ciupgrade", values["ciupgrade"]) != "0"
 	}
 	for _, nic := range nicsOf(values) {
 		addresses := config.VM.Fields("ipconfig0", values[fmt.Sprint("ipconfig", nic.index)])
@@ -60,12 +68,18 @@ func settingsOf(s storage.SeedRecord, spec Spec, values map[string]string) userd
 // password is cipassword, or what stands in for it.
 func (s Spec) password() string { return cmp.Or(s.PasswordVersion, s.Options["cipassword"]) }
 
+// keepsPassword reports a Spec that gives cipassword as Proxmox shows it, which stands for the one that the VM has.
+func (s Spec) keepsPassword() bool { return s.Options["cipassword"] == config.MaskedPassword }
+
 func seedFingerprints(spec Spec, values map[string]string) storage.SeedDigest {
 	return digestOf(spec, values, spec.password())
 }
 
 func digestOf(spec Spec, values map[string]string, password string) storage.SeedDigest {
 	given := seedSettings(spec, values)
+	if spec.CloudInit.AreSnippets {
+		return snippetDigest(spec.CloudInit, given, password)
+	}
 	texts := func(d seed.Documents) []string {
 		userData := cmp.Or(spec.CloudInit.UserDataVersion, string(d.UserData))
 		return []string{userData, string(d.VendorData), string(d.MetaData), string(d.NetworkConfig), given.User}

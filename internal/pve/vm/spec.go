@@ -17,6 +17,14 @@ type Spec struct {
 	NativeDrive *NativeDrive
 	// NoLiveDiskCopy refuses to migrate a running VM whose disks are local.
 	NoLiveDiskCopy bool
+	// Inherits leaves a new clone the hardware that an exclusive Spec does not declare, apart from NICs, and its cloud-init drive's slot.
+	Inherits bool
+	// PrefersQcow2 are the slots whose new disk is a qcow2 one where the storage offers that, unless the drive names a format.
+	PrefersQcow2 []string
+	// FindsSnippets looks for the files that a new cicustom names, before anything is written.
+	FindsSnippets bool
+	// Interfaces, when set, has the Result list them.
+	Interfaces *InterfaceWait
 
 	CloudInit *CloudInit
 	FirstBoot FirstBoot
@@ -24,7 +32,7 @@ type Spec struct {
 
 // NativeDrive is Proxmox's cloud-init drive. It takes Slot on a VM that is new
 // or has no such drive, and otherwise stays in the slot that it has.
-type NativeDrive struct{ Storage, Slot string }
+type NativeDrive struct{ Storage, Slot, Format string }
 
 // FirstBoot says how the guest's first boot is judged. Its Patience also bounds the wait for addresses.
 type FirstBoot struct {

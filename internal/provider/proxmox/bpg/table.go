@@ -8,4 +8,4 @@ type (
 	section = binding.Section
 )
 
-var text, flag, number, fraction = binding.Text, binding.Flag, binding.Number, binding.Fraction
+var text, texts, flag, number, fraction = binding.Text, binding.Texts, binding.Flag, binding.Number, binding.Fraction

@@ -18,8 +18,9 @@ type Outcome struct {
 	Guest *guest.Guest
 	Seen  binding.Guest
 	Facts tfresource.Object
-	// AwaitsVerdict is as in Private.
+	// AwaitsVerdict and Given are as in Private.
 	AwaitsVerdict bool
+	Given         map[string]string
 	// Diagnostics are the Driver's own.
 	Diagnostics tfresource.Diagnostics
 }
@@ -84,7 +85,7 @@ func (r *Resource) stateAfter(ctx context.Context, req Request, outcome Outcome)
 	}
 	req.FillUnknown(outcome.Seen)
 	p.Applied, p.Record, p.Reminders = true, outcome.Guest.Record.Bytes(), nil
-	p.NeedsRepair, p.AwaitsVerdict = !outcome.Converged, outcome.AwaitsVerdict
+	p.NeedsRepair, p.AwaitsVerdict, p.Given = !outcome.Converged, outcome.AwaitsVerdict, outcome.Given
 	outcome.Facts[PrivateCopy] = string(p.Bytes())
 	for name, value := range outcome.Facts {
 		if req.Root[name] == tfresource.Unknown {

@@ -27,6 +27,9 @@ type Private struct {
 	// Reminders are the warnings of the last refresh, for a plan that has no update to preview.
 	Reminders []diag.Message `json:"reminders,omitempty"`
 
+	// Given are arguments as they were last applied, by which a dialect tells an edit from drift.
+	Given map[string]string `json:"given,omitempty"`
+
 	// Placement is placementOf the last Spec that was applied, or tried.
 	Placement string `json:"placement,omitempty"`
 	// Replaces is the id in the prior state, for the plan of a creation that follows.
