@@ -42,7 +42,8 @@ func (d *Device) Path() tfresource.Path {
 
 // declares reports whether the block puts something in its key.
 func (d *Device) declares() bool {
-	return d.Key != "" && !d.IsUndecided && (d.Section.IsHardware || d.Kind != "")
+	isPart := d.Parent != nil && d.Parent.Key == d.Key && d.Parent.declares()
+	return d.Key != "" && !isPart && !d.IsUndecided && (d.Section.IsHardware || d.Kind != "")
 }
 
 // Bound is an arg in one block.
