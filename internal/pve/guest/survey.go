@@ -16,13 +16,16 @@ func (r *Run) SurveyFor(ctx context.Context, observed Observed, spec Spec) error
 	survey.Unused, survey.Snapshotted = r.unusedSizes(ctx, g), r.snapshottedVolumes(ctx, g)
 	needsRoute := r.StagesFiles
 	for slot, drive := range spec.Drives {
-		needsRoute = needsRoute || storage.IsURL(drive.Image)
+		needsRoute = needsRoute || storage.IsStaged(drive.Image)
 		// A seed that stands in for a drive has been imported already.
 		file, isStoodIn := drive.SourceFile(), g.Record.StoodIn[slot].SourceFile() == drive.SourceFile() && g.Has(storage.Drive.IsOwnSeed)
 		if isStoodIn || g.Attached[slot].SourceFile() == file || drive.Image != "" && g.Attached[slot].HoldsData() {
 			continue
 		}
 		if err := r.Files.SurveyFile(ctx, survey, node, file); err != nil {
+			return err
+		}
+		if err := r.Files.SurveyImage(ctx, survey, node, drive.Image); err != nil {
 			return err
 		}
 	}

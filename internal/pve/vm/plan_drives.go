@@ -161,8 +161,10 @@ func (p *planner) allocate(slot string, fields pveapi.Props, want storage.Drive)
 	p.CheckStorage(slot, want.Storage, "images")
 	p.setFormat(slot, fields, want)
 	switch {
-	case storage.IsURL(want.Image):
-		fields["file"], fields["import-from"] = want.Storage+":0", storage.RedactURL(want.Image)
+	case storage.IsStaged(want.Image):
+		p.checkSource(slot, want)
+		p.RefuseIfMissing(slot, storage.Unstaged(want.Image), storage.StagingAdvice(want.Image))
+		fields["file"], fields["import-from"] = want.Storage+":0", storage.ImageLabel(want.Image)
 		return p.planDownload(slot, want)
 	case want.Image != "":
 		p.checkSource(slot, want)

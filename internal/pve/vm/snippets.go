@@ -33,7 +33,8 @@ func snippetDigest(c *CloudInit, given userdata.Settings, password string) stora
 		addressed := slices.DeleteFunc(given.Interfaces, func(nic userdata.Interface) bool { return nic.IPv4+nic.IPv6 == "" })
 		settings = fmt.Sprint(addressed, given.Nameservers, given.SearchDomains)
 	}
-	return storage.SeedDigest{Documents: fingerprint.Of(documents...), Settings: fingerprint.Of(settings)}
+	content := fingerprint.Of(documents...)
+	return storage.SeedDigest{Documents: content, Content: content, Settings: fingerprint.Of(settings)}
 }
 
 // reachesGuest is false for an option that goes into no document of the seed.
