@@ -25,14 +25,16 @@ func TestWhatReplacesABpgContainerIsDoneInPlace(t *testing.T) {
 	expect(t, "the outputs", fmt.Sprintln(state.Text("id"), state.Text("ipv4.eth0"), state.Text("mount_point.0.path_in_datastore")),
 		"100 10.77.", "rbd:vm-100-disk-1")
 
-	live := base.With(`pool_id = "red" ; tags = ["b", "a"]`, `memory { dedicated = 1024 }`, `cpu { cores = 2 }`, `network_interface { name = "eth1" }`)
+	live := base.With(`pool_id = "red" ; tags = ["b", "a"]`, `memory { dedicated = 1024 }`, `cpu { cores = 2 }`,
+		`network_interface { name = "eth1" }`)
 	w.Resources(live.With(bpgMount("/a", "rbd", "2G"), bpgMount("/b", "rbd", "1G"))).Apply().Omits("will restart")
 	expectStarts(t, lab, "ct1", 1)
 	lab.Fill("ct1", "/a/file", "/b/file")
 
 	// Without its first block, the second mount point is mp0.
 	lab.ContainerByHand("ct1", http.MethodPut, "/config", "onboot", "0")
-	plan := w.Resources(base.With(`node_name = "n2"`, bpgMount("/b", "rbd", "1G")).Replacing("[local.key]", "[]\npassword = \"secret\"")).Plan()
+	moved := base.With(`node_name = "n2"`, bpgMount("/b", "rbd", "1G")).Replacing("[local.key]", "[]\npassword = \"secret\"")
+	plan := w.Resources(moved).Plan()
 	expectAction(t, plan, harness.ContainerAddress, "update")
 	plan.Says("will restart", "will be detached", "The password of container 100 (ct1) cannot be changed")
 	plan.Apply()
@@ -43,7 +45,8 @@ func TestWhatReplacesABpgContainerIsDoneInPlace(t *testing.T) {
 		t.Errorf("the container is on %s, and still has %s", c.Node, left)
 	}
 
-	w.Resources(base.With(`idmap { type = "uid" ; container_id = 0 ; host_id = 100000 ; size = 65536 }`)).PlanFails("An idmap cannot be set")
+	w.Resources(base.With(`idmap { type = "uid" ; container_id = 0 ; host_id = 100000 ; size = 65536 }`)).
+		PlanFails("An idmap cannot be set")
 	w.Destroy()
 	expectOnlyContainers(t, lab, "base")
 }
@@ -75,9 +78,9 @@ func TestEveryArgumentOfAContainer(t *testing.T) {
 	})
 	telmate := lxcNamed("telmate").Without("features", "rootfs", "network").With(
 		`vmid = 300 ; unprivileged = false ; arch = "arm64" ; ostype = "debian" ; cores = 2 ; cpulimit = 1.5 ; cpuunits = 200 ; swap = 64`,
-		`cmode = "shell" ; console = false ; tty = 1 ; nameserver = "192.0.2.53, 192.0.2.54" ; searchdomain = "example.com" ; onboot = true`,
+		`cmode = "shell" ; console = false ; tty = 1 ; nameserver = "192.0.2.53, 192.0.2.54" ; searchdomain = "example.com"`,
 		`startup = "order=2,up=5" ; hookscript = "local:snippets/hook.sh" ; description = "One\r\nTwo\n" ; protection = true`,
-		`bwlimit = 1000 ; ignore_unpack_errors = true ; address_timeout = 0`, `timeouts { create = "5m" }`,
+		`onboot = true ; bwlimit = 1000 ; ignore_unpack_errors = true ; address_timeout = 0`, `timeouts { create = "5m" }`,
 		`features { fuse = true ; mknod = true ; mount = "nfs;cifs" }`,
 		`rootfs { storage = "lvm" ; size = "512M" ; acl = true ; quota = true ; replicate = false ; shared = true ; ro = true }`,
 		`mountpoint { slot = 7 ; key = "k" ; mp = "srv/" ; storage = "rbd" ; size = "1G" ; backup = true ; acl = true }`,
@@ -94,7 +97,12 @@ func TestEveryArgumentOfAContainer(t *testing.T) {
 		`mount_point { path = "/srv" ; volume = "rbd:2" ; backup = true }`,
 		`network_interface { name = "lan" ; mac_address = "bc:24:11:00:00:0b" ; vlan_id = 7 ; mtu = 1400 ; rate_limit = 2.5 ; `+
 			`firewall = true ; enabled = false ; host_managed = true }`).
-		Replacing(`hostname = "ct1"`, "hostname = \"bpg\"\nentrypoint = \"/bin/app\"\ndns {\ndomain = \"example.com\"\nservers = [\"192.0.2.53\", \"192.0.2.54\"]\n}")
+		Replacing(`hostname = "ct1"`, `hostname = "bpg"
+			entrypoint = "/bin/app"
+			dns {
+				domain  = "example.com"
+				servers = ["192.0.2.53", "192.0.2.54"]
+			}`)
 	w := lab.Workspace(harness.Tofu).Resources(telmate, bpg)
 	w.Env = append(w.Env, "PM_API_TOKEN_ID=", "PM_API_TOKEN_SECRET=", "PM_USER=root@pam", "PM_PASS=secret")
 	w.Apply()

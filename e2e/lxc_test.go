@@ -223,7 +223,8 @@ func TestADiskOfItsOwn(t *testing.T) {
 	plan := w.Resources(moved, disk).Plan()
 	expectAction(t, plan, address, "update")
 	plan.Apply()
-	expect(t, "the mount point", lab.OnlyContainer("ct1").Config["mp2"], "size=2G", "backup=1", "noatime;nosuid", w.Resource(address).Text("id"))
+	expect(t, "the mount point", lab.OnlyContainer("ct1").Config["mp2"], "size=2G", "backup=1", "noatime;nosuid",
+		w.Resource(address).Text("id"))
 
 	w.Run("state", "rm", address).Succeeds()
 	w.Run("import", address, "n2/lxc/100/mp2").Succeeds()
@@ -254,7 +255,8 @@ func TestAnImportedContainerIsNotReplaced(t *testing.T) {
 					"net0": "name=eth0,bridge=vmbr0,ip=192.0.2.10/24,tag=7", "features": "nesting=1", "nameserver": "192.0.2.53",
 				}}}
 			})
-			w := lab.Workspace(harness.Tofu).Resources(resource, harness.Resource(fmt.Sprintf("import {\nto = %s\nid = \"n1/200\"\n}", address)))
+			adoption := harness.Resource("import {\n}").With("to = "+address, `id = "n1/200"`)
+			w := lab.Workspace(harness.Tofu).Resources(resource, adoption)
 			lab.WritesNothing(func() { w.Apply().Says("1 imported", "writes nothing") })
 		})
 	}

@@ -47,7 +47,8 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 			withDisk := seeded(harness.BaseVM.Named("db1"), `"db1"`, "local.storage", "")
 			w.Resources(harness.Resource("provider \"proxmox\" {\n"+provider+"}\n"), withDisk[0].With("user_data = var.disk"), withDisk[1],
 				harness.BaseVM.With("cipassword = var.password", "cloud_init { user_data = var.inline }"),
-				harness.BaseLXC.With("password = var.password"), harness.BaseContainer.Replacing("keys =", "password = var.password\nkeys ="))
+				harness.BaseLXC.With("password = var.password"),
+				harness.BaseContainer.Replacing("keys =", "password = var.password\nkeys ="))
 
 			texts := []string{w.ApplyFails("foo: not found").Text, w.Destroy().Text}
 			for _, dir := range []string{scratch, filepath.Join(w.Dir, ".terraform")} {

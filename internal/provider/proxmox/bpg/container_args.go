@@ -114,7 +114,7 @@ func containerOriginSections() []*section {
 			text("type", "The distribution, whose files Proxmox sets up. `unmanaged` gets no network settings, password or keys.").
 				SetsKey("ostype").Default("unmanaged"),
 		}},
-		{Name: "idmap", Description: "A mapping of user or group ids, as bpg wrote it over SSH. A new or changed one is refused.", Args: []*arg{
+		{Name: "idmap", Description: "A mapping of user or group ids, as bpg wrote it. A new or changed one is refused.", Args: []*arg{
 			text("type", "`uid` or `gid`.").OneOf("uid", "gid").Required(),
 			number("container_id", "The first id in the container.").Required(),
 			number("host_id", "The first id on the node.").Required(),
@@ -150,7 +150,8 @@ func containerResourceSections() []*section {
 		}},
 		{
 			Name: "features", Max: 1, Key: "features", Description: ctkit.FeaturesDescription,
-			Args: append(ctkit.FeatureArgs(), emptyIfUnset(setOfWords("mount", "File systems that it may mount, such as `nfs`.").SetsField("mount"))),
+			Args: append(ctkit.FeatureArgs(),
+				emptyIfUnset(setOfWords("mount", "File systems that it may mount, such as `nfs`.").SetsField("mount"))),
 		},
 		{Name: "startup", Max: 1, Key: "startup", Description: "The container's place in its node's boot and shutdown.", Args: []*arg{
 			delay("order", "order", "Lower numbers start first."),
@@ -227,7 +228,7 @@ func containerDiskSection() *section {
 
 func containerMountSection() *section {
 	return ctkit.ByPosition("mount_point", "mp",
-		"A mount point. The first block is `mp0`. Its volume goes with its path, and is detached, never deleted, when the block is removed.",
+		"A mount point. The first block is `mp0`. Its volume goes with its path. A block that is removed detaches it.",
 		append(containerVolumeArgs(),
 			text("path", "The path in the container.").SetsField("mp").Required(),
 			text("volume", "A storage for a new volume, the id of one that exists, or a path of the node, which only root@pam may mount.").
@@ -259,7 +260,8 @@ func containerNICSection() *section {
 	limit := func(a *arg, field string) *arg {
 		return a.SetsField(field).WrittenAs(binding.Codec{Write: binding.Positive.Write, Parse: binding.Omitting("0").Parse}).Default("0")
 	}
-	return ctkit.ByPosition("network_interface", "net", "A network interface. The first block is `net0`. A clone without any keeps its source's.",
+	return ctkit.ByPosition("network_interface", "net",
+		"A network interface. The first block is `net0`. A clone without any keeps its source's.",
 		text("name", "Its name in the container, such as `eth0`.").SetsField("name").Required(),
 		text("bridge", "The bridge or VNet.").SetsField("bridge").Default("vmbr0"),
 		flag("enabled", "`false` unplugs the cable.").SetsField("link_down").WrittenAs(isConnected).Default("true"),

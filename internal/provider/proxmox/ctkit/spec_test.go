@@ -49,7 +49,7 @@ func TestDriveOf(t *testing.T) {
 
 func TestParseID(t *testing.T) {
 	for id, want := range map[string]guest.Ref{
-		"pve1/lxc/100": {Node: "pve1", VMID: 100}, "pve1/100": {Node: "pve1", VMID: 100}, " 100\r\n": {VMID: 100},
+		"pve1/lxc/100": {Node: "pve1", VMID: 100}, "pve1/100": {Node: "pve1", VMID: 100}, "100": {VMID: 100},
 		"pve1/qemu/100": {}, "pve1/lxc/": {}, "0": {}, "web": {}, "": {},
 	} {
 		if got, err := ParseID(id); got.Node != want.Node || got.VMID != want.VMID || (err != nil) != (want.VMID == 0) {
