@@ -68,3 +68,18 @@ func (l *Layout) Claims(prior *Layout, h History) (claimed Claims, undecided []s
 	}
 	return claimed, undecided
 }
+
+// Whole claims a property string in full: the fields that it leaves out are absent.
+// The first field is the one whose name may be left out.
+func Whole(fields ...string) func(Bound, string) pveapi.Props {
+	return func(_ Bound, value string) pveapi.Props {
+		claim := pveapi.ParseProps(value, fields[0])
+		for _, field := range fields {
+			claim[field] = strings.TrimSpace(claim[field])
+		}
+		return claim
+	}
+}
+
+// IsEmpty is for an arg whose "" claims nothing.
+func IsEmpty(_ Bound, value string) bool { return value == "" }

@@ -44,7 +44,7 @@ func cloneInherits(a *arg) *arg {
 
 // keptIfEmpty is emptyIfUnset for a setting that others may give the container.
 func keptIfEmpty(a *arg) *arg {
-	return emptyIfUnset(a).ClaimsNothingIf(func(_ binding.Bound, value string) bool { return value == "" })
+	return emptyIfUnset(a).ClaimsNothingIf(binding.IsEmpty)
 }
 
 // setOfWords is a list whose order means nothing, which Proxmox writes between semicolons.
@@ -63,15 +63,15 @@ func containerArgs() []*arg {
 		cloneInherits(setOfWords("tags", "Tags, in any order.").SetsKey("tags")),
 		keptIfEmpty(text("hook_script_file_id", "A snippet that the node runs at each start and stop. Only root@pam may set it.").
 			SetsKey("hookscript")),
-		keptIfEmpty(text("pool_id", "The container's pool. Unset leaves that to others.").SetsKey(lifecycle.KeyPool)),
+		keptIfEmpty(text("pool_id", "The container's pool. Unset leaves that to others.").SetsExtra(lifecycle.Pool)),
 		flag("unprivileged", "Map the container's root to a user without rights. A change replaces the container. "+
 			"Default: `false`. A clone has its source's.").
 			SetsKey("unprivileged").AsSwitch().ReadBy(ctkit.UnlessGiven).DefaultFrom(ctkit.UnlessCloned("clone", "false")),
 		flag("protection", "Refuse to delete the container or its volumes. Unset keeps what the template or an administrator set.").
 			SetsKey("protection").AsSwitch().KeptIfNeverSet("false"),
 		flag("template", "Make the container a template. Changing true to false replaces it.").
-			SetsKey(lifecycle.KeyTemplate).AsSwitch().Default("false"),
-		flag("started", "Whether the container runs. A template never does.").SetsKey(lifecycle.KeyPower).WrittenAs(ctkit.Power).
+			SetsExtra(lifecycle.Template).AsSwitch().Default("false"),
+		flag("started", "Whether the container runs. A template never does.").SetsExtra(lifecycle.Power).WrittenAs(ctkit.Power).
 			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Root.Bool("template") }).Default("true"),
 		flag("start_on_boot", "Start the container when its node boots.").SetsKey("onboot").AsSwitch().Default("true"),
 		flag("reboot_after_update", "Restart the container when a change needs it. The plan says when.").Default("true"),
@@ -211,7 +211,7 @@ func containerVolumeArgs() []*arg {
 }
 
 func containerDiskSection() *section {
-	inGiB := binding.Codec{Write: ctkit.Size.Write, Parse: func(size string) string {
+	inGiB := binding.Codec{Write: binding.WriteSize, Parse: func(size string) string {
 		bytes, _ := pveapi.ParseSize(size) // 0 without a limit
 		return strconv.FormatFloat(float64(bytes)/(1<<30), 'f', -1, 64)
 	}}
@@ -220,9 +220,9 @@ func containerDiskSection() *section {
 		Description: "The root volume.",
 		Args: append(containerVolumeArgs(),
 			text("datastore_id", "The storage. A change moves the volume, with a restart. Default: `local`, and for a clone what it has.").
-				SetsField(lifecycle.FieldStorage).DefaultFrom(ctkit.UnlessCloned("clone", "local")),
+				SetsExtraField(lifecycle.Storage).DefaultFrom(ctkit.UnlessCloned("clone", "local")),
 			fraction("size", "The size in GiB. It grows in place and never shrinks. Default: `4`, and for a clone what it has.").
-				SetsField(lifecycle.FieldSize).WrittenAs(inGiB).DefaultFrom(ctkit.UnlessCloned("clone", "4"))),
+				SetsExtraField(lifecycle.Size).WrittenAs(inGiB).DefaultFrom(ctkit.UnlessCloned("clone", "4"))),
 	}
 }
 
@@ -232,9 +232,9 @@ func containerMountSection() *section {
 		append(containerVolumeArgs(),
 			text("path", "The path in the container.").SetsField("mp").Required(),
 			text("volume", "A storage for a new volume, the id of one that exists, or a path of the node, which only root@pam may mount.").
-				SetsField(lifecycle.FieldVolume).ReadBy(readContainerVolume).Required(),
+				SetsExtraField(lifecycle.Volume).ReadBy(readContainerVolume).Required(),
 			text("size", "The size, such as `8G`. A volume grows in place and never shrinks.").
-				SetsField(lifecycle.FieldSize).WrittenAs(ctkit.Size).Check(ctkit.CheckSize).KeptIfUnset(),
+				SetsExtraField(lifecycle.Size).AsSize().KeptIfUnset(),
 			flag("backup", "Include the volume in backups.").SetsField("backup").AsSwitch().Default("false"),
 			flag("read_only", "Refuse writes.").SetsField("ro").AsSwitch().Default("false"),
 			flag("shared", "A path of the node is there on every node.").SetsField("shared").AsSwitch().Default("false"))...)
@@ -243,7 +243,7 @@ func containerMountSection() *section {
 // readContainerVolume names a volume of the container's own by its storage, unless state names it by its id.
 func readContainerVolume(b binding.Bound, fields pveapi.Props) string {
 	vmid := b.Root.Int("id")
-	have, written := ct.ParseMount(fields[lifecycle.FieldVolume], vmid), ct.ParseMount(b.Text(), vmid)
+	have, written := ct.ParseMount(lifecycle.Volume.In(fields), vmid), ct.ParseMount(b.Text(), vmid)
 	switch namesVolume := strings.ContainsAny(written.Volume, ":/"); {
 	case have.Kind != storage.Disk || namesVolume:
 		return have.Volume

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -73,7 +74,8 @@ type resource struct {
 
 // Container is the resource type of a dialect. Its table gains the life cycle's outputs.
 func Container(cluster *connection.Cluster, table *binding.Section, names Names, dialect Dialect) tfresource.Type {
-	table.Args = append(table.Args, lifecycle.Outputs(ct.Kind)...)
+	waits := binding.Flag("reboot_required", "Changes are waiting for a restart.").Computed()
+	table.Args = slices.Concat(table.Args, []*binding.Arg{waits}, lifecycle.Outputs(ct.Kind))
 	r := &resource{names: names, dialect: dialect}
 	r.Resource = &lifecycle.Resource{
 		Finder: finderBy(cluster, "id"), Table: table, Spelling: names.Spelling, Driver: r, IDArg: names.VMID,

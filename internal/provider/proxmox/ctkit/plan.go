@@ -41,7 +41,7 @@ func (r *resource) Replacements(req lifecycle.Request) (paths []tfresource.Path)
 	if r.names.Unprivileged != nil && hasSource && !isClone && changes(r.names.Unprivileged) {
 		paths = append(paths, r.names.Unprivileged)
 	}
-	if template := req.ByName[lifecycle.KeyTemplate].First(); prior.Bool(template.Name) && template.Value() != "true" {
+	if template := req.ByName[lifecycle.Template.Name()].First(); prior.Bool(template.Name) && template.Value() != "true" {
 		paths = append(paths, template.Path())
 	}
 	return paths
@@ -93,7 +93,7 @@ func (r *resource) markOutputsUnknown(req lifecycle.Request, before, after ct.Sp
 	req.MarkUnknown(changesVolumes && r.names.Unused != "", r.names.Unused)
 	for _, s := range req.Settings {
 		b := s.First()
-		if b.Kind == Mounted && lifecycle.IsOwnName(b.Field) && req.Private.Left[s.Name] == binding.Unspecified &&
+		if b.Kind == Mounted && isExtra(b.Field) && req.Private.Left[s.Name] == binding.Unspecified &&
 			b.Given[b.Name] == nil && moves(b.Key()) {
 			b.Set(tfresource.Unknown)
 		}

@@ -27,16 +27,16 @@ type observation struct {
 func observe(c *ct.Container) observation { return observation{c, c.Drives()} }
 
 func (o observation) FieldsOf(key string) pveapi.Props {
-	if lifecycle.IsOwnName(key) {
+	if isExtra(key) {
 		return lifecycle.SettingOf(o.Guest, key)
 	}
 	fields := pveapi.Props{}
 	maps.Copy(fields, o.Fields(key))
 	fields[""] = o.Option(key)
 	if drive, isMounted := o.drives[key]; isMounted {
-		fields[lifecycle.FieldStorage], fields[lifecycle.FieldVolume] = drive.Storage, drive.Volume
+		fields[lifecycle.Storage.Name()], fields[lifecycle.Volume.Name()] = drive.Storage, drive.Volume
 		if drive.Size > 0 {
-			fields[lifecycle.FieldSize] = pveapi.FormatSize(drive.Size)
+			fields[lifecycle.Size.Name()] = pveapi.FormatSize(drive.Size)
 		}
 		for option := range strings.SplitSeq(fields["mountoptions"], ";") {
 			fields[MountOption+option] = "1"
@@ -48,22 +48,22 @@ func (o observation) FieldsOf(key string) pveapi.Props {
 func (o observation) Meets(b binding.Bound, fields pveapi.Props) bool {
 	key, have := b.Key(), o.drives[b.Key()]
 	switch {
-	case lifecycle.IsOwnName(key):
+	case isExtra(key):
 		return lifecycle.MeetsSetting(b, fields)
 	case !config.IsMountKey(key):
 		return o.Matches(key, optionOf(b.Claim()))
-	case b.Field == lifecycle.FieldSize:
+	case b.Field == lifecycle.Size.Name():
 		return have.Kind == storage.Passthrough || o.compareSize(b) >= 0
-	case b.Field == lifecycle.FieldStorage:
+	case b.Field == lifecycle.Storage.Name():
 		return have.Kind == storage.Passthrough
-	case lifecycle.IsOwnName(b.Field):
+	case isExtra(b.Field):
 		return false
 	}
 	return o.DriveMatches(key, storage.Drive{Kind: have.Kind, Volume: have.Volume, Fields: b.Claim()})
 }
 
 func (o observation) Exceeds(b binding.Bound) bool {
-	return b.Field == lifecycle.FieldSize && o.compareSize(b) > 0
+	return b.Field == lifecycle.Size.Name() && o.compareSize(b) > 0
 }
 
 func (o observation) compareSize(b binding.Bound) int {

@@ -40,9 +40,9 @@ func (r *resource) specAndLoans(req lifecycle.Request) (spec ct.Spec, loans []st
 		Addresses: guest.AddressWait{IPv4: true, IPv6: true},
 		Policy:    guest.Policy{Exclusive: true, NoRestart: root.Text(r.names.Restart) == "false"},
 		Undecided: guest.Undecided{
-			Power: slices.Contains(unknownKeys, lifecycle.KeyPower), Nodes: root.IsUnknown(r.names.Node),
+			Power: slices.Contains(unknownKeys, lifecycle.Power.Name()), Nodes: root.IsUnknown(r.names.Node),
 			Hardware: req.HasUndecidedDevices(),
-			Keys:     slices.DeleteFunc(unknownKeys, lifecycle.IsOwnName), Source: req.IsCreation() && isUnknownAt(root, r.names.Clone),
+			Keys:     slices.DeleteFunc(unknownKeys, isExtra), Source: req.IsCreation() && isUnknownAt(root, r.names.Clone),
 		},
 	}
 	if node := root.Text(r.names.Node); node != "" {
@@ -61,7 +61,7 @@ func addClaims(spec *ct.Spec, req lifecycle.Request, claimed binding.Claims) (lo
 	for key, fields := range claimed {
 		isDeclared, isWithdrawn := slices.Contains(declared, key), binding.AllEmpty(fields)
 		switch {
-		case lifecycle.IsOwnName(key):
+		case isExtra(key):
 		case config.IsMountKey(key):
 			if isDeclared {
 				spec.Drives[key] = driveOf(fields, formerMount(req, key), spec.VMID)
@@ -99,6 +99,8 @@ func (r *resource) addOrigin(spec *ct.Spec, root tfresource.Object) {
 	}
 }
 
+func isExtra(name string) bool { return binding.ExtraOf(name) != "" }
+
 // optionOf writes claims in Proxmox's syntax.
 func optionOf(fields pveapi.Props) string {
 	if value, isWhole := fields[""]; isWhole {
@@ -122,19 +124,19 @@ func formerMount(req lifecycle.Request, slot string) (fields pveapi.Props) {
 
 // driveOf takes a volume as a storage, STORAGE:GIB, a volume id or a path of the host.
 func driveOf(fields, former pveapi.Props, vmid int) storage.Drive {
-	drive := storage.Drive{Kind: storage.Disk, Storage: fields[lifecycle.FieldStorage], Fields: mountFields(fields)}
-	drive.Size, _ = pveapi.ParseSize(fields[lifecycle.FieldSize]) // 0 when unset
+	drive := storage.Drive{Kind: storage.Disk, Storage: lifecycle.Storage.In(fields), Fields: mountFields(fields)}
+	drive.Size, _ = pveapi.ParseSize(lifecycle.Size.In(fields)) // 0 when unset
 	if former != nil && former["acl"] == "" && fields["acl"] == "" {
 		// A false flag stands for both no acl and acl=0, and to go from one to the other takes a restart.
 		delete(drive.Fields, "acl")
 	}
-	volume := fields[lifecycle.FieldVolume]
+	volume := lifecycle.Volume.In(fields)
 	if config.IsHostPath(drive.Storage) {
 		volume = cmp.Or(volume, drive.Storage)
 	}
 	named := ct.ParseMount(volume, vmid)
 	// ignore_changes copies the container's own volume into the configuration, where it must still grow and move.
-	staysPut := volume == former[lifecycle.FieldVolume] && fields["mp"] == former["mp"]
+	staysPut := volume == lifecycle.Volume.In(former) && fields["mp"] == former["mp"]
 	switch {
 	case volume == "":
 	case !strings.ContainsAny(volume, ":/"):
@@ -159,7 +161,7 @@ func mountFields(claimed pveapi.Props) pveapi.Props {
 			fields["mountoptions"] = strings.TrimPrefix(fields["mountoptions"]+";"+option, ";")
 		case isOption:
 			fields["mountoptions"] += ""
-		case !lifecycle.IsOwnName(field):
+		case binding.ExtraOf(field) == "":
 			fields[field] = claimed[field]
 		}
 	}

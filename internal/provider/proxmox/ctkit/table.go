@@ -1,9 +1,6 @@
 package ctkit
 
 import (
-	"cmp"
-	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -25,28 +22,7 @@ var (
 	}
 	// MAC reads an address as Proxmox shows it.
 	MAC = binding.Codec{Write: strings.ToUpper, Parse: binding.Same}
-	// Size takes a bare number as GiB.
-	Size = binding.Codec{Write: writeSize, Parse: binding.Same}
 )
-
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?$`)
-
-func writeSize(size string) string {
-	if match := sizePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(size))); match != nil {
-		if bytes, err := pveapi.ParseSize(match[1] + cmp.Or(match[2], "G")); err == nil && bytes != 0 {
-			return pveapi.FormatSize(bytes)
-		}
-	}
-	return ""
-}
-
-// CheckSize accepts what Size can write, and "".
-func CheckSize(size string) error {
-	if size != "" && !sizePattern.MatchString(strings.ToUpper(strings.TrimSpace(size))) {
-		return errors.New(`write a number of GiB, or a number with K, M, G or T, such as "8G"`)
-	}
-	return nil
-}
 
 // ByPosition describes blocks of which the first is the key STEM0.
 func ByPosition(name, stem, description string, args ...*binding.Arg) *binding.Section {
@@ -116,7 +92,7 @@ func ReplicateArg() *binding.Arg {
 // VolumeOutput gives the id of a block's volume.
 func VolumeOutput(name string) *binding.Arg {
 	return binding.Text(name, "The volume's id.").Computed().
-		Reports(func(_ binding.Bound, fields pveapi.Props) string { return fields[lifecycle.FieldVolume] })
+		Reports(func(_ binding.Bound, fields pveapi.Props) string { return lifecycle.Volume.In(fields) })
 }
 
 // WarnOfUnsent tells, in the first plan after a switch, of the values that go on doing nothing.

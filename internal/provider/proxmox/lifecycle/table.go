@@ -1,8 +1,6 @@
 package lifecycle
 
 import (
-	"strings"
-
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"firstboot/internal/provider/binding"
@@ -13,36 +11,33 @@ import (
 
 // Settings of any guest that are not keys of its configuration.
 const (
-	KeyPool     = "@pool"
-	KeyHAState  = "@hastate"
-	KeyHAGroup  = "@hagroup"
-	KeyPower    = "@power"
-	KeyTemplate = "@template"
+	Pool     binding.Extra = "pool"
+	HAState  binding.Extra = "hastate"
+	HAGroup  binding.Extra = "hagroup"
+	Power    binding.Extra = "power"
+	Template binding.Extra = "template"
 )
 
-// The parts of a storage.Drive, as fields.
+// The parts of a storage.Drive that are not among its fields.
 const (
-	FieldStorage = "@storage"
-	FieldSize    = "@size"
-	FieldVolume  = "@volume"
+	Storage binding.Extra = "storage"
+	Size    binding.Extra = "size"
+	Volume  binding.Extra = "volume"
 )
-
-// IsOwnName reports a key or a field that is not Proxmox's.
-func IsOwnName(name string) bool { return strings.HasPrefix(name, "@") }
 
 // SettingOf is binding.Guest.FieldsOf for those keys.
 func SettingOf(g *guest.Guest, key string) pveapi.Props {
 	value, isKnown := "", false
-	switch key {
-	case KeyPool:
+	switch binding.ExtraOf(key) {
+	case Pool:
 		value, isKnown = g.Pool, g.PoolKnown
-	case KeyHAState:
+	case HAState:
 		value, isKnown = g.HA.State, g.HAKnown
-	case KeyHAGroup:
+	case HAGroup:
 		value, isKnown = g.HA.Group, g.HAKnown
-	case KeyPower:
+	case Power:
 		value, isKnown = string(g.Power), g.Power != ""
-	case KeyTemplate:
+	case Template:
 		value, isKnown = pveapi.FormatBool(g.Template), true
 	}
 	if !isKnown {
@@ -54,18 +49,18 @@ func SettingOf(g *guest.Guest, key string) pveapi.Props {
 // MeetsSetting is binding.Guest.Meets for those keys.
 func MeetsSetting(b binding.Bound, fields pveapi.Props) bool {
 	isStarted := func(hastate string) bool { return hastate == "started" || hastate == "enabled" }
-	return b.Key() == KeyHAState && isStarted(b.Claim()[""]) && isStarted(fields[""])
+	return b.Key() == HAState.Name() && isStarted(b.Claim()[""]) && isStarted(fields[""])
 }
 
 // Place gives a Spec the claims on those keys.
 func (r Request) Place(spec *guest.Spec, claimed binding.Claims) {
-	spec.Power, spec.Template = guest.Power(claimed[KeyPower][""]), claimed[KeyTemplate][""] == "1"
-	if pool, ok := claimed[KeyPool][""]; ok {
+	spec.Power, spec.Template = guest.Power(claimed[Power.Name()][""]), claimed[Template.Name()][""] == "1"
+	if pool, ok := claimed[Pool.Name()][""]; ok {
 		spec.Pool = &pool
 	}
-	if state, ok := claimed[KeyHAState][""]; ok && (state != "" || !r.IsCreation()) {
+	if state, ok := claimed[HAState.Name()][""]; ok && (state != "" || !r.IsCreation()) {
 		spec.HA = &guest.HA{State: state}
-		if group := r.ByName[KeyHAGroup]; group != nil {
+		if group := r.ByName[HAGroup.Name()]; group != nil {
 			spec.HA.Group = group.First().Text()
 		}
 	}
@@ -75,7 +70,6 @@ func (r Request) Place(spec *guest.Spec, claimed binding.Claims) {
 func Outputs(kind *guest.Kind) []*binding.Arg {
 	volume := tftypes.Object{AttributeTypes: map[string]tftypes.Type{"slot": tftypes.String, "id": tftypes.String, "size": tftypes.String}}
 	return []*binding.Arg{
-		binding.Flag("reboot_required", "Changes are waiting for a restart.").Computed(),
 		binding.Typed(tftypes.List{ElementType: volume}, "volumes",
 			"The disks that a destroy or a replacement deletes, each with `slot`, `id` and `size`.").Computed(),
 		binding.Text(PrivateCopy, "The provider's notes on the "+kind.Noun+", for the run after a crash. "+

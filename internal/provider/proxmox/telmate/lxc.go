@@ -49,7 +49,7 @@ func (lxcDialect) Validate(l *binding.Layout) (diags tfresource.Diagnostics) {
 
 func (lxcDialect) Review(req lifecycle.Request) tfresource.Diagnostics {
 	var idle []binding.Bound
-	if hagroup := req.ByName[lifecycle.KeyHAGroup].First(); hagroup.Text() != "" && binding.IsBlank(req.Root["hastate"]) {
+	if hagroup := req.ByName[lifecycle.HAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(req.Root["hastate"]) {
 		idle = append(idle, hagroup)
 	}
 	return append(req.WarnOfIdle(req.Prior.Root, idle...), ctkit.WarnOfUnsent(req, "Telmate's")...)

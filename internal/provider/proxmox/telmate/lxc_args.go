@@ -13,7 +13,6 @@ import (
 	"firstboot/internal/provider/proxmox/connection"
 	"firstboot/internal/provider/proxmox/ctkit"
 	"firstboot/internal/provider/proxmox/lifecycle"
-	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/pveapi"
 )
@@ -54,7 +53,7 @@ func lxcOptionArgs() []*arg {
 		text("hostname", "The container's name and host name.").SetsKey("hostname").KeptIfUnset(),
 		text("description", "The notes that Proxmox shows.").SetsKey("description").WrittenAs(binding.Trimmed),
 		text("tags", "Tags, separated by `;` or `,`.").SetsKey("tags").WrittenAs(binding.Tags).NotInherited(),
-		text("pool", "The container's pool.").SetsKey(lifecycle.KeyPool),
+		text("pool", "The container's pool.").SetsExtra(lifecycle.Pool),
 		text("arch", "The architecture.").SetsKey("arch").Default("amd64"),
 		text("ostype", "The distribution, whose files Proxmox sets up. Unset takes what Proxmox detects.").SetsKey("ostype").KeptIfUnset(),
 		number("cores", "The number of cores. Unset or 0 allows all.").SetsKey("cores").WrittenAs(binding.Positive),
@@ -73,20 +72,20 @@ func lxcOptionArgs() []*arg {
 			SetsKey("protection").AsSwitch().KeptIfNeverSet("false"),
 		flag("onboot", "Start the container when its node boots.").SetsKey("onboot").AsSwitch().Default("false"),
 		text("startup", "Its place in the node's boot, such as `order=1,up=30`.").
-			SetsKey("startup").ClaimedBy(vmkit.Whole("order", "up", "down")),
+			SetsKey("startup").ClaimedBy(binding.Whole("order", "up", "down")),
 	}
 }
 
 func lxcLifeArgs() []*arg {
 	return []*arg{
 		flag("start", "Keep the container running. A change to `false` shuts it down; beyond that, `false` leaves it as it is.").
-			SetsKey(lifecycle.KeyPower).WrittenAs(ctkit.Power).ClaimsNothingIf(leavesContainerAlone).Default("false"),
+			SetsExtra(lifecycle.Power).WrittenAs(ctkit.Power).ClaimsNothingIf(leavesContainerAlone).Default("false"),
 		flag("template", "Make the container a template. Changing true to false replaces it.").
-			SetsKey(lifecycle.KeyTemplate).AsSwitch().KeptIfUnset(),
+			SetsExtra(lifecycle.Template).AsSwitch().KeptIfUnset(),
 		text("hastate", "The state that the HA manager keeps the container in.").
-			SetsKey(lifecycle.KeyHAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
+			SetsExtra(lifecycle.HAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
 		text("hagroup", "The HA group, or the node affinity rule on Proxmox 9. Needs `hastate`.").
-			SetsKey(lifecycle.KeyHAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
+			SetsExtra(lifecycle.HAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
 		lxcRestartArg(),
 		number("address_timeout", "Seconds to wait for a lease after a start; 0 does not wait.").Between(0, math.MaxInt32).Default("60"),
 	}
@@ -164,7 +163,7 @@ func lxcMountSection() *section {
 		Args: append(lxcMountArgs(), lxcStorageArg().KeptIfUnset(), lxcSizeArg().KeptIfUnset(),
 			text("key", "A label of your own, which Proxmox does not see.").Required(),
 			text("file", "The volume's name on its storage.").Reports(func(_ binding.Bound, fields pveapi.Props) string {
-				_, file, _ := strings.Cut(fields[lifecycle.FieldVolume], ":")
+				_, file, _ := strings.Cut(lifecycle.Volume.In(fields), ":")
 				return file
 			})),
 	}
@@ -206,7 +205,7 @@ func lxcMountArgs() []*arg {
 		text("mp", "The path in the container.").SetsField("mp").Required(),
 		flag("backup", "Include the volume in backups.").SetsField("backup").AsSwitch().Default("false"),
 		text("volume", "The volume's id. Set it to mount one that exists, or a path of the node, which only root@pam may.").
-			SetsField(lifecycle.FieldVolume).KeptIfUnset())
+			SetsExtraField(lifecycle.Volume).KeptIfUnset())
 }
 
 func lxcVolumeOptions() []*arg {
@@ -215,12 +214,12 @@ func lxcVolumeOptions() []*arg {
 }
 
 func lxcStorageArg() *arg {
-	return text("storage", "The storage. A change moves the volume, with a restart.").SetsField(lifecycle.FieldStorage)
+	return text("storage", "The storage. A change moves the volume, with a restart.").SetsExtraField(lifecycle.Storage)
 }
 
 func lxcSizeArg() *arg {
 	return text("size", "The size, such as `8G`; a bare number is GiB. A volume grows in place and never shrinks.").
-		SetsField(lifecycle.FieldSize).WrittenAs(ctkit.Size).Check(ctkit.CheckSize)
+		SetsExtraField(lifecycle.Size).AsSize()
 }
 
 func lxcTimeoutsSection() *section {
