@@ -86,7 +86,8 @@ func TestTheDayAfterASwitch(t *testing.T) {
 
 	lab.ByHand("tpl", "PUT", "/config", "cicustom", "user=local:snippets/user.yaml")
 	w.Write("vendor.yaml", "#cloud-config\nruncmd: [true]\n")
-	w.Config(strings.Replace(config, "hostname: one", "hostname: two", 1)).Apply().Says("A snippet stays on its node", "Guest 9000 names it")
+	w.Config(strings.Replace(config, "hostname: one", "hostname: two", 1)).Apply().
+		Says("keeps its old text", "Guest 9000 names it")
 	equal(t, "the snippets", fmt.Sprint(filesOn(lab, "local:snippets/")), "[local:snippets/user.yaml]")
 	equal(t, "the number of twins", len(filesOn(lab, "local:import/twin-")), 1)
 	holds(t, lab, w.Resource("proxmox_download_file.talos").Text("import_id"), "talos")

@@ -30,7 +30,7 @@ func (f *Files) LookForSnippet(ctx context.Context, node, volume string) (Stored
 func (f *Files) RetireSnippet(ctx context.Context, node, volume, mark string) ([]diag.Message, error) {
 	kept := func(reason string) []diag.Message {
 		return []diag.Message{diag.Warningf("A snippet stays on its node",
-			"%s It keeps its old text. Once no guest needs it, run `pvesm free %s` on node %s.", reason, volume, node)}
+			"%s Once no guest needs it, run `pvesm free %s` on node %s.", reason, volume, node)}
 	}
 	file, err := f.LookForSnippet(ctx, node, volume)
 	if errors.Is(err, cluster.ErrHidden) {

@@ -66,12 +66,16 @@ func (f *file) plan(ctx context.Context, s *connection.Session, prior *file) err
 	if prior != nil {
 		f.ID, f.Name, f.Document, f.Twin = prior.ID, prior.Name, prior.Document, prior.Twin
 		f.Date, f.Size, f.Tag, f.SHA256 = prior.Date, prior.Size, prior.Tag, prior.SHA256
+	} else if f.isSnippet() {
+		f.nameSnippet()
 	}
 	if err := f.checkImportable(); err != nil {
 		return err
 	}
 	if !f.isSourceKnown() {
-		f.Name = types.StringUnknown() // which replaces an imported file, too
+		if prior != nil {
+			f.Name = types.StringUnknown() // which replaces an imported file, too
+		}
 		return nil
 	}
 	upload, err := f.upload()
@@ -82,6 +86,10 @@ func (f *file) plan(ctx context.Context, s *connection.Session, prior *file) err
 		if err := f.planChange(ctx, s, upload, prior); err != nil || len(f.replacing(prior)) == 0 {
 			return err
 		}
+	}
+	if prior != nil && prior.isOnNode() {
+		s.Diagnostics.AddWarning("The snippet on the node keeps its old text",
+			"The new "+upload.Name+" reaches each VM that is given this file's document, and none that is given its id.")
 	}
 	return f.planCreation(ctx, s, upload, prior != nil)
 }

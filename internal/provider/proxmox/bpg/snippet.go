@@ -1,6 +1,7 @@
 package bpg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -26,6 +27,22 @@ func (f *file) document() (document Document, ok bool, err error) {
 	}
 	document, err = ParseDocument(f.Document.ValueString())
 	return document, err == nil, err
+}
+
+func (f *file) isOnNode() bool {
+	document, _, _ := f.document() // the refresh reports any error
+	return f.isSnippet() && document.IsOnNode
+}
+
+// nameSnippet makes the id known at plan, unlike in bpg. A VM that is given it by mistake is then refused before anything is deleted.
+func (f *file) nameSnippet() {
+	name := cmp.Or(soleBlock(f.Raw).Text("file_name"), soleBlock(f.Local).Text("file_name"))
+	if f.isSourceKnown() {
+		name, _, _ = f.source() // the plan reports any error
+	}
+	if name != "" && !f.Storage.IsUnknown() {
+		f.ID, f.Name = types.StringValue(f.Storage.ValueString()+":snippets/"+name), types.StringValue(name)
+	}
 }
 
 // planSnippet knows the document at once where it can, so that a VM checks it at plan.
@@ -80,6 +97,7 @@ const snippetTimeout = 30 * time.Second
 func (f *file) createSnippet(ctx context.Context, upload storage.File) error {
 	ctx, cancel := upload.Limit(ctx)
 	defer cancel()
+	f.ID = types.StringNull() // until there is a text, so that a failure stores nothing
 	document, isPlanned, err := f.document()
 	if !isPlanned && err == nil {
 		document = Document{ID: upload.Volume()}

@@ -117,18 +117,6 @@ func isoArg() *arg {
 		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(vmkit.HostDrive).Write(volume)) }})
 }
 
-func imageArgs() []*arg {
-	return []*arg{
-		imageArg("image",
-			"A cloud image that fills a new disk: a URL, or the id of a volume to import. Changing it to another replaces the VM."),
-		text("image_checksum", "The checksum of that URL's content, such as `sha512:...`.").SetsExtraField(vmkit.Checksum).ReadBy(vmkit.AsInState),
-	}
-}
-
-func imageArg(name, description string) *arg {
-	return text(name, description).SetsExtraField(vmkit.Image).ReadBy(vmkit.AsInState)
-}
-
 func replicateArg(boolean func(name, description string) *arg) *arg {
 	return boolean("replicate", "Include the disk in storage replication. Default: `false`, but `true` in the 2.x form.").
 		SetsField("replicate").AsSwitch().FormerlyIgnored("0")

@@ -26,7 +26,7 @@ func (*vmResource) Replacements(req lifecycle.Request) (paths []tfresource.Path)
 			paths = append(paths, tfresource.Path{name})
 		}
 	}
-	return slices.Concat(paths, vmkit.ChangedSettings(req, vmkit.IsFixed), vmkit.ReplacingDocuments(req))
+	return slices.Concat(paths, vmkit.ChangedSettings(req, isFixed), vmkit.ReplacingDocuments(req))
 }
 
 // MarkOutputs implements vmkit.Dialect.
