@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 
 	"firstboot/e2e/harness"
@@ -70,10 +69,8 @@ func TestABpgCloneInherits(t *testing.T) {
 
 func TestEveryArgumentOfAContainer(t *testing.T) {
 	t.Parallel()
-	lab := harness.StartProxmox(t, func(c *pvelab.Cluster) {
+	lab := harness.StartProxmox(t, localTakes("snippets"), func(c *pvelab.Cluster) {
 		c.Users = append(c.Users, pvelab.User{ID: "root@pam", Password: "secret"})
-		local := &c.Storages[slices.IndexFunc(c.Storages, func(s pvelab.Storage) bool { return s.Name == "local" })]
-		local.Content = append(local.Content, "snippets")
 		c.Files = append(c.Files, pvelab.File{Volume: "local:snippets/hook.sh", Content: "#!/bin/sh\n"})
 	})
 	telmate := lxcNamed("telmate").Without("features", "rootfs", "network").With(

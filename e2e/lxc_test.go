@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -139,6 +140,33 @@ func TestWhatOnlyACreationTakes(t *testing.T) {
 	plan.Says("must be replaced", "Disks will be deleted", "rootfs: rbd:")
 	plan.Apply().Omits("cannot be changed")
 	expect(t, "the password", lab.OnlyContainer("ct1").Password, "second secret")
+}
+
+func TestAFetchedTemplateAndABackup(t *testing.T) {
+	t.Parallel()
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "a template") }))
+	defer mirror.Close()
+	lab := harness.StartProxmox(t, localTakes("backup"))
+	file := harness.Resource("resource \"proxmox_storage_iso\" \"t\" {\n}").
+		With(`pve_node = "n1" ; storage = "local" ; filename = "debian-14.tar.zst" ; url = "` + mirror.URL + `"`)
+	fetched := harness.BaseLXC.With("ostemplate = proxmox_storage_iso.t.id")
+	w := lab.Workspace(harness.Tofu).Resources(file, fetched)
+	w.Apply()
+	expect(t, "the template", lab.OnlyContainer("ct1").OSTemplate, "local:vztmpl/debian-14.tar.zst")
+
+	const archive = "local:backup/vzdump-lxc-100-a.tar.zst"
+	lab.Fill("ct1", "/root/file")
+	must(t, lab.AddFile(pvelab.File{Volume: archive, BackupOf: 100}))
+	restored := lxcNamed("copy").Without("ssh_public_keys").With(`restore = true ; unique = true ; ostemplate = "` + archive + `"`)
+	w.Resources(file, fetched, restored).Apply()
+	lab.StillHas("copy", "/root/file")
+}
+
+func localTakes(content string) func(*pvelab.Cluster) {
+	return func(c *pvelab.Cluster) {
+		local := &c.Storages[slices.IndexFunc(c.Storages, func(s pvelab.Storage) bool { return s.Name == "local" })]
+		local.Content = append(local.Content, content)
+	}
 }
 
 func TestWhatNeedsRootIsRefusedAtPlan(t *testing.T) {

@@ -68,7 +68,10 @@ const BaseContainer Resource = `resource "proxmox_virtual_environment_container"
 `
 
 // The addresses of BaseLXC and BaseContainer.
-const LXCAddress, ContainerAddress = "proxmox_lxc.c", "proxmox_virtual_environment_container.c"
+const (
+	LXCAddress       = "proxmox_lxc.c"
+	ContainerAddress = "proxmox_virtual_environment_container.c"
+)
 
 // OnlyContainer returns the container of a name, of which there must be exactly one.
 func (p *Proxmox) OnlyContainer(name string) pvelab.ContainerState {

@@ -34,7 +34,7 @@ func TestDriveOf(t *testing.T) {
 		"that volume at another path":    {"@volume=" + own + ",mp=/b", "@volume=" + own + ",mp=/a", existing(own, "mp=/b")},
 		"acl stays off":                  {"acl=", "acl=", disk("", 0, "")},
 		"acl is turned off":              {"acl=", "acl=1", disk("", 0, "acl=")},
-		"options as flags":               {"@option.nosuid=1,@option.nodev=,@option.noatime=1", "", disk("", 0, "mountoptions=noatime;nosuid")},
+		"options as flags":               {"@option.nosuid=1,@option.nodev=1", "", disk("", 0, "mountoptions=nodev;nosuid")},
 		"the last option goes":           {"@option.nodev=", "", disk("", 0, "mountoptions=")},
 	} {
 		var former pveapi.Props

@@ -43,15 +43,15 @@ func ISO(cluster *connection.Cluster) resource.Resource {
 		Backend: cluster, TypeName: "proxmox_storage_iso", Timeout: connection.DefaultTimeout, Plan: (*iso).plan, Import: importISO,
 		Noun: "ISO", Name: (*iso).name, Verbs: map[tfkit.Operation]string{tfkit.Create: "store"},
 		Shape: schema.Schema{
-			Description: "An ISO, downloaded where Terraform runs, checked, and uploaded. Any change replaces it. " +
-				"Import it as `NODE/STORAGE:iso/FILENAME`.",
+			Description: "An ISO or a container's template, downloaded where Terraform runs, checked, and uploaded. " +
+				"Any change replaces it. Import it as `NODE/ID`.",
 			Blocks: tfkit.TimeoutsBlock(connection.DefaultTimeout),
 			Attributes: map[string]schema.Attribute{
-				"id":                 tfkit.KeptIfUnset(tfkit.ComputedText("`STORAGE:iso/FILENAME`, for a `cdrom`'s `iso`.")),
+				"id":                 tfkit.KeptIfUnset(tfkit.ComputedText("`STORAGE:iso/FILENAME`, or `STORAGE:vztmpl/FILENAME`.")),
 				"url":                replacingUnlessImported(tfkit.RequiredText("An http or https address.")),
 				"pve_node":           tfkit.Replacing(tfkit.RequiredText("The node to upload to.")),
-				"storage":            tfkit.Replacing(tfkit.RequiredText("A storage that holds ISOs.")),
-				"filename":           tfkit.Replacing(tfkit.RequiredText("The file's name, ending in `.iso` or `.img`.")),
+				"storage":            tfkit.Replacing(tfkit.RequiredText("A storage that holds ISOs, or templates.")),
+				"filename":           tfkit.Replacing(tfkit.RequiredText("Ends in `.iso` or `.img`, or for a template in `.tar.zst`.")),
 				"checksum":           replacingUnlessImported(tfkit.OptionalText("The download's checksum, in hex.")),
 				"checksum_algorithm": replacingUnlessImported(tfkit.OptionalText(algorithms)),
 			},
@@ -105,7 +105,7 @@ func (i *iso) Delete(ctx context.Context, s *connection.Session) error {
 	return s.Files.DeleteISO(ctx, i.spec())
 }
 
-var isoImportID = regexp.MustCompile(`^([^/:]+)/(([^/:]+):iso/([^/]+))$`)
+var isoImportID = regexp.MustCompile(`^([^/:]+)/(([^/:]+):(?:iso|vztmpl)/([^/]+))$`)
 
 func importISO(_ context.Context, _ *connection.Session, id string) (map[string]string, error) {
 	match := isoImportID.FindStringSubmatch(id)
