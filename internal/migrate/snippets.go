@@ -20,6 +20,8 @@ const (
 	bpgContainer = "proxmox_virtual_environment_container"
 )
 
+var seedArguments = []string{"user_data_file_id", "vendor_data_file_id", "network_data_file_id", "meta_data_file_id"}
+
 // A storedFile is a file resource of bpg's dialect.
 type storedFile struct {
 	use
@@ -27,7 +29,7 @@ type storedFile struct {
 	lost     bool // as a whole
 }
 
-// A bpgGuest is a VM or a container. Ours has a sensitive attribute that bpg's lacks, and so has a file.
+// A bpgGuest stands for a VM or a container, and for each part of one, that is sensitive with us and not with bpg.
 type bpgGuest struct{ use }
 
 // A reading is a place that reads the id, the name or the document of files, and what becomes of that.
@@ -79,7 +81,7 @@ func (s scope) consume(b block, body value) {
 		r, isReading := h.thing.(*reading)
 		switch {
 		case slices.Contains(h.steps(), "replace_triggered_by"):
-		case typ == bpgVM && strings.HasSuffix(argument, "_data_file_id"):
+		case typ == bpgVM && slices.Contains(seedArguments, argument):
 			s.seed(b, argument, h.thing)
 		case !isReading:
 			s.lose(just(h.thing))
@@ -103,7 +105,6 @@ func (s scope) seed(b block, argument string, thing any) {
 	s.seeds[vm][argument] = union(s.seeds[vm][argument], just(thing))
 	if r, ok := thing.(*reading); ok {
 		r.seeds = true
-		s.assign(s.mod, vm.name, b.instances(just(secret{r}).under(argument).under(inList).under("initialization")))
 	}
 }
 
@@ -117,7 +118,13 @@ func (t *tracer) watchFiles(resources []use) (files []*storedFile) {
 			files = append(files, f)
 			t.assign(u.mod, u.address(), u.instances(just(f)))
 		case u.Labels[0] == bpgVM || u.Labels[0] == bpgContainer:
-			t.assign(u.mod, u.address(), u.instances(just(&bpgGuest{u})))
+			guest := just(&bpgGuest{u})
+			t.assign(u.mod, u.address(), u.instances(guest))
+			if u.Labels[0] == bpgVM {
+				for _, argument := range seedArguments {
+					t.assign(u.mod, u.address(), u.instances(guest.under(argument).under(inList).under("initialization")))
+				}
+			}
 		}
 	}
 	return files

@@ -97,7 +97,7 @@ provider "proxmox" {}
 output "vm" {«|
   sensitive = true
 »
-  value = VM.vm
+  value = VM.vm.initialization
 }
 resource "proxmox_virtual_environment_container" "ct" { count = 2 }
 output "names" { value = proxmox_virtual_environment_container.ct[*].id }

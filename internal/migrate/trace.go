@@ -102,7 +102,7 @@ func (s scope) traceBlock(b block) {
 		s = s.iterating("each", collection)
 	}
 	if b.Type == "resource" {
-		s = s.with("self", s.named[namedValue{s.mod, b.address()}].where(func(h held) bool { return !h.isOpaque() }).instance())
+		s = s.with("self", s.named[namedValue{s.mod, b.address()}].instance())
 	}
 	switch b.Type {
 	case "locals":
