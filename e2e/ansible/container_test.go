@@ -27,6 +27,6 @@ func TestContainerExample(t *testing.T) {
 	}
 	p.WritesNothing(func() {
 		play("root_password: " + password).changes(0).says("Container 100 is at ").omits("WARNING")
-		play("{data_gib: 9, root_password: "+otherPassword+"}", "--check").changes(1).says("+mp0: 9G", "The password cannot be changed")
+		play("{data_gib: 9, root_password: "+otherPassword+"}", "--check").changes(1).says("+mp0: 9G", "set at creation alone")
 	})
 }

@@ -43,7 +43,8 @@ func TestAContainersCreationIsFinishedWhereverItIsKilled(t *testing.T) {
 					c.fail("it has restarted, or is unfinished: %+v", now)
 				}
 				c.options["password"] = "another"
-				if !c.apply(fault{}).says("password cannot be changed", "") {
+				want := map[bool]string{false: "password cannot be changed", true: "password cannot be compared"}[c.stateless]
+				if !c.apply(fault{}).says(want, "") {
 					c.fail("another password has passed in silence")
 				}
 			})

@@ -96,7 +96,7 @@ func (j *containerJob) manage(ctx context.Context) error {
 		return err
 	}
 	j.warnOfUnseenPool()
-	j.warnOfUnknownOrigin()
+	j.tellOfUnknownOrigin()
 	j.warnOfUnusedStorage()
 	for _, stage := range []func(context.Context) error{j.reportDifferences, j.converge, j.growNamedVolumes, j.restart} {
 		if err := stage(ctx); err != nil {
@@ -134,12 +134,13 @@ func (j *containerJob) refuseReplacement() error {
 	return nil
 }
 
-// warnOfUnknownOrigin speaks for a container that was made elsewhere, where a changed key would not show.
-func (j *containerJob) warnOfUnknownOrigin() {
-	keys := slices.DeleteFunc([]string{"password", "ssh-public-keys"}, func(key string) bool { return !j.task.spec.Declares(key) })
-	if len(keys) > 0 && j.guest.Record.Origin == nil {
-		j.warn("The task's %s cannot apply to %s: Proxmox takes that only at creation. No record says what it was made with.",
-			inArguments(strings.Join(keys, " and ")), j.guest)
+// tellOfUnknownOrigin speaks where a change would not show: for any password, and for the keys of a container that was made elsewhere.
+func (j *containerJob) tellOfUnknownOrigin() {
+	if j.task.spec.Declares("password") {
+		j.remark = "the password is set at creation alone"
+	}
+	if key := "ssh-public-keys"; j.task.spec.Declares(key) && !j.container().KnowsOrigin(key) {
+		j.warn("The task's pubkey cannot apply to %s: Proxmox takes that only at creation. No record says what it was made with.", j.guest)
 	}
 }
 

@@ -208,13 +208,14 @@ func TestWhatOnlyACreationTakes(t *testing.T) {
 	outcomes := []outcome{
 		l.check(task(first, l.Key, "")),
 		l.converges(task(first, l.Key, "")).warns(),
-		l.leaves(task(second, l.Key, "")).warns("The password cannot be changed"),
+		l.leaves(task(second, l.Key, "")).warns(),
 		l.leaves(task(first, harness.NewKey(t), "update: false")).warns("The pubkey cannot be changed"),
 		l.leaves(task(first, l.Key, "unprivileged: false")).warns("The unprivileged cannot be changed"),
 		l.leaves(task(first, l.Key, "force: true")).warns("force does not replace"),
-		l.failsAgain(task(second, l.Key, "force: true"), "another password", "state: absent"),
-		l.leaves("vmid: 130, password: " + second).warns("password cannot apply to container 130"),
+		l.failsAgain(task(first, harness.NewKey(t), "force: true"), "another pubkey", "state: absent"),
+		l.leaves("vmid: 130, pubkey: '" + l.Key + "'").warns("pubkey cannot apply to container 130"),
 	}
+	contains(t, outcomes[2].Msg, "the password is set at creation alone")
 	db := l.container("db")
 	equal(t, "the password", db.Password, first)
 	equal(t, "the keys", fmt.Sprint(db.SSHKeys), "["+l.Key+"]")
@@ -257,7 +258,7 @@ func TestAnInterruptedContainerIsFinished(t *testing.T) {
 		}
 	})
 	l.runUntil(ctx, task).fails("exists, unfinished")
-	l.converges(task).warns()
+	l.converges(task).warns("The password is not set again")
 	l.has("db", "tags", "a")
 }
 

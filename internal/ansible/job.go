@@ -28,6 +28,8 @@ type job struct {
 	steps         []guest.Step
 	warnings      []string
 	restartNeeded bool
+	// remark follows the summary, for what is too usual to warn of.
+	remark string
 	// losses say which disks go with a guest that is deleted.
 	losses    []diag.Message
 	addresses guest.Addresses

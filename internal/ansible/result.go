@@ -79,6 +79,9 @@ func (j *job) result(d driver, withDiff bool) Result {
 		}
 	}
 	result.Msg = j.summary(subject, result.Steps)
+	if j.remark != "" {
+		result.Msg += "; " + j.remark
+	}
 	return result
 }
 

@@ -44,7 +44,7 @@ DOCUMENTATION:
       description:
         - Cut the power of a container that has not shut down after I(timeout). Stop a running one for C(absent) and C(template).
         - It never overwrites a container. With C(present), one that exists is kept with a warning, and the task fails if that
-          is known to have another I(ostemplate), I(password), I(pubkey) or I(unprivileged).
+          is known to have another I(ostemplate), I(pubkey) or I(unprivileged).
     timeout:
       type: int
       default: 30
@@ -79,7 +79,7 @@ DOCUMENTATION:
       description:
         - Where a new root or a full clone goes, and each mount point that names no storage.
         - Without it a new root goes to C(local), and a clone stays on the storage of its source.
-    password: {type: str, no_log: true, description: "Root's password, of 5 characters or more. A clone or an existing container cannot get it, and a warning says so."}
+    password: {type: str, no_log: true, description: "Root's password, of 5 characters or more. A clone or an existing container cannot get it, and the result says so."}
     pubkey: {type: str, description: "Root's public SSH keys, one a line, with the same limit as I(password)."}
     unprivileged:
       type: bool

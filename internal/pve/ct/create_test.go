@@ -1,6 +1,7 @@
 package ct_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -185,20 +186,33 @@ func TestWhatOnlyACreationSetsIsNeverIgnoredInSilence(t *testing.T) {
 			l := startLab(t)
 			first := set("password", "hunter2", "ssh-public-keys", l.Key, "unprivileged", "1")
 			c := l.create(web(store, first)).Container
-			equal(t, "the notes", fmt.Sprint(l.preview(c, web(store, first, set("ssh-public-keys", "# ours\n"+l.Key+"\n"))).Notes), "[]")
+			unmet := func(spec ct.Spec) (keys []string) {
+				for _, note := range l.preview(c, spec).Notes {
+					keys = append(keys, fmt.Sprint(note.Code, " ", note.Key))
+				}
+				return keys
+			}
+			unknown := map[string][]string{"in the notes": {"origin-unknown password"}}[name]
+			equal(t, "the notes", fmt.Sprint(unmet(web(store, first, set("ssh-public-keys", "# ours\n"+l.Key+"\n")))), fmt.Sprint(unknown))
 			for key, value := range (values{
 				"password": "other", "ssh-public-keys": harness.NewKey(t), "ostemplate": "local:vztmpl/new.tar.zst", "unprivileged": "0",
 			}) {
 				spec := web(store, first, set(key, value))
 				result, err := l.engine().Update(l.ctx, spec, l.stored(c, spec))
 				l.must(err)
-				plan := l.preview(result.Container, spec)
-				if len(plan.Steps) > 0 || len(plan.Notes) != 1 || plan.Notes[0].Code != ct.OnlyAtCreation || plan.Notes[0].Key != key {
-					t.Errorf("another %s, even after an apply, gives %+v", key, plan)
+				c = result.Container
+				want := append([]string{"only-at-creation " + key}, unknown...)
+				if key == "password" && unknown != nil {
+					want = unknown
 				}
+				equal(t, "the notes on another "+key+", after an apply", fmt.Sprint(result.Steps, unmet(spec)), fmt.Sprint("[] ", want))
 			}
 			twin := l.create(web(store, first, set("hostname", "twin"))).Container
-			equal(t, "one fingerprint twice", twin.Record.Origin.Given["password"] == c.Record.Origin.Given["password"], false)
+			equal(t, "one salt twice", twin.Record.Origin.Salt == c.Record.Origin.Salt, false)
+			for _, write := range l.Writes() {
+				notes := write.Params.Get("description")
+				equal(t, "fingerprints in "+notes, strings.Count(notes, `"password"`), strings.Count(notes, `"password":"?"`))
+			}
 		})
 	}
 }
@@ -258,4 +272,37 @@ func TestATemplatesFileIsFetchedAsAnISOIs(t *testing.T) {
 	l.must(l.files().DeleteISO(l.ctx, file))
 	_, err := l.engine().Create(l.ctx, web(set("ostemplate", file.Volume())), nil)
 	says(t, err, "Not found: local:vztmpl/alpine-3.tar.xz")
+}
+
+func TestAContainerThatIsStillBeingMadeHasAnEmptyPlan(t *testing.T) {
+	l := startLab(t)
+	defer l.HoldTask("vzcreate")()
+	_, err := l.files().API.Start(l.ctx, http.MethodPost, "/nodes/n1/lxc", values{"vmid": "100", "ostemplate": debian, "rootfs": "rbd:8"})
+	l.must(err)
+	c, err := l.engine().Observe(l.ctx, guest.Ref{VMID: 100}, nil)
+	l.must(err)
+	plan := l.preview(c, web())
+	equal(t, "its lock, steps and notes", fmt.Sprint(c.Lock, plan.Steps, plan.Notes), "create[] []")
+}
+
+func TestWhatIsMissingFailsAPreviewThatNoOtherStepCanHelp(t *testing.T) {
+	l := startLab(t)
+	c := l.create(web()).Container
+	for severity, store := range map[diag.Severity]func(*ct.Spec){diag.Warning: set(), diag.Error: stateless} {
+		notes := l.preview(c, web(store, inPool("none"), without("ostemplate"))).Notes
+		equal(t, "the note", fmt.Sprint(len(notes), notes[0].Code, notes[0].Severity), fmt.Sprint(1, diag.Missing, severity))
+	}
+}
+
+func TestACreationGivesWayToANamesakeEvenIfItsOwnIsGoneMeanwhile(t *testing.T) {
+	l := startLab(t)
+	l.create(web(stopped))
+	l.OnWrite(func(request pvelab.Request, moment pvelab.Moment) {
+		if request.Method == http.MethodDelete && moment == pvelab.Before {
+			_, err := l.Do(request.Method, request.Path)
+			equal(t, "the error of the deletion by hand", errors.Join(err, l.Settle(l.ctx)), nil)
+		}
+	})
+	_, err := l.engine().Create(l.ctx, web(stopped, stateless), nil)
+	equal(t, fmt.Sprint("giving way, in ", err), errors.Is(err, guest.ErrBegunElsewhere), true)
 }

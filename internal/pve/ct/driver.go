@@ -91,8 +91,9 @@ func (r *run) checkMayBePrivileged(ctx context.Context) []diag.Message {
 }
 
 // Prepare has the label go with the request, so that a run which finishes the creation knows what the request held.
-func (r *run) Prepare(_ context.Context, c guest.Creation, _ *guest.Record) error {
-	c.Guest.Notes.Label = &guest.Label{Token: randomText(), Origin: OriginOf(r.spec)}
+func (r *run) Prepare(_ context.Context, c guest.Creation, record *guest.Record) error {
+	record.Origin = OriginOf(r.spec)
+	c.Guest.Notes.Label = &guest.Label{Token: randomText(), Origin: forNotes(record.Origin)}
 	return nil
 }
 
@@ -101,8 +102,17 @@ func (r *run) PickUp(ctx context.Context) error { return r.AwaitLostTask(ctx) }
 
 // Remember takes a container of unknown origin to be as it is first declared, so that the next change shows.
 func (r *run) Remember() {
-	if record := &r.Guest.Record; record.Origin == nil && (r.Creating || r.spec.Store == guest.InState) {
+	c, record, inState := asContainer(r.Guest), &r.Guest.Record, r.spec.Store == guest.InState
+	if r.Creating && !c.KnowsOrigin("password") && r.spec.Options["password"] != "" {
+		const detail = "%s has the one that the interrupted run gave it. If that has been changed since, replace the container."
+		r.Warn("The password is not set again", detail, c)
+	}
+	switch {
+	case record.Origin == nil && (r.Creating || inState):
 		record.Origin = OriginOf(r.spec)
+	case record.Origin != nil && inState && !c.KnowsOrigin("password"):
+		record.Origin = forNotes(record.Origin) // a copy, since the label may share it
+		record.Origin.Given["password"] = r.spec.fingerprint("password", record.Origin.Salt)
 	}
 }
 
@@ -116,8 +126,8 @@ func (r *run) CompleteNotes(final *guest.Notes) {
 	switch {
 	case r.Creating && inState:
 		label.Origin = nil
-	case r.Creating:
-		label.Origin = g.Record.Origin
+	case r.Creating && g.Record.Origin != nil:
+		label.Origin = forNotes(g.Record.Origin)
 	}
 	if wrote || r.spec.single != nil {
 		label.Mounts = r.singleMounts()

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,9 +26,11 @@ const (
 var hiddenKeys = []string{"ostemplate", "password", "ssh-public-keys"}
 
 const (
-	// A fingerprint may stand in the notes. One so short shows a change, but fits countless passwords.
+	// A fingerprint so short shows a change, but fits countless values.
 	fingerprintBytes = 3
 	hashRounds       = 4096
+	// unrecorded stands in the notes for the password's, since whoever reads them could test guesses.
+	unrecorded = "?"
 )
 
 func randomText() string { return strings.ToLower(rand.Text()[:tokenLength]) }
@@ -56,6 +59,18 @@ func OriginOf(spec Spec) *guest.Origin {
 	return origin
 }
 
+// forNotes leaves out all that is derived from the password.
+func forNotes(origin *guest.Origin) *guest.Origin {
+	given := maps.Collect(maps.All(origin.Given))
+	given["password"] = unrecorded
+	return &guest.Origin{Salt: origin.Salt, Given: given}
+}
+
+// KnowsOrigin reports whether a record says what the container was made with, for a key that does not read back.
+func (c *Container) KnowsOrigin(key string) bool {
+	return c.Record.Origin != nil && c.Record.Origin.Given[key] != unrecorded
+}
+
 // Unmet lists those of config.CreationKeys that the Spec claims, and that the container is known not to have been made with.
 // Only a replacement can meet them.
 func (c *Container) Unmet(spec Spec) []string {
@@ -67,7 +82,7 @@ func (c *Container) Unmet(spec Spec) []string {
 		case key == "unprivileged":
 			return want == "" || c.Matches(key, want)
 		default:
-			return origin == nil || origin.Given[key] == spec.fingerprint(key, origin.Salt)
+			return !c.KnowsOrigin(key) || origin.Given[key] == spec.fingerprint(key, origin.Salt)
 		}
 	})
 }
@@ -80,7 +95,7 @@ func (p *planner) checkOrigin() {
 		p.Notes = append(p.Notes, coded(OnlyAtCreation, key, diag.Warningf("The "+key+" cannot be changed", detail, p.Guest, key)))
 	}
 	for _, key := range hiddenKeys {
-		if p.Guest.Record.Origin == nil && !p.Creating && p.spec.Options[key] != "" {
+		if !p.container.KnowsOrigin(key) && !p.Creating && p.spec.Options[key] != "" {
 			const detail = "Proxmox takes it only at creation and does not show it, and no record says what %s was made with."
 			p.Notes = append(p.Notes, coded(OriginUnknown, key, diag.Infof("The "+key+" cannot be compared", detail, p.Guest)))
 		}

@@ -13,7 +13,7 @@ type Label struct {
 	VMID int `json:"vmid"`
 	// Token is a random part of the identity.
 	Token string `json:"token,omitempty"`
-	// Origin stays there during the creation, and for good where the Record's store is InNotes.
+	// Origin stays there during the creation, and for good where the Record's store is InNotes. It says nothing of the password.
 	Origin *Origin `json:"origin,omitempty"`
 	// Mounts are those that are managed singly, as Proxmox last showed them. They are the guest's own.
 	Mounts []string `json:"mounts,omitempty"`
