@@ -110,6 +110,11 @@ func everyWire() []*tripwire {
 
 func TestCrashSweep(t *testing.T) { sweep(t, crashVM, 12, everyWire()...) }
 
+// bpg's VM has the same engine, so the ways to fail that lose the most are enough.
+func TestCrashSweepInBpgsDialect(t *testing.T) {
+	sweep(t, crashBpgVM, 11, &tripwire{kills: true, after: true})
+}
+
 // Both dialects have one life cycle, so they share the ways to fail between them.
 func TestCrashSweepOfContainers(t *testing.T) {
 	t.Run("Telmate", func(t *testing.T) {
@@ -164,8 +169,7 @@ func (w *tripwire) connect(t *testing.T) (*harness.Proxmox, *harness.Workspace) 
 	return lab, workspace
 }
 
-func crashVM(t *testing.T, wire *tripwire, nth int) (tripped bool) {
-	lab, w := wire.connect(t)
+func crashVM(t *testing.T, wire *tripwire, nth int) bool {
 	disk := func(slot, storage, size string) string {
 		return fmt.Sprintf(`disk { slot = %q ; storage = %s ; size = %q }`, slot, storage, size)
 	}
@@ -174,10 +178,30 @@ func crashVM(t *testing.T, wire *tripwire, nth int) (tripped bool) {
 	second := inline(harness.BaseVM, "runcmd: [echo two > /srv/two]").Replacing(`"10G"`, `"12G"`).
 		With(disk("scsi1", "local.other_storage", "1G"), disk("scsi2", "local.storage", "2G"), "memory = 4096", `ciuser = "admin"`)
 
-	tripped = wire.run(t, w.Resources(first), nth, "apply")
+	return liveAndDie(t, wire, nth, first, second)
+}
+
+func crashBpgVM(t *testing.T, wire *tripwire, nth int) bool {
+	disk := func(slot, storage string, size int) string {
+		return fmt.Sprintf(`disk { interface = %q ; datastore_id = %s ; size = %d }`, slot, storage, size)
+	}
+	snippet := func(word string) harness.Resource {
+		return harness.Snippet("web", fmt.Sprintf(`"#cloud-config\nruncmd: [echo %s > /srv/%[1]s]\n"`, word))
+	}
+	vm := harness.BpgVM.WithSnippet("user", "web").Without("disk").With(`cloud_init { on_change = "rerun" }`)
+	first := vm.With(disk("scsi0", "local.storage", 11), disk("scsi1", "local.storage", 1))
+	second := vm.Replacing("2048", "4096").
+		With(disk("scsi0", "local.storage", 12), disk("scsi1", "local.other_storage", 1), disk("scsi2", "local.storage", 2))
+	return liveAndDie(t, wire, nth, first+snippet("one"), second+snippet("two"))
+}
+
+// liveAndDie creates a VM, takes it to its second configuration, and destroys it.
+func liveAndDie(t *testing.T, wire *tripwire, nth int, first, second harness.Resource) bool {
+	lab, w := wire.connect(t)
+	tripped := wire.run(t, w.Resources(first), nth, "apply")
 	w.PlanIsEmpty()
 	expectOnly(t, lab, "web1")
-	expectDone(t, w)
+	expect(t, "the state", w.State(), "first_boot_status:done")
 
 	tripped = wire.run(t, w.Resources(second), nth, "apply") || tripped
 	w.PlanIsEmpty()

@@ -17,6 +17,7 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 		password      = "canary sign-in password"
 		guestPassword = "canary/guest+password"
 		inlineData    = "canary-inline-user-data"
+		snippetData   = "canary-snippet-user-data"
 		diskData      = "canary-seed-disk-user-data"
 	)
 	for _, signIn := range []string{"token", "password"} {
@@ -34,6 +35,7 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 			scratch := t.TempDir()
 			w.Env = append(w.Env, "TF_LOG=TRACE", "TMPDIR="+scratch, "TF_VAR_password="+guestPassword,
 				"TF_VAR_inline=#cloud-config\npassword: "+inlineData+"\nruncmd: ['echo "+inlineData+" "+guestPassword+"', foo]\n",
+				"TF_VAR_snippet=#cloud-config\npassword: "+snippetData+"\nruncmd: ['echo "+snippetData+"', bar]\n",
 				"TF_VAR_disk=#cloud-config\npassword: "+diskData+"\nruncmd: ['echo "+diskData+"', foo]\n")
 			provider := "pm_debug = true\n"
 			if signIn == "password" {
@@ -41,16 +43,18 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 				provider += fmt.Sprintf("pm_log_enable = true\npm_log_file = %q\n", filepath.Join(scratch, "provider.log"))
 			}
 			// The CLI prints what a plan changes, unless the user marks it as sensitive.
-			for _, name := range []string{"password", "inline", "disk"} {
+			for _, name := range []string{"password", "inline", "disk", "snippet"} {
 				w.Write(name+".tf", fmt.Sprintf("variable %q { sensitive = true }\n", name))
 			}
 			withDisk := seeded(harness.BaseVM.Named("db1"), `"db1"`, "local.storage", "")
 			w.Resources(harness.Resource("provider \"proxmox\" {\n"+provider+"}\n"), withDisk[0].With("user_data = var.disk"), withDisk[1],
 				harness.BaseVM.With("cipassword = var.password", "cloud_init { user_data = var.inline }"),
+				harness.Snippet("web", "var.snippet"),
+				harness.BpgVM.Named("web2").WithSnippet("vendor", "web").Initialized("user_account { password = var.password }"),
 				harness.BaseLXC.With("password = var.password"),
 				harness.BaseContainer.Replacing("keys =", "password = var.password\nkeys ="))
 
-			texts := []string{w.ApplyFails("foo: not found").Text, w.Destroy().Text}
+			texts := []string{w.ApplyFails("foo: not found", "bar: not found").Text, w.Destroy().Text}
 			for _, dir := range []string{scratch, filepath.Join(w.Dir, ".terraform")} {
 				_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 					if err == nil && entry.Type().IsRegular() {
@@ -62,7 +66,7 @@ func TestNoSecretReachesAnyOutputOrLog(t *testing.T) {
 			}
 			seen := strings.Join(texts, "\n")
 			expect(t, "the log", strings.Contains(seen, "/clone") && strings.Contains(seen, "/lxc/"), "true")
-			harness.HoldsNoSecret(t, seen, password, guestPassword, inlineData, diskData,
+			harness.HoldsNoSecret(t, seen, password, guestPassword, inlineData, diskData, snippetData,
 				lab.Token().Secret, "PVE:ops@pve:", "PVEVNC:", "PVEAPIToken=")
 		})
 	}

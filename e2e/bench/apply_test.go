@@ -27,7 +27,7 @@ func BenchmarkApply(b *testing.B) {
 		b.Run(fmt.Sprint("vms=", count), func(b *testing.B) {
 			samples := map[int]int{1: 5, 10: 3, 100: 1}[count]
 			bare := median(samples, func() float64 { return bareCalls(b, count).Seconds() })
-			measure(b, []contender{firstboot, bpg, tuned, telmate}, func(b *testing.B, c contender) {
+			measure(b, []contender{firstboot, inBpgsSyntax, bpg, tuned, telmate}, func(b *testing.B, c contender) {
 				idle := c.workspace(harness.StartProxmox(b))
 				startUp := median(5, func() float64 { return apply(idle, 0).Elapsed.Seconds() })
 				var requests int

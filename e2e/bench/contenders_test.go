@@ -53,7 +53,9 @@ var (
 		name: "telmate-tuned", binary: "TELMATE", provider: "pm_parallel = 10",
 		vm: stoppedClone.With("clone_wait = 0", "additional_wait = 0", "vmid = 100 + count.index"),
 	}
-	bpg = contender{name: "bpg", binary: "BPG", vm: bpgClone}
+	// inBpgsSyntax is this provider, with the very configuration that bpg is given.
+	inBpgsSyntax = contender{name: "firstboot-bpg-syntax", vm: bpgClone}
+	bpg          = contender{name: "bpg", binary: "BPG", vm: bpgClone}
 )
 
 // measure runs the benchmark once for each contender.

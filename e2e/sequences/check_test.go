@@ -336,20 +336,11 @@ func (w *world) checkSettings(vm pvelab.VMState, before []pvelab.VMState) {
 // checkGuest asserts that done is true.
 func (w *world) checkGuest(vm pvelab.VMState) {
 	c := w.config
-	if name := string(w.askGuest(vm, "get-host-name")); !strings.Contains(name, `"`+c.name+`"`) {
-		w.fail("done, but the guest's name is %s, not %s", name, c.name)
-	}
 	if addresses := string(w.askGuest(vm, "network-get-interfaces")); !strings.Contains(addresses, `"`+c.address()+`"`) {
 		w.fail("done, but the guest lacks the address %s: %s", c.address(), addresses)
 	}
-	authorized := w.guestFile(vm, "/home/ops/.ssh/authorized_keys")
-	for i, key := range w.keys {
-		if has := strings.Contains(authorized, key); has != (i == c.key) && (!has || !w.hadNativeDrive) {
-			w.fail("done with key %d, but whether the guest has key %d is %t", c.key, i, has)
-		}
-	}
-	if c.password != "" && !hasPassword(w.guestFile(vm, "/etc/shadow"), c.password) {
-		w.fail("done, but the guest lacks the password %s", c.password)
+	if !w.snippets || c.document.revision == 0 {
+		w.checkNameAndAccount(vm)
 	}
 	if c.document.revision == 0 {
 		return
@@ -367,6 +358,22 @@ func (w *world) checkGuest(vm pvelab.VMState) {
 	})
 	if len(slices.Compact(slices.Clone(runs))) != len(runs) {
 		w.fail("user-data has run again without an edit: %v", runs)
+	}
+}
+
+func (w *world) checkNameAndAccount(vm pvelab.VMState) {
+	c := w.config
+	if name := string(w.askGuest(vm, "get-host-name")); !strings.Contains(name, `"`+c.name+`"`) {
+		w.fail("done, but the guest's name is %s, not %s", name, c.name)
+	}
+	authorized := w.guestFile(vm, "/home/ops/.ssh/authorized_keys")
+	for i, key := range w.keys {
+		if has := strings.Contains(authorized, key); has != (i == c.key) && (!has || !w.hadNativeDrive) {
+			w.fail("done with key %d, but whether the guest has key %d is %t", c.key, i, has)
+		}
+	}
+	if c.password != "" && !hasPassword(w.guestFile(vm, "/etc/shadow"), c.password) {
+		w.fail("done, but the guest lacks the password %s", c.password)
 	}
 }
 

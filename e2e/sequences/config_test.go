@@ -79,6 +79,9 @@ func (w *world) spec() vm.Spec {
 	if w.stateless {
 		spec.Policy = guest.Policy{NoRestart: c.noRestart, Store: guest.InNotes, Piecemeal: true, FoundAnew: true, WholeValues: true}
 	}
+	if w.snippets {
+		spec.Inherits, spec.Interfaces = true, &guest.AddressWait{}
+	}
 	spec.FirstBoot.Timeout = time.Minute
 	if c.password != "" {
 		spec.Options["cipassword"] = c.password
@@ -87,7 +90,7 @@ func (w *world) spec() vm.Spec {
 		spec.Drives[slot] = storage.Drive{Kind: storage.Disk, Storage: d.storage, Size: d.size * gib}
 	}
 	if d := c.document; d.revision != 0 {
-		spec.CloudInit = &vm.CloudInit{Documents: seed.Documents{UserData: []byte(d.text())}}
+		spec.CloudInit = &vm.CloudInit{Documents: seed.Documents{UserData: []byte(d.text())}, AreSnippets: w.snippets}
 		if d.version != 0 {
 			spec.CloudInit.UserDataVersion, spec.FirstBoot.Confidential = strconv.Itoa(d.version), true
 		}
@@ -215,7 +218,7 @@ func onDisk(edit func(w *world, slot string, d disk) string) func(*world) string
 
 func (w *world) editDocument() string {
 	d := document{revision: w.next(), fails: w.chance(5), formats: w.chance(2)}
-	if w.chance(3) {
+	if w.chance(3) && !w.snippets {
 		d.version = d.revision
 	}
 	return set("document", &w.config.document, d)

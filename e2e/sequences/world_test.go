@@ -43,9 +43,11 @@ type world struct {
 
 	// stateless runs as Ansible does. Otherwise there is a state, as Terraform keeps it.
 	stateless bool
-	state     *state
-	journal   string
-	config    config
+	// snippets has the user-data take the place of the name and the account, as in bpg's dialect.
+	snippets bool
+	state    *state
+	journal  string
+	config   config
 	// applied are the disks of the last run that converged.
 	applied map[string]disk
 	// creationInDoubt is set from a creation that a fault has ended until a run knows its VM.
@@ -59,8 +61,9 @@ type world struct {
 func newWorld(t *testing.T, seed uint64, outcomes *tally) *world {
 	w := &world{
 		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), outcomes: outcomes, stateless: seed%2 == 0, journal: t.TempDir(),
-		guests: &markedGuests{Runtime: modelguest.New(modelguest.Options{})},
-		keys:   []string{harness.NewKey(t), harness.NewKey(t), harness.NewKey(t)},
+		snippets: seed%4 == 3,
+		guests:   &markedGuests{Runtime: modelguest.New(modelguest.Options{})},
+		keys:     []string{harness.NewKey(t), harness.NewKey(t), harness.NewKey(t)},
 	}
 	w.lab = harness.StartProxmoxOn(t, w.guests, func(c *pvelab.Cluster) {
 		second := c.Templates[0]
@@ -90,7 +93,7 @@ func newWorld(t *testing.T, seed uint64, outcomes *tally) *world {
 		w.editDocument()
 	}
 	w.addDisk()
-	w.note("stateless: %t, %+v", w.stateless, w.config)
+	w.note("stateless: %t, snippets: %t, %+v", w.stateless, w.snippets, w.config)
 	return w
 }
 

@@ -3,6 +3,7 @@ package tfresource
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -102,7 +103,12 @@ func (b *Block) protocol() *tfprotov6.SchemaBlock {
 
 func (n Nested) attribute() *tfprotov6.SchemaAttribute {
 	kind := tftypes.List{ElementType: n.protocol().ValueType()}
-	return &tfprotov6.SchemaAttribute{Name: n.Name, Type: kind, Description: n.Description, Optional: true, Computed: true}
+	// The fields of an attribute have no descriptions of their own.
+	lines := []string{n.Description}
+	for _, a := range n.Attributes {
+		lines = append(lines, "`"+a.Name+"`: "+a.Description)
+	}
+	return &tfprotov6.SchemaAttribute{Name: n.Name, Type: kind, Description: strings.Join(lines, "\n"), Optional: true, Computed: true}
 }
 
 // completesAttribute reports a plan that fills in the blocks of an AsAttribute list. Terraform sees a plain value there, which

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -41,7 +42,7 @@ const leastPatience = 10 * time.Second
 // Await judges a first boot that is due, and finds the guest's addresses.
 func (r *run) Await(ctx context.Context) error {
 	agent := r.agent()
-	patience := r.spec.addressPatience()
+	patience := cmp.Or(r.spec.FirstBoot.Patience, verdict.DefaultPatience)
 	began := time.Now()
 	err := r.judge(ctx, agent)
 	if ctx.Err() != nil && r.Guest.Power == guest.Running {

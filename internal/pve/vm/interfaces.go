@@ -1,14 +1,11 @@
 package vm
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"regexp"
 	"strings"
-	"time"
 
-	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/pve/guest"
 )
 
@@ -51,28 +48,15 @@ func (e *Engine) Interfaces(ctx context.Context, vm *VM) (_ []Interface, isKnown
 	if vm.Power != guest.Running || !vm.hasAgent() {
 		return nil, true
 	}
-	r := e.newRun(Spec{Interfaces: &InterfaceWait{}}, vm)
+	r := e.newRun(Spec{Interfaces: &guest.AddressWait{}}, vm)
 	r.addresses(ctx, guest.AddressWait{IPv4: true})
 	return r.interfaces, r.interfaces != nil
 }
 
-// InterfaceWait asks for the guest's own list of its interfaces, whatever the VM's configuration says of its addresses.
-type InterfaceWait struct {
-	// Families must each have an address. With none, any address will do.
-	Families guest.AddressWait
-	// Patience is that of the first boot, unless it is set.
-	Patience time.Duration
-}
-
 // addressPlan is what the run waits for.
 func (r *run) addressPlan(want guest.AddressWait) addressPlan {
-	if wait := r.spec.Interfaces; wait != nil {
-		return addressPlan{leased: wait.Families}
+	if families := r.spec.Interfaces; families != nil {
+		return addressPlan{leased: *families}
 	}
 	return planAddresses(r.vm(), want)
-}
-
-// addressPatience bounds that wait.
-func (s Spec) addressPatience() time.Duration {
-	return cmp.Or(cmp.Or(s.Interfaces, &InterfaceWait{}).Patience, s.FirstBoot.Patience, verdict.DefaultPatience)
 }

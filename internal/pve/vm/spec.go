@@ -23,8 +23,9 @@ type Spec struct {
 	PrefersQcow2 []string
 	// FindsSnippets looks for the files that a new cicustom names, before anything is written.
 	FindsSnippets bool
-	// Interfaces, when set, has the Result list them.
-	Interfaces *InterfaceWait
+	// Interfaces, when set, waits for the guest's own list of them, whatever the configuration says of its
+	// addresses: until it has an address of each of these families, or with none, of any.
+	Interfaces *guest.AddressWait
 
 	CloudInit *CloudInit
 	FirstBoot FirstBoot

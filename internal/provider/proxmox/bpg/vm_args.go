@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/pve/config"
@@ -57,22 +58,22 @@ var unlessZero = binding.Codec{Write: binding.Positive.Write, Parse: binding.Omi
 func vmOptionArgs() []*arg {
 	writeOrder := func(lines string) string { return config.FormatBootOrder(config.SplitList(lines)) }
 	return []*arg{
-		orElse(text("name", "The VM's name, and the guest's host name."), "").SetsKey("name").ClaimsNothingIf(vmkit.IsEmpty),
+		orElse(text("name", "The VM's name, and the guest's host name."), "").SetsKey("name").ClaimsNothingIf(binding.IsEmpty),
 		inherited(text("description", "The notes that Proxmox shows.").SetsKey("description").WrittenAs(vmNotes), ""),
 		inherited(texts("tags", "Tags, in any order.").SetsKey("tags").ListedAs(binding.Tags.Write, config.SplitList), ""),
 		text("pool_id", "The VM's pool. Unset or empty leaves it where it is.").
-			SetsExtra(vmkit.Pool).KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty),
+			SetsExtra(lifecycle.Pool).KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
 		inherited(flag("acpi", "Give the VM ACPI.").SetsKey("acpi").AsSwitch(), "true"),
 		inherited(text("bios", "`seabios` or `ovmf`.").SetsKey("bios").AbsentIsDefault().OneOf("seabios", "ovmf"), "seabios"),
 		texts("boot_order", "Devices, such as `scsi0` and `net0`. Unset keeps what the VM has.").
-			SetsKey("boot").ListedAs(writeOrder, config.BootOrder).KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty),
+			SetsKey("boot").ListedAs(writeOrder, config.BootOrder).KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
 		orElse(text("hook_script_file_id", "A script on the node, by its id. Only root@pam may set it."), "").SetsKey("hookscript"),
 		text("hotplug", "What can be added to a running VM, such as `network,disk,usb`. Unset keeps what the VM has.").
-			SetsKey("hotplug").KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty),
+			SetsKey("hotplug").KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
 		inherited(text("keyboard_layout", "That of the VNC console.").SetsKey("keyboard"), "en-us"),
 		inherited(text("kvm_arguments", "Arguments for QEMU. Only root@pam may set them.").SetsKey("args").WrittenAs(binding.Trimmed), ""),
 		orElse(text("machine", "The machine type, such as `q35`. Unset keeps the template's, and a version that Proxmox has pinned."), "").
-			SetsKey("machine").ClaimedBy(vmkit.Whole("type", "viommu")).ClaimsNothingIf(vmkit.IsEmpty),
+			SetsKey("machine").ClaimedBy(binding.Whole("type", "viommu")).ClaimsNothingIf(binding.IsEmpty),
 		flag("on_boot", "Start the VM when its node boots.").SetsKey("onboot").AsSwitch().Default("true"),
 		flag("protection", "Refuse to delete the VM or its disks. Unset keeps what the template or an administrator set.").
 			SetsKey("protection").AsSwitch().KeptIfNeverSet("false"),
@@ -99,9 +100,9 @@ func vmLifeArgs() []*arg {
 		number("vm_id", "The VM's id. Unset takes a free one. A change replaces the VM.").Between(-1, 999_999_999),
 		text("node_name", "The node that the VM is on. A change replaces the VM, unless `migrate` is set. It is required."),
 		flag("migrate", "Migrate the VM when `node_name` changes.").Default("false"),
-		flag("started", "Whether the VM runs. A template never does.").SetsExtra(vmkit.Power).WrittenAs(power).Default("true").
+		flag("started", "Whether the VM runs. A template never does.").SetsExtra(lifecycle.Power).WrittenAs(power).Default("true").
 			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Root.Bool("template") }),
-		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(vmkit.Template).AsSwitch().Default("false").
+		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(lifecycle.Template).AsSwitch().Default("false").
 			ClaimsNothingIf(func(_ binding.Bound, value string) bool { return value == "false" }),
 		flag("reboot", "Restart a new VM once, after its first boot.").Default("false"),
 		flag("reboot_after_update", "Restart the VM when a change needs it. The plan says when.").Default("true"),
@@ -159,7 +160,7 @@ func agentSection() *section {
 		flag("enabled", "The guest runs the agent.").SetsFieldOf("agent", "enabled").AsSwitch().Default("false"),
 		flag("trim", "Trim the file systems after a disk has moved.").SetsFieldOf("agent", "fstrim_cloned_disks").AsSwitch().Default("false"),
 		text("type", "`virtio` or `isa`.").SetsFieldOf("agent", "type").AbsentIsDefault().OneOf("virtio", "isa").Default("virtio"),
-		text("timeout", "How long an apply waits for addresses. At the default that is 90 seconds, once the first boot is judged.").
+		text("timeout", "How long an apply waits for addresses, once the first boot is judged. At the default that is 90 seconds.").
 			Check(checkAgentTimeout).Default(defaultAgentTimeout),
 	}, Children: []*section{{Name: "wait_for_ip", Max: 1, Description: "The addresses that an apply waits for. Without it, any.", Args: []*arg{
 		flag("ipv4", "Wait for an IPv4 address.").Default("false"),

@@ -19,13 +19,13 @@ func vmInitializationSection() *section {
 	readFormat := func(b binding.Bound, fields pveapi.Props) string { return cmp.Or(b.Text(), fields[b.Field]) }
 	args := []*arg{
 		text("datastore_id", "The storage of the cloud-init drive, or of the seed. At the default, a seed is kept with the boot disk.").
-			SetsField("").ClaimsNothingIf(vmkit.IsEmpty).Default(defaultDatastore),
+			SetsField("").ClaimsNothingIf(binding.IsEmpty).Default(defaultDatastore),
 		text("interface", "The slot of the cloud-init drive. Unset keeps the template's, or else is `ide2`.").
-			SetsField("slot").Check(checkSlot).KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty),
+			SetsField("slot").Check(checkSlot).KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
 		text("file_format", "The format of a new cloud-init drive.").SetsField("format").OneOf("raw", "qcow2", "vmdk").
 			KeptIfUnset().ReadBy(readFormat),
 		text("type", "`nocloud` or `configdrive2`. A change replaces the VM.").
-			SetsKey("citype").OneOf("nocloud", "configdrive2").KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty),
+			SetsKey("citype").OneOf("nocloud", "configdrive2").KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
 		flag("upgrade", "Upgrade packages at first boot. Unset keeps the template's, or else does.").SetsKey("ciupgrade").AsSwitch().KeptIfUnset(),
 	}
 	for _, role := range snippetRoles {

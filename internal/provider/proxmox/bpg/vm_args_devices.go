@@ -93,7 +93,7 @@ func nicSection() *section {
 		vmkit.NICModel("model", "The model, such as `virtio` or `e1000`.").Default("virtio"),
 		text("bridge", "The bridge or VNet.").SetsField("bridge").Default("vmbr0"),
 		text("mac_address", "The MAC address. Unset keeps what the NIC has.").SetsField("macaddr").KeptIfUnset().
-			WrittenAs(binding.Codec{Write: binding.Caseless.Write, Parse: binding.Same}).ClaimsNothingIf(vmkit.IsEmpty).
+			WrittenAs(binding.Codec{Write: binding.Caseless.Write, Parse: binding.Same}).ClaimsNothingIf(binding.IsEmpty).
 			Matching(`(?i)[0-9a-f][02468ace](:[0-9a-f]{2}){5}`, "write a unicast address, such as 02:00:00:00:00:01"),
 		amount(number, "vlan_id", "tag", "The VLAN; 0 is none.").Between(0, 4094),
 		orElse(text("trunks", "VLANs that pass, such as `10;20`."), "").SetsField("trunks"),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
@@ -43,13 +44,13 @@ func firmwareSection(name, key, description string, args ...*arg) *section {
 }
 
 func datastoreArg() *arg {
-	return text("datastore_id", "The storage. A change moves the disk.").SetsExtraField(vmkit.Storage).
-		ClaimsNothingIf(vmkit.IsEmpty).Default(defaultDatastore)
+	return text("datastore_id", "The storage. A change moves the disk.").SetsExtraField(lifecycle.Storage).
+		ClaimsNothingIf(binding.IsEmpty).Default(defaultDatastore)
 }
 
 func formatArg() *arg {
 	return text("file_format", "`raw`, `qcow2` or `vmdk`. A change converts the disk. Unset keeps what it has.").
-		SetsExtraField(vmkit.Format).OneOf("raw", "qcow2", "vmdk").KeptIfUnset().ClaimsNothingIf(vmkit.IsEmpty)
+		SetsExtraField(vmkit.Format).OneOf("raw", "qcow2", "vmdk").KeptIfUnset().ClaimsNothingIf(binding.IsEmpty)
 }
 
 func checkSlot(slot string) error {
@@ -64,10 +65,10 @@ func vmDiskSection() *section {
 		text("interface", "The slot, such as `scsi0`.").Required().Check(func(slot string) error { return checkSlot(cmp.Or(slot, "none")) }),
 		datastoreArg(), formatArg(),
 		number("size", "The size in GiB. A disk grows in place and never shrinks. Unset is 8 for a new disk, and keeps an existing one's.").
-			SetsExtraField(vmkit.Size).WrittenAs(binding.Codec{Write: vmkit.WriteSize, Parse: wholeGibibytes}).
+			SetsExtraField(lifecycle.Size).WrittenAs(binding.Codec{Write: binding.WriteSize, Parse: wholeGibibytes}).
 			Between(0, math.MaxInt32).KeptIfUnset(),
 		text("path_in_datastore", "The volume's name. Set it to attach one that exists, or with an empty `datastore_id` a device of the node.").
-			SetsExtraField(vmkit.Volume).KeptIfUnset().ClaimedBy(claimVolume).ReadBy(readPath),
+			SetsExtraField(lifecycle.Volume).KeptIfUnset().ClaimedBy(claimVolume).ReadBy(readPath),
 		orElse(text("file_id", "An image that fills a new disk, by its id. Changing it to another replaces the VM."), "").
 			SetsExtraField(vmkit.Image).ReadBy(vmkit.AsInState),
 		orElse(text("import_from", "An image that fills a new disk, by its id. A change leaves the disk as it is."), "").
@@ -108,7 +109,7 @@ func busLacks(b binding.Bound, _ string) bool {
 }
 
 func wholeGibibytes(size string) string {
-	bytes, _ := vmkit.ParseSize(size) // Proxmox wrote it
+	bytes, _ := binding.ParseSize(size) // Proxmox wrote it
 	return strconv.FormatInt(bytes>>30, 10)
 }
 
@@ -137,7 +138,7 @@ func claimVolume(b binding.Bound, path string) pveapi.Props {
 }
 
 func readPath(_ binding.Bound, fields pveapi.Props) string {
-	volume := vmkit.Volume.In(fields)
+	volume := lifecycle.Volume.In(fields)
 	return strings.TrimPrefix(volume, storage.Of(volume)+":")
 }
 
@@ -152,7 +153,7 @@ func cdromSection() *section {
 		Args: []*arg{
 			text("interface", "The slot.").Check(checkSlot).Default(defaultSlot),
 			orElse(text("file_id", "An ISO, such as `local:iso/debian.iso`, or `none`. Unset or `cdrom` is the node's own drive."), "").
-				SetsExtraField(vmkit.Volume).WrittenAs(medium),
+				SetsExtraField(lifecycle.Volume).WrittenAs(medium),
 			flag("enabled", "For an empty drive, write `file_id = \"none\"`.").DoesNothing().Default("false"),
 		},
 	}

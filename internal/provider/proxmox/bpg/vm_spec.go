@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
@@ -35,7 +34,7 @@ func (*vmResource) VMSpec(req lifecycle.Request) vm.Spec {
 	if asksAgent(root) {
 		wait := root.Block("agent").Block("wait_for_ip")
 		spec.Addresses = guest.AddressWait{IPv4: true, IPv6: true}
-		spec.Interfaces = &vm.InterfaceWait{Families: guest.AddressWait{IPv4: wait.Bool("ipv4"), IPv6: wait.Bool("ipv6")}, Patience: agentTimeout(root)}
+		spec.Interfaces = &guest.AddressWait{IPv4: wait.Bool("ipv4"), IPv6: wait.Bool("ipv6")}
 	}
 	addDisks(&spec, req, claimed)
 	addCloudInit(&spec, req, claimed[vmkit.Native.Name()])
@@ -163,7 +162,7 @@ func agentTimeout(root tfresource.Object) time.Duration {
 }
 
 func vmFirstBoot(root tfresource.Object) vm.FirstBoot {
-	return vmkit.FirstBoot(root, min(agentTimeout(root), verdict.DefaultPatience))
+	return vmkit.FirstBoot(root, agentTimeout(root))
 }
 
 func seconds(root tfresource.Object, name string) time.Duration {

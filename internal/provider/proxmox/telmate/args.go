@@ -11,6 +11,7 @@ import (
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/connection"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfkit"
 	"firstboot/internal/provider/tfresource"
@@ -64,7 +65,7 @@ func optionArgs() []*arg {
 		text("description", "The notes that Proxmox shows.").SetsKey("description").WrittenAs(binding.Trimmed).Default(defaultComment),
 		text("desc", "Older name of `description`.").SetsKey("description").WrittenAs(binding.Trimmed).ShowsDefault(),
 		text("tags", "Tags, separated by `;` or `,`.").SetsKey("tags").WrittenAs(binding.Tags).NotInherited(),
-		text("pool", "The VM's pool.").SetsExtra(vmkit.Pool),
+		text("pool", "The VM's pool.").SetsExtra(lifecycle.Pool),
 		number("memory", "Memory in MiB.").SetsFieldOf("memory", "current").AbsentIsDefault().Between(16, math.MaxInt32).Default("512"),
 		number("balloon", "The least memory in MiB that ballooning leaves; 0 turns it off.").
 			SetsKey("balloon").FormerlyIgnored("0").Default("0"),
@@ -93,22 +94,23 @@ func optionArgs() []*arg {
 		flag("start_at_node_boot", "Start the VM when its node boots.").SetsKey("onboot").AsSwitch().Default("false"),
 		flag("onboot", "Older name of `start_at_node_boot`.").SetsKey("onboot").AsSwitch().ShowsDefault(),
 		text("startup", "Older form of `startup_shutdown`, such as `order=1,up=30`.").
-			SetsKey("startup").ClaimedBy(vmkit.Whole("order", "up", "down")).ClaimsNothingIf(yieldsToStartupBlock).NotInherited(),
+			SetsKey("startup").ClaimedBy(binding.Whole("order", "up", "down")).ClaimsNothingIf(yieldsToStartupBlock).NotInherited(),
 	}
 }
 
 func lifeArgs() []*arg {
 	return []*arg{
-		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(vmkit.Template).AsSwitch().KeptIfUnset(),
+		flag("template", "Make the VM a template. Changing true to false replaces it.").
+			SetsExtra(lifecycle.Template).AsSwitch().KeptIfUnset(),
 		text("hastate", "The state that the HA manager keeps the VM in.").
-			SetsExtra(vmkit.HAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
+			SetsExtra(lifecycle.HAState).OneOf("started", "stopped", "enabled", "disabled", "ignored"),
 		text("hagroup", "The HA group, or the node affinity rule on Proxmox 9. Needs `hastate`.").
-			SetsExtra(vmkit.HAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
+			SetsExtra(lifecycle.HAGroup).ClaimsNothingIf(lacksHAState).RemovedIfUnset(),
 		text("power_state", "`running` or `stopped`. Default: `running`, except for a template or where `hastate` stops the VM.").
-			SetsExtra(vmkit.Power).ClaimsNothingIf(vmkit.IsEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
+			SetsExtra(lifecycle.Power).ClaimsNothingIf(binding.IsEmpty).OneOf("running", "stopped").DefaultFrom(defaultPower),
 		text("vm_state", "Older name of `power_state`. `started` starts a new VM, and then leaves it alone.").
-			SetsExtra(vmkit.Power).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
-		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsExtra(vmkit.Power).
+			SetsExtra(lifecycle.Power).ClaimsNothingIf(leavesPowerAlone).OneOf("running", "stopped", "started").ShowsDefault(),
+		flag("oncreate", "Start a new VM, or not, and then leave it alone.").SetsExtra(lifecycle.Power).
 			ClaimsNothingIf(func(binding.Bound, string) bool { return true }).
 			ReadBy(func(binding.Bound, pveapi.Props) string { return "" }),
 		flag("automatic_reboot", "Restart the VM when a change needs it. The plan says when.").Default("true"),
@@ -127,16 +129,16 @@ func cloudInitArgs() []*arg {
 		text("nameserver", "DNS servers, separated by spaces or commas.").SetsKey("nameserver").WrittenAs(binding.Words),
 		text("searchdomain", "DNS search domains.").SetsKey("searchdomain").WrittenAs(binding.Words),
 		text("cicustom", "Snippets that replace the generated documents, such as `user=local:snippets/web.yaml`.").
-			SetsKey("cicustom").ClaimedBy(vmkit.Whole("user", "vendor", "meta", "network")),
+			SetsKey("cicustom").ClaimedBy(binding.Whole("user", "vendor", "meta", "network")),
 		flag("ciupgrade", "Upgrade packages at first boot. Default: `false`.").SetsKey("ciupgrade").AsSwitch().DefaultFrom(defaultUpgrade),
 		text("cloudinit_cdrom_storage",
 			"Older way to ask for a cloud-init drive on this storage: on `ide2` beside 2.x `disk` blocks, or else on `ide3`.").
-			SetsExtra(vmkit.Native).ClaimsNothingIf(vmkit.IsEmpty),
+			SetsExtra(vmkit.Native).ClaimsNothingIf(binding.IsEmpty),
 	}
 	for i := range 16 {
 		key := fmt.Sprint("ipconfig", i)
 		args = append(args, text(key, "Addresses of the NIC with this id, such as `ip=192.0.2.10/24,gw=192.0.2.1` or `ip=dhcp`.").
-			SetsKey(key).ClaimedBy(vmkit.Whole("ip", "gw", "ip6", "gw6")))
+			SetsKey(key).ClaimedBy(binding.Whole("ip", "gw", "ip6", "gw6")))
 	}
 	return args
 }

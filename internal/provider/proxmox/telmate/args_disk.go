@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/config"
@@ -26,7 +27,8 @@ func diskSection() *section {
 			Reports(diskNumber).DefaultFrom(func(d *binding.Device) any {
 			return cmp.Or(defaultSlotNumber(d), binding.FromGuest)
 		}).OnlyIf(holdsData),
-		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").SetsExtraField(vmkit.Storage).KeptIfUnset().
+		text("storage", "The storage. A change moves the disk. Unset keeps the template's.").
+			SetsExtraField(lifecycle.Storage).KeptIfUnset().
 			OnlyIf(func(d *binding.Device) bool {
 				return d.Kind == vmkit.Disk || d.Kind == vmkit.NativeDrive || holdsData(d) && isOldForm(d)
 			}),
@@ -36,7 +38,7 @@ func diskSection() *section {
 		flag("passthrough", "Attach `disk_file`, or for a `cdrom` the node's own drive.").
 			SetsExtraField(vmkit.HostCD).AsSwitch().ReadBy(usesHostDevice).Default("false").
 			OnlyIf(func(d *binding.Device) bool { return (holdsData(d) || d.Kind == vmkit.CDROM) && !isOldForm(d) }),
-		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsExtraField(vmkit.Volume).
+		text("disk_file", "The volume or host device that `passthrough` attaches.").SetsExtraField(lifecycle.Volume).
 			OnlyIf(func(d *binding.Device) bool { return d.Kind == vmkit.Passthrough && !isOldForm(d) }),
 		linkedDiskArg().OnlyIf(holdsData),
 		replicateArg(text).TrueOrFalse().DefaultFrom(defaultReplicate).OnlyIf(holdsData),
@@ -101,8 +103,7 @@ func defaultReplicate(d *binding.Device) any { return strconv.FormatBool(isOldFo
 func sizeArg() *arg {
 	return text("size", "The size, such as `20G`; a bare number is GiB. A disk grows in place and never shrinks. "+
 		"Unset keeps the template's or the image's.").
-		SetsExtraField(vmkit.Size).WrittenAs(binding.Codec{Write: vmkit.WriteSize, Parse: binding.Same}).
-		Check(func(size string) error { _, err := vmkit.ParseSize(size); return err }).KeptIfUnset()
+		SetsExtraField(lifecycle.Size).AsSize().KeptIfUnset()
 }
 
 func formatArg() *arg {
@@ -113,7 +114,8 @@ func formatArg() *arg {
 
 func isoArg() *arg {
 	write := binding.Omitting(vmkit.NoMedium).Write
-	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").SetsExtraField(vmkit.Volume).
+	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").
+		SetsExtraField(lifecycle.Volume).
 		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(vmkit.HostDrive).Write(volume)) }})
 }
 
@@ -125,7 +127,7 @@ func replicateArg(boolean func(name, description string) *arg) *arg {
 func linkedDiskArg() *arg {
 	return number("linked_disk_id", "The number of the template's disk that this one is linked to, or -1.").Computed().
 		Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, disk := linkedTo(vmkit.Volume.In(fields))
+			_, disk := linkedTo(lifecycle.Volume.In(fields))
 			return disk
 		})
 }
@@ -184,11 +186,11 @@ func oldDriveOptions() []*arg {
 func oldVolumeArgs() []*arg {
 	return []*arg{
 		text("volume", "2.x form: the volume. Set it to attach one that exists.").
-			SetsExtraField(vmkit.Volume).KeptIfUnset().OnlyIf(isOldForm).
+			SetsExtraField(lifecycle.Volume).KeptIfUnset().OnlyIf(isOldForm).
 			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Kind == vmkit.Disk || b.Kind == vmkit.NativeDrive }),
 		text("file", "2.x form: the volume's name on its storage.").
 			OnlyIf(isOldForm).Reports(func(_ binding.Bound, fields pveapi.Props) string {
-			_, file, _ := strings.Cut(vmkit.Volume.In(fields), ":")
+			_, file, _ := strings.Cut(lifecycle.Volume.In(fields), ":")
 			return file
 		}),
 		text("media", "2.x form: `cdrom` makes `volume` a CD.").OneOf("disk", "cdrom"),
@@ -232,8 +234,9 @@ func slotContents(bus string) []*section {
 			number("id", "The number in the volume's name.").Computed().Reports(diskNumber),
 		}, imageArgs(), options)...),
 		driveSection("passthrough", "", vmkit.Passthrough, "An existing volume, or a device of the node.", slices.Concat([]*arg{
-			text("file", "The volume, or the device's path.").SetsExtraField(vmkit.Volume).Required(),
-			text("size", "Its size.").Computed().Reports(func(_ binding.Bound, fields pveapi.Props) string { return vmkit.Size.In(fields) }),
+			text("file", "The volume, or the device's path.").SetsExtraField(lifecycle.Volume).Required(),
+			text("size", "Its size.").Computed().
+				Reports(func(_ binding.Bound, fields pveapi.Props) string { return lifecycle.Size.In(fields) }),
 		}, options)...),
 		driveSection("cdrom", "", vmkit.CDROM, "A CD drive.",
 			isoArg(), flag("passthrough", "Attach the node's own drive.").SetsExtraField(vmkit.HostCD).AsSwitch().ReadBy(usesHostDevice)),
@@ -245,7 +248,7 @@ func slotContents(bus string) []*section {
 }
 
 func storageArg() *arg {
-	return text("storage", "The storage. A change moves the disk.").SetsExtraField(vmkit.Storage).Required()
+	return text("storage", "The storage. A change moves the disk.").SetsExtraField(lifecycle.Storage).Required()
 }
 
 // driveSection describes a block whose kind is fixed. Without a key it is in its parent's slot.
@@ -278,8 +281,8 @@ func topLevelISO() *section {
 
 func topLevelDisk() *section {
 	return flattened("virtio0", vmkit.Disk,
-		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsExtraField(vmkit.Size).KeptIfUnset().
-			WrittenAs(binding.Codec{Write: vmkit.WriteSize, Parse: func(size string) string {
+		fraction("disk_gb", "Older way to size `virtio0`, in GiB.").SetsExtraField(lifecycle.Size).KeptIfUnset().
+			WrittenAs(binding.Codec{Write: binding.WriteSize, Parse: func(size string) string {
 				bytes, _ := pveapi.ParseSize(size)
 				return strconv.FormatFloat(float64(bytes)/(1<<30), 'f', -1, 64)
 			}}))
@@ -297,7 +300,7 @@ func flattened(key string, kind binding.Kind, args ...*arg) *section {
 }
 
 func usesHostDevice(b binding.Bound, fields pveapi.Props) string {
-	return strconv.FormatBool(b.Kind == vmkit.Passthrough || vmkit.Volume.In(fields) == vmkit.HostDrive)
+	return strconv.FormatBool(b.Kind == vmkit.Passthrough || lifecycle.Volume.In(fields) == vmkit.HostDrive)
 }
 
 var (
@@ -309,7 +312,7 @@ func diskNumber(b binding.Bound, fields pveapi.Props) string {
 	if isOldForm(b.Device) {
 		return b.Text()
 	}
-	if match := volumeNumber.FindStringSubmatch(vmkit.Volume.In(fields)); match != nil {
+	if match := volumeNumber.FindStringSubmatch(lifecycle.Volume.In(fields)); match != nil {
 		return match[1]
 	}
 	return "-1"

@@ -20,15 +20,12 @@ func (*vmResource) VMSpec(req lifecycle.Request) vm.Spec {
 	root := req.Root
 	spec, claimed := vmkit.NewSpec(req, func(claimed binding.Claims) {
 		if !binding.IsBlank(root["disk_gb"]) {
-			claimed.Add("virtio0", pveapi.Props{vmkit.Storage.Name(): root.Text("storage")})
+			claimed.Add("virtio0", pveapi.Props{lifecycle.Storage.Name(): root.Text("storage")})
 		}
 	})
 	spec.VMID, spec.Nodes, spec.Undecided.Nodes = root.Int("vmid"), nodesOf(root), root.IsUnknown("target_node", "target_nodes")
 	spec.Addresses, spec.NoRestart = addressWaitOf(root), root.Text("automatic_reboot") == "false"
 	spec.CloudInit, spec.FirstBoot = vmkit.CloudInit(req), firstBootOf(root)
-	if state, ok := claimed[vmkit.HAState.Name()][""]; ok && (state != "" || !req.IsCreation()) {
-		spec.HA = &guest.HA{State: state, Group: root.Text("hagroup")}
-	}
 	if storage := claimed[vmkit.Native.Name()][""]; storage != "" {
 		spec.NativeDrive = &vm.NativeDrive{Storage: storage, Slot: nativeSlot(req.Layout, spec.Drives)}
 	}

@@ -79,7 +79,7 @@ func bootsFromNetwork(boot string) bool {
 // CheckNewValues implements vmkit.Dialect.
 func (r *vmResource) CheckNewValues(req lifecycle.Request) tfresource.Diagnostics {
 	var idle []binding.Bound
-	if hagroup := req.ByName[vmkit.HAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(req.Root["hastate"]) {
+	if hagroup := req.ByName[lifecycle.HAGroup.Name()].First(); hagroup.Text() != "" && binding.IsBlank(req.Root["hastate"]) {
 		idle = append(idle, hagroup)
 	}
 	diags := req.WarnOfIdle(req.Prior.Root, idle...)

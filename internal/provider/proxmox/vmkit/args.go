@@ -8,18 +8,6 @@ import (
 	"firstboot/internal/pve/pveapi"
 )
 
-// Whole claims a property string in full: the fields that it leaves out are absent.
-// The first field is the one whose name may be left out.
-func Whole(fields ...string) func(binding.Bound, string) pveapi.Props {
-	return func(_ binding.Bound, value string) pveapi.Props {
-		claim := pveapi.ParseProps(value, fields[0])
-		for _, field := range fields {
-			claim[field] = strings.TrimSpace(claim[field])
-		}
-		return claim
-	}
-}
-
 // Unreadable reads a setting that Proxmox hides: state stands, as long as the setting is there.
 func Unreadable(b binding.Bound, fields pveapi.Props) string {
 	if fields[b.Field] == "" {
@@ -27,9 +15,6 @@ func Unreadable(b binding.Bound, fields pveapi.Props) string {
 	}
 	return b.Text()
 }
-
-// IsEmpty is for an arg whose "" claims nothing.
-func IsEmpty(_ binding.Bound, value string) bool { return value == "" }
 
 // AsInState reads a setting that cannot be read back.
 func AsInState(b binding.Bound, _ pveapi.Props) string { return b.Text() }

@@ -2,26 +2,22 @@ package vmkit
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"firstboot/internal/provider/binding"
+	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 )
 
-// The parts of a storage.Drive that are not among its fields.
+// The parts of a storage.Drive that only a VM's has, and that are not among its fields.
 const (
-	Storage  binding.Extra = "storage"
-	Size     binding.Extra = "size"
 	Format   binding.Extra = "format"
-	Volume   binding.Extra = "volume"
 	HostCD   binding.Extra = "host"
 	Image    binding.Extra = "image"
 	Checksum binding.Extra = "checksum"
@@ -80,42 +76,20 @@ func BusHas(bus, field string) bool {
 	return true
 }
 
-var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?$`)
-
-// ParseSize reads a size in which a bare number is GiB. An empty size is 0.
-func ParseSize(size string) (int64, error) {
-	if size == "" {
-		return 0, nil
-	}
-	match := sizePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(size)))
-	if match == nil {
-		return 0, errors.New("write a number of GiB, or a number with K, M, G or T, such as \"20G\"")
-	}
-	return pveapi.ParseSize(match[1] + cmp.Or(match[2], "G"))
-}
-
-// WriteSize gives such a size in Proxmox's form.
-func WriteSize(size string) string {
-	if bytes, err := ParseSize(size); err == nil && bytes != 0 {
-		return pveapi.FormatSize(bytes)
-	}
-	return ""
-}
-
 func driveOf(kind binding.Kind, fields pveapi.Props) storage.Drive {
 	drive := storage.Drive{Kind: storage.DriveKind(kind), Fields: maps.Clone(fields)}
 	maps.DeleteFunc(drive.Fields, func(field, _ string) bool { return binding.ExtraOf(field) != "" })
 	switch drive.Kind {
 	case storage.Disk:
-		drive.Storage, drive.Format = Storage.In(fields), Format.In(fields)
+		drive.Storage, drive.Format = lifecycle.Storage.In(fields), Format.In(fields)
 		drive.Image, drive.ImageChecksum = Image.In(fields), Checksum.In(fields)
-		drive.Size, _ = ParseSize(Size.In(fields))
+		drive.Size, _ = binding.ParseSize(lifecycle.Size.In(fields))
 	case storage.Native:
-		drive.Storage, drive.Format = Storage.In(fields), Format.In(fields)
+		drive.Storage, drive.Format = lifecycle.Storage.In(fields), Format.In(fields)
 	case storage.Passthrough:
-		drive.Volume = Volume.In(fields)
+		drive.Volume = lifecycle.Volume.In(fields)
 	case storage.CDROM:
-		drive.Volume = cmp.Or(Volume.In(fields), NoMedium)
+		drive.Volume = cmp.Or(lifecycle.Volume.In(fields), NoMedium)
 		if HostCD.In(fields) != "" {
 			drive.Volume = HostDrive
 		}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
-
 	"firstboot/internal/cloudinit/verdict"
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/lifecycle"
@@ -19,15 +17,10 @@ const status, detail = "first_boot_status", "first_boot_detail"
 
 // Outputs are the attributes that every dialect's VM has.
 func Outputs() []*binding.Arg {
-	volume := tftypes.Object{AttributeTypes: map[string]tftypes.Type{"slot": tftypes.String, "id": tftypes.String, "size": tftypes.String}}
-	return []*binding.Arg{
-		binding.Typed(tftypes.List{ElementType: volume}, "volumes",
-			"The disks that a destroy or a replacement deletes, each with `slot`, `id` and `size`.").Computed(),
+	return append(lifecycle.Outputs(vm.Kind),
 		binding.Text(status, "`done`, `degraded`, `pending`, `failed` or `unverified`.").Computed(),
 		binding.Text(detail, "The reason for `first_boot_status`.").Computed(),
-		binding.Text(lifecycle.PrivateCopy,
-			"The provider's notes on the VM, for the run after a crash. They are not for use in a configuration.").Computed().Secret(),
-	}
+	)
 }
 
 // FirstBootSection describes the block first_boot.

@@ -12,15 +12,8 @@ import (
 	"firstboot/internal/pve/vm"
 )
 
-// Settings that are not keys of a VM's configuration.
-const (
-	Pool     binding.Extra = "pool"
-	HAState  binding.Extra = "hastate"
-	HAGroup  binding.Extra = "hagroup"
-	Power    binding.Extra = "power"
-	Template binding.Extra = "template"
-	Native   binding.Extra = "native"
-)
+// Native is the setting of Proxmox's cloud-init drive, in whichever slot that is.
+const Native binding.Extra = "native"
 
 // SpiceUSB is the host of a USB port that names no device.
 const SpiceUSB = "spice"
@@ -30,13 +23,12 @@ func NewSpec(req lifecycle.Request, adjust func(binding.Claims)) (vm.Spec, bindi
 	claimed, unknownKeys := req.Claims(req.Prior, req.Private.History())
 	adjust(claimed)
 	spec := vm.Spec{Spec: guest.Spec{
-		Options:  map[string]string{},
-		Drives:   map[string]storage.Drive{},
-		Power:    guest.Power(claimed[Power.Name()][""]),
-		Template: claimed[Template.Name()][""] == "1",
-		Policy:   guest.Policy{Exclusive: true},
+		Options: map[string]string{},
+		Drives:  map[string]storage.Drive{},
+		Policy:  guest.Policy{Exclusive: true},
 		Undecided: guest.Undecided{
-			Power: slices.Contains(unknownKeys, Power.Name()), Documents: HasUndecidedDocuments(req.Root), Hardware: req.HasUndecidedDevices(),
+			Power:     slices.Contains(unknownKeys, lifecycle.Power.Name()),
+			Documents: HasUndecidedDocuments(req.Root), Hardware: req.HasUndecidedDevices(),
 		},
 	}}
 	Undecide(&spec, slices.DeleteFunc(unknownKeys, func(key string) bool { return binding.ExtraOf(key) != "" })...)
@@ -50,9 +42,7 @@ func NewSpec(req lifecycle.Request, adjust func(binding.Claims)) (vm.Spec, bindi
 			spec.Options[key] = optionOf(key, fields)
 		}
 	}
-	if pool, ok := claimed[Pool.Name()][""]; ok {
-		spec.Pool = &pool
-	}
+	req.Place(&spec.Spec, claimed)
 	return spec, claimed
 }
 

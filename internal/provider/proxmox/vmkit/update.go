@@ -90,12 +90,12 @@ func (r *Resource) outgrown(req lifecycle.Request, spec vm.Spec) (notes []diag.M
 func IsFixed(now, was binding.Bound) bool {
 	differs := now.Value() == tfresource.Unknown || !maps.Equal(now.Claim(), was.Claim())
 	switch {
-	case now.Key() == Template.Name():
+	case now.Key() == lifecycle.Template.Name():
 		return differs && was.Text() == "true"
 	case now.Field == Image.Name():
 		return differs && was.Text() != "" && !now.AsksNothing()
 	case now.Key() == "efidisk0", now.Key() == "tpmstate0":
-		return differs && now.Field != Storage.Name() && now.Field != Format.Name()
+		return differs && now.Field != lifecycle.Storage.Name() && now.Field != Format.Name()
 	}
 	return false
 }

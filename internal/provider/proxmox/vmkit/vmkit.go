@@ -128,14 +128,14 @@ func (r *Resource) Outcome(req lifecycle.Request, result vm.Result) lifecycle.Ou
 	}
 	seen := Observe(result.VM)
 	facts := r.verdictFacts(verdictAfter(req, result))
-	facts["volumes"] = seen.volumes()
+	facts["volumes"] = lifecycle.Volumes(seen.Guest)
 	return lifecycle.Outcome{Result: result.Result, Guest: result.VM.Guest, Seen: seen, Facts: facts, AwaitsVerdict: result.VM.AwaitsVerdict()}
 }
 
 // RefreshOwn refreshes those outputs, and the private state.
 func (r *Resource) RefreshOwn(ctx context.Context, values tfresource.Object, p *lifecycle.Private, seen Observation, policy verdict.Policy) {
 	p.AwaitsVerdict = r.Cluster.Engine.PeekAtVerdict(ctx, policy, seen.VM)
-	values["volumes"] = seen.volumes()
+	values["volumes"] = lifecycle.Volumes(seen.Guest)
 	if record := seen.Verdict(); record.Status != "" {
 		maps.Copy(values, r.verdictFacts(record))
 	}
