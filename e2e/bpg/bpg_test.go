@@ -44,7 +44,8 @@ func TestACloneInheritsWhatItLeavesOut(t *testing.T) {
 		expect(t, "the state", w.Resource(harness.BpgAddress).Attributes,
 			"first_boot_status:done", "network_interface_names:[lo eth0]", "ipv4_addresses:[[127.0.0.1] [192.0.2.10]]", "id:100")
 
-		w.Resources(bare.With(`tags = ["web", "Prod"]`, "agent { enabled = true ; timeout = \"5m\" }", `network_device { vlan_id = 7 }`), outputs)
+		w.Resources(bare.With(`tags = ["web", "Prod"]`, "agent { enabled = true ; timeout = \"5m\" }", `network_device { vlan_id = 7 }`),
+			outputs)
 		w.Apply()
 		edited := lab.Only("web1")
 		expect(t, "the VM", edited.Config, "tag=7", "web", w.Outputs().Text("mac"))
@@ -162,7 +163,8 @@ func TestEveryArgumentReachesItsKeyAndLeavesAgain(t *testing.T) {
 	expect(t, "the VM", lab.Only("web1").Config,
 		"bios:ovmf", "machine:q35", "keyboard:de", "tablet:0", "fstrim_cloned_disks=1", "audio0:device=intel-hda", "ide3:none",
 		"+pcid", "cpulimit:1.5", "cpuunits:200", "balloon:1024", "numa0:cpus=0-1", "ostype:l26", "efitype=4m", "version=v2.0",
-		"mbps_rd=50", "size=8G", "size=12G", "ssd=1", "aio=io_uring", "mtu=1400", "02:00:00:AB:CD:EF", "link_down=1", "rng0:", "serial0:socket",
+		"mbps_rd=50", "size=8G", "size=12G", "ssd=1", "aio=io_uring", "mtu=1400", "02:00:00:AB:CD:EF", "link_down=1", "rng0:",
+		"serial0:socket",
 		"startup:order=3", "usb0:host=spice", "memory=16", "action=reset", "scsi1:rbd:vm-321-cloudinit", "ciupgrade:0",
 		"nameserver:192.0.2.53 192.0.2.54", "ciuser:ops", "boot:order=ide3;scsi0;net0")
 

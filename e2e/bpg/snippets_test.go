@@ -75,7 +75,7 @@ func TestTheExampleOnARealGuest(t *testing.T) {
 	must(t, err)
 	lab := harness.StartProxmoxOn(t, guests)
 	env := append(lab.Env(), "TF_VAR_ssh_key="+lab.Key)
-	variables := strings.NewReplacer("FIRSTBOOT_LAB_IMAGE_URL=", "TF_VAR_image=", "FIRSTBOOT_LAB_IMAGE_CHECKSUM=", "TF_VAR_image_checksum=")
+	variables := strings.NewReplacer("FIRSTBOOT_LAB_IMAGE_URL", "TF_VAR_image", "FIRSTBOOT_LAB_IMAGE_CHECKSUM", "TF_VAR_image_checksum")
 	for _, entry := range lab.Env() {
 		env = append(env, variables.Replace(entry))
 	}
@@ -86,7 +86,8 @@ func TestTheExampleOnARealGuest(t *testing.T) {
 	w.Write("slow_override.tf", "resource \"proxmox_virtual_environment_vm\" \"web\" {\nagent {\nenabled = true\ntimeout = \"14m\"\n}\n}\n")
 	w.Apply()
 	expect(t, "the outputs", w.Outputs(), "first_boot_status:done", "address:10.")
-	expect(t, "the guest", lab.GuestFile("web1", "/etc/motd")+lab.GuestFile("web1", "/home/ops/.ssh/authorized_keys"), "token alone", lab.Key)
+	expect(t, "the guest", lab.GuestFile("web1", "/etc/motd")+lab.GuestFile("web1", "/home/ops/.ssh/authorized_keys"), "token alone",
+		lab.Key)
 
 	w.Write("user-data.yaml", "#cloud-config\nusers: [${ssh_key}\n")
 	w.PlanFails("cloud-init would not apply the user-data web.yaml")

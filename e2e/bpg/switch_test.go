@@ -91,7 +91,8 @@ func restore(t *testing.T, cli harness.CLI) (*harness.Proxmox, *harness.Workspac
 	w := lab.Workspace(cli)
 	file := fmt.Sprintf(fileInState, oldSnippet)
 	w.Write("terraform.tfstate", strings.Replace(readRecorded(t, "state.json"), `"resources":[`, `"resources":[`+file, 1))
-	config := harness.Resource(readRecorded(t, "main.tf")).Replacing(`"local:snippets/web.yaml"`, "proxmox_virtual_environment_file.web.document")
+	config := harness.Resource(readRecorded(t, "main.tf")).
+		Replacing(`"local:snippets/web.yaml"`, "proxmox_virtual_environment_file.web.document")
 	return lab, w, config
 }
 
@@ -122,6 +123,6 @@ func TestStateThatBpgReallyWrote(t *testing.T) {
 			t.Errorf("the VM still has the snippet on the node: %v", config)
 		}
 		expect(t, "the host name", lab.GuestFile("snippet", "/etc/hostname"), "new")
-		expect(t, "the password", w.Resource("proxmox_virtual_environment_vm.clone").Attributes, "password:hunter3", "first_boot_status:done")
+		expect(t, "the clone", w.Resource("proxmox_virtual_environment_vm.clone"), "password:hunter3", "first_boot_status:done")
 	})
 }

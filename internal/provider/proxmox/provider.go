@@ -32,7 +32,8 @@ const Address = "localhost/firstboot/proxmox"
 func NewServer(ctx context.Context) (tfprotov6.ProviderServer, error) {
 	cluster := &connection.Cluster{Spelling: telmate.Spelling}
 	guests := func() tfprotov6.ProviderServer {
-		return tfresource.NewServer(telmate.VM(cluster), bpg.VM(cluster), telmate.LXC(cluster), telmate.LXCDisk(cluster), bpg.Container(cluster))
+		return tfresource.NewServer(telmate.VM(cluster), bpg.VM(cluster), telmate.LXC(cluster), telmate.LXCDisk(cluster),
+			bpg.Container(cluster))
 	}
 	return tf6muxserver.NewMuxServer(ctx, providerserver.NewProtocol6(&proxmoxProvider{cluster}), guests)
 }

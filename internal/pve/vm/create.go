@@ -36,6 +36,7 @@ func (r *run) PlanCreation(ctx context.Context, survey *cluster.Survey, template
 	p := newPlanner(observed, spec)
 	p.Notes = c.Plan.Notes
 	p.checkOrigin()
+	p.checkInheritedSeed(template)
 	c.Plan = p.plan().Plan
 	c.Plan.Steps = slices.Insert(c.Plan.Steps, 0, c.Request)
 	return c, nil

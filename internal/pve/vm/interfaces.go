@@ -28,7 +28,8 @@ func (l interfaceList) listed() []Interface {
 	interfaces := []Interface{}
 	for _, reported := range l[:min(len(l), maxInterfaces)] {
 		name := []rune(notInName.ReplaceAllString(reported.Name, "?"))
-		next := Interface{Name: string(name[:min(len(name), maxInterfaceName)]), MAC: hardwareAddress.FindString(strings.ToUpper(reported.MAC))}
+		next := Interface{Name: string(name[:min(len(name), maxInterfaceName)])}
+		next.MAC = hardwareAddress.FindString(strings.ToUpper(reported.MAC))
 		for _, entry := range reported.Addresses[:min(len(reported.Addresses), maxInterfaceAddresses)] {
 			switch address, err := netip.ParseAddr(entry.Address); {
 			case err != nil:

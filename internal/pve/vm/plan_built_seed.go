@@ -87,7 +87,8 @@ func (p *planner) hasSameDocuments(before storage.SeedRecord) bool {
 // settingsThatRestart names the changes that are not left to the guest's next boot, as a name and keys are.
 func (p *planner) settingsThatRestart() []string {
 	edited := p.editedKeys(func(e edit) bool { return isUrgentSetting(e.key) || p.changesConfiguredMAC(e) })
-	return slices.DeleteFunc(append(edited, p.undecidedUrgentSettings()...), func(key string) bool { return !p.spec.CloudInit.reachesGuest(key) })
+	isIdle := func(key string) bool { return !p.spec.CloudInit.reachesGuest(key) }
+	return slices.DeleteFunc(append(edited, p.undecidedUrgentSettings()...), isIdle)
 }
 
 func isUrgentSetting(key string) bool { return config.IsCloudInitSetting(key) && key != "sshkeys" }

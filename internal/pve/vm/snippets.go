@@ -11,6 +11,7 @@ import (
 	"firstboot/internal/diag"
 	"firstboot/internal/fingerprint"
 	"firstboot/internal/pve/config"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/storage"
 )
 
@@ -66,10 +67,23 @@ func (p *planner) checkSnippetLayout() {
 	switch kind := p.config["citype"]; {
 	case !p.spec.CloudInit.AreSnippets || kind == "nocloud":
 	case isWindows(p.config):
-		p.Refuse(diag.Seed, "Windows would not read these snippets", "%s expects a drive of type configdrive2, and a seed is of type nocloud. "+
-			"Set that type, and turn on cloudbase-init's NoCloud service; or put the snippets on the node, and name them by their ids.", p.VM)
+		p.Refuse(diag.Seed, "Windows would not read these snippets",
+			"%s expects a drive of type configdrive2, and a seed is of type nocloud. "+
+				"Set that type, and turn on cloudbase-init's NoCloud service; or put the snippets on the node, and name them by their ids.",
+			p.VM)
 	case kind != "":
-		p.Warn("citype", "The drive's type does nothing here", "%s gets its snippets on a seed, which is of type nocloud and not %s.", p.VM, kind)
+		p.Warn("citype", "The drive's type does nothing here", "%s gets its snippets on a seed, which is of type nocloud and not %s.",
+			p.VM, kind)
+	}
+}
+
+// checkInheritedSeed stops a clone that counts on its template's documents. The API cannot read them back, and the
+// template's seed has the template's addresses. A VM that is no template has booted with them, so its clone has what they did.
+func (p *planner) checkInheritedSeed(template *guest.Guest) {
+	hasOwn := p.spec.CloudInit != nil || p.spec.Options["cicustom"] != "" || p.spec.Undecided.Hardware
+	if p.spec.Inherits && !hasOwn && template != nil && template.Template && template.Has(storage.Drive.IsOwnSeed) {
+		p.Refuse("clone", "A clone cannot inherit documents", "%s has its snippets in a seed, which cannot be read back, so the guest of %s "+
+			"would never get them. Give the clone the same documents.", template, p.VM)
 	}
 }
 

@@ -37,7 +37,7 @@ var vmSpelling = tfkit.Spelling(diag.Spelling{
 	diag.AllowRestart:    "reboot_after_update = true",
 	diag.ChecksOff:       "cloud_init { check = false }",
 	diag.Documents:       "a file's document or a cloud_init block",
-	diag.PassSnippet:     "If it is a proxmox_virtual_environment_file, write .document in place of its .id: that stores nothing on the node.",
+	diag.PassSnippet:     "If it is a proxmox_virtual_environment_file, which stores nothing there, write .document in place of .id.",
 	diag.Seed:            "the documents",
 	diag.UserDataVersion: "user_data_wo_version",
 	diag.CAFile:          "pm_ca_file or PM_CA_FILE",

@@ -32,7 +32,8 @@ func vmSection() *section {
 		Description: "A QEMU virtual machine, or a template, in the syntax of bpg's provider.",
 		Args:        slices.Concat(vmOptionArgs(), vmLifeArgs(), vmTimeoutArgs(), vmOutputs(), vmkit.Outputs()),
 		Children: slices.Concat([]*section{
-			vmCloneSection(), agentSection(), vmCPUSection(), vmMemorySection(), vmSystemSection(), vmStartupSection(), vmkit.SMBIOSSection(),
+			vmCloneSection(), agentSection(), vmCPUSection(), vmMemorySection(), vmSystemSection(), vmStartupSection(),
+			vmkit.SMBIOSSection(),
 			vmInitializationSection(), vmCloudInitSection(), vmkit.FirstBootSection(),
 		}, driveSections(), deviceSections()),
 	}
@@ -102,7 +103,8 @@ func vmLifeArgs() []*arg {
 		flag("migrate", "Migrate the VM when `node_name` changes.").Default("false"),
 		flag("started", "Whether the VM runs. A template never does.").SetsExtra(lifecycle.Power).WrittenAs(power).Default("true").
 			ClaimsNothingIf(func(b binding.Bound, _ string) bool { return b.Root.Bool("template") }),
-		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(lifecycle.Template).AsSwitch().Default("false").
+		flag("template", "Make the VM a template. Changing true to false replaces it.").SetsExtra(lifecycle.Template).AsSwitch().
+			Default("false").
 			ClaimsNothingIf(func(_ binding.Bound, value string) bool { return value == "false" }),
 		flag("reboot", "Restart a new VM once, after its first boot.").Default("false"),
 		flag("reboot_after_update", "Restart the VM when a change needs it. The plan says when.").Default("true"),
@@ -158,11 +160,12 @@ func vmCloneSection() *section {
 func agentSection() *section {
 	return &section{Name: "agent", Max: 1, Description: "The QEMU guest agent.", Args: []*arg{
 		flag("enabled", "The guest runs the agent.").SetsFieldOf("agent", "enabled").AsSwitch().Default("false"),
-		flag("trim", "Trim the file systems after a disk has moved.").SetsFieldOf("agent", "fstrim_cloned_disks").AsSwitch().Default("false"),
+		flag("trim", "Trim the file systems after a disk has moved.").SetsFieldOf("agent", "fstrim_cloned_disks").AsSwitch().
+			Default("false"),
 		text("type", "`virtio` or `isa`.").SetsFieldOf("agent", "type").AbsentIsDefault().OneOf("virtio", "isa").Default("virtio"),
 		text("timeout", "How long an apply waits for addresses, once the first boot is judged. At the default that is 90 seconds.").
 			Check(checkAgentTimeout).Default(defaultAgentTimeout),
-	}, Children: []*section{{Name: "wait_for_ip", Max: 1, Description: "The addresses that an apply waits for. Without it, any.", Args: []*arg{
+	}, Children: []*section{{Name: "wait_for_ip", Max: 1, Description: "What an apply waits for. Without it, any address.", Args: []*arg{
 		flag("ipv4", "Wait for an IPv4 address.").Default("false"),
 		flag("ipv6", "Wait for an IPv6 address.").Default("false"),
 		flag("disabled", "Never ask the agent for addresses.").Default("false"),
@@ -206,7 +209,8 @@ func vmMemorySection() *section {
 		number("floating", "The least memory in MiB that ballooning leaves; 0 turns it off.").SetsKey("balloon").Default("0"),
 		number("shared", "MiB that are shared with other VMs. Only root@pam may set it.").
 			SetsFieldOf("ivshmem", "size").WrittenAs(unlessZero).ClaimedBy(claimSize).Default("0"),
-		orElse(text("hugepages", "The size of huge pages in MiB: `2`, `1024` or `any`."), "").SetsKey("hugepages").OneOf("2", "1024", "any"),
+		orElse(text("hugepages", "The size of huge pages in MiB: `2`, `1024` or `any`."), "").SetsKey("hugepages").
+			OneOf("2", "1024", "any"),
 		flag("keep_hugepages", "Keep the huge pages after a shutdown.").SetsKey("keephugepages").AsSwitch().Default("false"),
 	}}
 }

@@ -26,7 +26,8 @@ func vmInitializationSection() *section {
 			KeptIfUnset().ReadBy(readFormat),
 		text("type", "`nocloud` or `configdrive2`. A change replaces the VM.").
 			SetsKey("citype").OneOf("nocloud", "configdrive2").KeptIfUnset().ClaimsNothingIf(binding.IsEmpty),
-		flag("upgrade", "Upgrade packages at first boot. Unset keeps the template's, or else does.").SetsKey("ciupgrade").AsSwitch().KeptIfUnset(),
+		flag("upgrade", "Upgrade packages at first boot. Unset keeps the template's, or else does.").SetsKey("ciupgrade").AsSwitch().
+			KeptIfUnset(),
 	}
 	for _, role := range snippetRoles {
 		a := orElse(text(role.arg, "A snippet in place of the "+role.kind.String()+": the `document` of a file, or the id of one that is "+

@@ -30,7 +30,8 @@ func deviceSections() []*section {
 		byPosition("rng", "rng", "A random number generator.",
 			text("source", "The device of the node that feeds it.").SetsField("source").Required(),
 			number("max_bytes", "Bytes in each period; 0 is no limit.").SetsField("max_bytes").AbsentIsDefault().Default("1024"),
-			number("period", "The period, in milliseconds.").SetsField("period").WrittenAs(binding.Positive).AbsentIsDefault().Default("1000")),
+			number("period", "The period, in milliseconds.").SetsField("period").WrittenAs(binding.Positive).AbsentIsDefault().
+				Default("1000")),
 		switchable(byPosition("audio_device", "audio", "A sound card.",
 			text("device", "`intel-hda`, `ich9-intel-hda` or `AC97`.").SetsField("device").Default("intel-hda"),
 			text("driver", "`spice` or `none`.").SetsField("driver").AbsentIsDefault().Default("spice")), true),
@@ -127,7 +128,8 @@ func numaSection() *section {
 		text("cpus", "Its cores, such as `0-3;8`.").SetsField("cpus").Required(),
 		number("memory", "Its memory in MiB.").SetsField("memory").Required(),
 		orElse(text("hostnodes", "The host's nodes that it uses."), "").SetsField("hostnodes"),
-		text("policy", "`preferred`, `bind` or `interleave`.").SetsField("policy").OneOf("preferred", "bind", "interleave").Default("preferred"))
+		text("policy", "`preferred`, `bind` or `interleave`.").SetsField("policy").OneOf("preferred", "bind", "interleave").
+			Default("preferred"))
 }
 
 func vgaSection() *section {

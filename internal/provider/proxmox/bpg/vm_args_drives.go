@@ -62,12 +62,13 @@ func checkSlot(slot string) error {
 
 func vmDiskSection() *section {
 	args := []*arg{
-		text("interface", "The slot, such as `scsi0`.").Required().Check(func(slot string) error { return checkSlot(cmp.Or(slot, "none")) }),
+		text("interface", "The slot, such as `scsi0`.").Required().
+			Check(func(slot string) error { return checkSlot(cmp.Or(slot, "none")) }),
 		datastoreArg(), formatArg(),
 		number("size", "The size in GiB. A disk grows in place and never shrinks. Unset is 8 for a new disk, and keeps an existing one's.").
 			SetsExtraField(lifecycle.Size).WrittenAs(binding.Codec{Write: binding.WriteSize, Parse: wholeGibibytes}).
 			Between(0, math.MaxInt32).KeptIfUnset(),
-		text("path_in_datastore", "The volume's name. Set it to attach one that exists, or with an empty `datastore_id` a device of the node.").
+		text("path_in_datastore", "The volume's name. Set it to attach an existing volume, or with `datastore_id = \"\"` a host device.").
 			SetsExtraField(lifecycle.Volume).KeptIfUnset().ClaimedBy(claimVolume).ReadBy(readPath),
 		orElse(text("file_id", "An image that fills a new disk, by its id. Changing it to another replaces the VM."), "").
 			SetsExtraField(vmkit.Image).ReadBy(vmkit.AsInState),

@@ -31,6 +31,8 @@ var snippetRoles = []snippetRole{
 	{"network_data_file_id", "network", userdata.NetworkConfig},
 }
 
+var plainSnippetID = regexp.MustCompile(`^[\w.-]+:[^\s,=]+$`)
+
 func isPlainID(value string) bool { return value != "" && !IsDocument(value) }
 
 // rolesWhere lists the arguments of an initialization block whose value passes the test.
@@ -63,7 +65,7 @@ func validateSnippets(root tfresource.Object) (diags tfresource.Diagnostics) {
 		}
 	}
 	for _, name := range ids {
-		if !snippetID.MatchString(block.Text(name)) {
+		if !plainSnippetID.MatchString(block.Text(name)) {
 			diags.Error(nil, "Invalid "+name, name+" takes the attribute document of a proxmox_virtual_environment_file, "+
 				"or the id of a snippet that is on the node, such as local:snippets/web.yaml. For the text itself, use a cloud_init block.")
 		}
@@ -71,15 +73,17 @@ func validateSnippets(root tfresource.Object) (diags tfresource.Diagnostics) {
 	if len(documents) > 0 && len(ids) > 0 {
 		diags.Error(nil, "A document cannot be joined with a snippet on the node", fmt.Sprintf(
 			"%s is a document, and %s is an id. The API cannot read that snippet, so no seed can hold both. "+
-				"Put it in a proxmox_virtual_environment_file too, and pass that file's .document rather than its .id.", documents[0], ids[0]))
+				"Put it in a proxmox_virtual_environment_file too, and pass that file's .document rather than its .id.", documents[0],
+			ids[0]))
 	}
 	own := root.Block("cloud_init")
-	if given := append(documents, ids...); len(given) > 0 && hasOwnDocuments(own) && !own.IsUnknown(vmkit.DocumentNames...) {
+	if given := slices.Concat(documents, ids); len(given) > 0 && hasOwnDocuments(own) && !own.IsUnknown(vmkit.DocumentNames...) {
 		diags.Error(nil, "Two cloud-init seeds", "The VM has "+given[0]+", and documents in its cloud_init block. Keep one of the two.")
 	}
 	if IsDocument(root.Text("hook_script_file_id")) {
-		diags.Error(nil, "A hook script must be on the node", "hook_script_file_id is given a document, but the node itself runs that script, "+
-			"and the API cannot put it there. Copy it to the node, or leave its file resource with bpg's provider, and pass its id.")
+		diags.Error(nil, "A hook script must be on the node",
+			"hook_script_file_id is given a document, but the node itself runs that script, "+
+				"and the API cannot put it there. Copy it to the node, or leave its file resource with bpg's provider, and pass its id.")
 	}
 	return diags
 }
@@ -106,7 +110,8 @@ func keepSnippetsOnNode(planned, prior tfresource.Object) {
 // addSnippets gives the Spec a seed for documents, or cicustom for ids.
 func addSnippets(spec *vm.Spec, root tfresource.Object) {
 	block, own := root.Block(initialization), root.Block("cloud_init")
-	seed, onNode := &vm.CloudInit{AreSnippets: true, Storage: own.Text("storage"), IgnoreChanges: own.Text("on_change") == "ignore"}, pveapi.Props{}
+	seed := &vm.CloudInit{AreSnippets: true, Storage: own.Text("storage"), IgnoreChanges: own.Text("on_change") == "ignore"}
+	onNode := pveapi.Props{}
 	for _, role := range snippetRoles {
 		if document, err := ParseDocument(block.Text(role.arg)); err == nil {
 			*role.kind.In(&seed.Documents), spec.CloudInit = []byte(document.Text), seed
@@ -165,5 +170,3 @@ func refreshSnippets(values tfresource.Object, seen vmkit.Observation, all bool)
 		}
 	}
 }
-
-var snippetID = regexp.MustCompile(`^[\w.-]+:[^\s,=]+$`)

@@ -20,6 +20,11 @@ func isClone(root tfresource.Object) bool {
 	return root.Block("clone") != nil || root.IsUnknown("clone")
 }
 
+func wantsNoNIC(root tfresource.Object) bool {
+	list, isKnown := root[nics].(tfresource.List)
+	return isKnown && len(list) == 0
+}
+
 // VMSpec implements vmkit.Dialect.
 func (*vmResource) VMSpec(req lifecycle.Request) vm.Spec {
 	root := req.Root
@@ -38,7 +43,7 @@ func (*vmResource) VMSpec(req lifecycle.Request) vm.Spec {
 	}
 	addDisks(&spec, req, claimed)
 	addCloudInit(&spec, req, claimed[vmkit.Native.Name()])
-	if list, isKnown := root[nics].(tfresource.List); isKnown && len(list) == 0 && (req.IsCreation() || len(req.Prior.Root.Blocks(nics)) > 0) {
+	if wantsNoNIC(root) && (req.IsCreation() || len(req.Prior.Root.Blocks(nics)) > 0) {
 		spec.Options["net0"] = "" // with one NIC declared, the template's others leave too
 	}
 	if req.IsCreation() {

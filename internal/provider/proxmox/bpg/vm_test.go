@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/tfresource"
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
@@ -38,7 +38,8 @@ const firstText = "#cloud-config\nhostname: web\n"
 
 // initialized is an initialization block with an address, and edits.
 func initialized(edits object) tfresource.List {
-	block := object{"datastore_id": "rbd", "ip_config": listOf(object{"ipv4": listOf(object{"address": "192.0.2.10/24", "gateway": "192.0.2.1"})})}
+	block := object{"datastore_id": "rbd",
+		"ip_config": listOf(object{"ipv4": listOf(object{"address": "192.0.2.10/24", "gateway": "192.0.2.1"})})}
 	maps.Copy(block, edits)
 	return listOf(block)
 }
@@ -91,7 +92,7 @@ func (s *vmSite) plan(config object) (*tfresource.Change, []tfresource.Path, tfr
 	return change, replacing, diags
 }
 
-func (s *vmSite) apply(config object) tfresource.Diagnostics {
+func (s *vmSite) apply(config object) {
 	s.t.Helper()
 	change, replacing, planned := s.plan(config)
 	if len(replacing) > 0 || planned.HasError() {
@@ -102,7 +103,6 @@ func (s *vmSite) apply(config object) tfresource.Diagnostics {
 		s.t.Fatal(applied)
 	}
 	s.state = state
-	return append(planned, applied...)
 }
 
 func (s *vmSite) byHand(method, path string, params ...string) {
@@ -125,32 +125,35 @@ func TestPlanOfAnEditOfAVM(t *testing.T) {
 	s.apply(webVM())
 	rerun, edited := object{"cloud_init": listOf(object{"on_change": "rerun"})}, withUserData(document(firstText+"timezone: UTC\n"))
 	account := object{"user_data_file_id": document(firstText), "user_account": listOf(object{"username": "ops"})}
+	const userData = "[initialization 0 user_data_file_id]"
+	image := object{"disk": systemDisk(object{"import_from": "local:import/x.raw"})}
+	queues := object{"disk": append(systemDisk(nil), systemDisk(object{"interface": "sata1", "queues": "2"})...)}
 	for name, c := range map[string]struct {
 		edits                   []object
 		replaces, says, omitted string
 	}{
-		"an agent's timeout":        {edits: []object{{"agent": listOf(object{"enabled": "true", "timeout": "1m"})}}, omitted: "restart"},
-		"a description":             {edits: []object{{"description": "notes"}}, omitted: "restart"},
-		"an account beside it":      {edits: []object{{initialization: initialized(account)}}, omitted: "restart"},
-		"a firmware":                {edits: []object{{"bios": "ovmf"}}, says: "will restart"},
-		"that, with no restart":     {edits: []object{{"bios": "ovmf", "reboot_after_update": "false"}}, says: "waits for a restart"},
-		"a smaller disk":            {edits: []object{{"disk": systemDisk(object{"size": "5"})}}, says: "cannot shrink"},
-		"no size":                   {edits: []object{{"disk": systemDisk(object{"size": nil})}}, omitted: "shrink"},
-		"an image for a full disk":  {edits: []object{{"disk": systemDisk(object{"import_from": "local:import/x.raw"})}}, says: "keeps its data"},
-		"queues on another bus":     {edits: []object{{"disk": append(systemDisk(nil), systemDisk(object{"interface": "sata1", "queues": "2"})...)}}, says: "lacks it"},
-		"a dropped argument":        {edits: []object{{"vga": listOf(object{"enabled": "true"})}}, says: "do nothing"},
-		"another node":              {edits: []object{{"node_name": "n2"}}, replaces: "[node_name]"},
-		"a migration":               {edits: []object{{"node_name": "n2", "migrate": "true"}}},
-		"another id":                {edits: []object{{"vm_id": "777"}}, replaces: "[vm_id]"},
-		"a linked clone":            {edits: []object{{"clone": listOf(object{"vm_id": "9000", "full": "false"})}}, replaces: "[clone]"},
-		"the template's node":       {edits: []object{{"clone": listOf(object{"vm_id": "9000", "node_name": "n1"})}}},
-		"an edited snippet":         {edits: []object{edited}, replaces: "[initialization 0 user_data_file_id]"},
-		"an unknown snippet":        {edits: []object{withUserData(tfresource.Unknown)}, replaces: "[initialization 0 user_data_file_id]"},
-		"an edit that reruns":       {edits: []object{edited, rerun}, says: "will run again"},
-		"an edit that is ignored":   {edits: []object{edited, {"cloud_init": listOf(object{"on_change": "ignore"})}}, says: "does not reach"},
-		"a snippet taken away":      {edits: []object{withUserData(nil)}, says: "will run again"},
-		"a broken snippet":          {edits: []object{withUserData(document("#cloud-config\na: [")), rerun}, says: "would not apply"},
-		"an id in a document's way": {edits: []object{withUserData("local:snippets/web.yaml")}, replaces: "[initialization 0 user_data_file_id]", says: ".document"},
+		"an agent's timeout":   {edits: []object{{"agent": listOf(object{"enabled": "true", "timeout": "1m"})}}, omitted: "restart"},
+		"a description":        {edits: []object{{"description": "notes"}}, omitted: "restart"},
+		"an account beside it": {edits: []object{{initialization: initialized(account)}}, omitted: "restart"},
+		"a firmware":           {edits: []object{{"bios": "ovmf"}}, says: "will restart"},
+		"that, with no leave":  {edits: []object{{"bios": "ovmf", "reboot_after_update": "false"}}, says: "waits for a restart"},
+		"a smaller disk":       {edits: []object{{"disk": systemDisk(object{"size": "5"})}}, says: "cannot shrink"},
+		"no size":              {edits: []object{{"disk": systemDisk(object{"size": nil})}}, omitted: "shrink"},
+		"a full disk's image":  {edits: []object{image}, says: "keeps its data"},
+		"queues on SATA":       {edits: []object{queues}, says: "lacks it"},
+		"a dropped argument":   {edits: []object{{"vga": listOf(object{"enabled": "true"})}}, says: "do nothing"},
+		"another node":         {edits: []object{{"node_name": "n2"}}, replaces: "[node_name]"},
+		"a migration":          {edits: []object{{"node_name": "n2", "migrate": "true"}}},
+		"another id":           {edits: []object{{"vm_id": "777"}}, replaces: "[vm_id]"},
+		"a linked clone":       {edits: []object{{"clone": listOf(object{"vm_id": "9000", "full": "false"})}}, replaces: "[clone]"},
+		"the template's node":  {edits: []object{{"clone": listOf(object{"vm_id": "9000", "node_name": "n1"})}}},
+		"an edited snippet":    {edits: []object{edited}, replaces: userData},
+		"an unknown snippet":   {edits: []object{withUserData(tfresource.Unknown)}, replaces: userData},
+		"an edit that reruns":  {edits: []object{edited, rerun}, says: "will run again"},
+		"an ignored edit":      {edits: []object{edited, {"cloud_init": listOf(object{"on_change": "ignore"})}}, says: "does not reach"},
+		"a snippet taken away": {edits: []object{withUserData(nil)}, says: "will run again"},
+		"a broken snippet":     {edits: []object{withUserData(document("#cloud-config\na: [")), rerun}, says: "would not apply"},
+		"an id for a document": {edits: []object{withUserData("local:snippets/web.yaml")}, replaces: userData, says: ".document"},
 	} {
 		_, replacing, diags := s.plan(webVM(c.edits...))
 		if got := fmt.Sprint(replacing); got != "["+c.replaces+"]" {
@@ -195,7 +198,8 @@ func TestADiskOfAnotherVMIsAttachedAndOutlivesThisOne(t *testing.T) {
 	if change, _, _ := s.plan(config); !reflect.DeepEqual(change.Planned["disk"], s.state.Values["disk"]) {
 		t.Errorf("planned %v for %v", change.Planned["disk"], s.state.Values["disk"])
 	}
-	if _, diags := VM(s.cluster).Resource.Apply(t.Context(), &tfresource.Change{Prior: s.state.Values, Private: s.state.Private}); diags.HasError() {
+	deletion := &tfresource.Change{Prior: s.state.Values, Private: s.state.Private}
+	if _, diags := VM(s.cluster).Resource.Apply(t.Context(), deletion); diags.HasError() {
 		t.Fatal(diags)
 	}
 	sizes := map[int][]int64{}
@@ -222,12 +226,13 @@ func (s *vmSite) seed() seed.Documents {
 
 func TestAbsentSnippetsAreMadeAsProxmoxMakesThem(t *testing.T) {
 	s := startVMSite(t)
-	s.ByHand(s.Template, "PUT", "/config", "cipassword", "inherited", "ciuser", "ops", "sshkeys", strings.ReplaceAll(url.QueryEscape(s.Key), "+", "%20"))
+	s.ByHand(s.Template, "PUT", "/config", "cipassword", "inherited", "ciuser", "ops", "sshkeys", config.Encode("sshkeys", s.Key))
 	s.apply(webVM(object{initialization: initialized(object{
 		"vendor_data_file_id": document("#cloud-config\ntimezone: UTC\n"), "dns": listOf(object{"domain": "example.org"}),
 		"ip_config": listOf(
 			object{"ipv4": listOf(object{"address": "192.0.2.10/26", "gateway": "192.0.2.1"}), "ipv6": listOf(object{"address": "auto"})},
-			object{"ipv4": listOf(object{"address": "dhcp"}), "ipv6": listOf(object{"address": "2001:db8::1/64", "gateway": "2001:db8::2"})}),
+			object{"ipv4": listOf(object{"address": "dhcp"}),
+				"ipv6": listOf(object{"address": "2001:db8::1/64", "gateway": "2001:db8::2"})}),
 	})}))
 	documents := s.seed()
 	for kind, ours := range map[string][]byte{"user": documents.UserData, "network": documents.NetworkConfig} {
@@ -257,6 +262,20 @@ func TestSnippetsForOtherAgentsPassUntouched(t *testing.T) {
 	}
 }
 
+func TestACloneNeedsTheDocumentsOfItsTemplate(t *testing.T) {
+	s := startVMSite(t)
+	s.apply(webVM(object{"name": "base", "vm_id": "8000", "template": "true"}))
+	s.state = tfresource.State{}
+	clone := object{"clone": listOf(object{"vm_id": "8000"})}
+	if _, _, diags := s.plan(webVM(clone, withUserData(nil))); !diags.HasError() || !says(diags, "Give the clone the same documents") {
+		t.Errorf("got %v", diags)
+	}
+	s.apply(webVM(clone))
+	if status := s.state.Values.Text("first_boot_status"); status != "done" {
+		t.Errorf("with them, the clone is %s", status)
+	}
+}
+
 func TestValidationOfAVM(t *testing.T) {
 	const secret = "canary"
 	resource, private := VM(&connection.Cluster{}).Resource, document("#cloud-config\npassword: "+secret)
@@ -269,10 +288,11 @@ func TestValidationOfAVM(t *testing.T) {
 		"No PCI device":           {"hostpci": listOf(object{"device": "hostpci0"})},
 		"named twice":             {"usb": listOf(object{"host": "1-2", "mapping": "key"})},
 		"must be on the node":     {"hook_script_file_id": private},
-		"cannot be joined":        {initialization: initialized(object{"user_data_file_id": private, "meta_data_file_id": "local:snippets/m"})},
-		"Keep one of the two":     {"cloud_init": listOf(object{"vendor_data": secret})},
-		"not a whole document":    withUserData(private + "!"),
-		"use a cloud_init block":  withUserData("#cloud-config\npassword: " + secret),
+		"cannot be joined": {initialization: initialized(object{"user_data_file_id": private,
+			"meta_data_file_id": "local:snippets/m"})},
+		"Keep one of the two":    {"cloud_init": listOf(object{"vendor_data": secret})},
+		"not a whole document":   withUserData(private + "!"),
+		"use a cloud_init block": withUserData("#cloud-config\npassword: " + secret),
 	} {
 		diags := resource.Validate(webVM(edits))
 		if len(diags) != 1 || !says(diags, want) {
@@ -300,8 +320,10 @@ func TestWhatAVMClaims(t *testing.T) {
 		{object{nics: listOf()}, "net0", ""},
 		{object{nics: listOf(object{"enabled": "false"}, object{})}, "net0", unclaimed},
 		{object{"watchdog": listOf(object{})}, "watchdog", unclaimed},
-		{object{"amd_sev": listOf(object{"allow_smt": "false"})}, "amd-sev", "allow-smt=0,kernel-hashes=,no-debug=,no-key-sharing=,type=std"},
-		{object{"hostpci": listOf(object{"device": "hostpci2", "mapping": "gpu"})}, "hostpci2", "host=,mapping=gpu,mdev=,pcie=,rombar=0,romfile=,x-vga="},
+		{object{"amd_sev": listOf(object{"allow_smt": "false"})}, "amd-sev",
+			"allow-smt=0,kernel-hashes=,no-debug=,no-key-sharing=,type=std"},
+		{object{"hostpci": listOf(object{"device": "hostpci2", "mapping": "gpu"})}, "hostpci2",
+			"host=,mapping=gpu,mdev=,pcie=,rombar=0,romfile=,x-vga="},
 		{object{"virtiofs": listOf(object{"mapping": "share"})}, "virtiofs0", "cache=,direct-io=,dirid=share,expose-acl=,expose-xattr="},
 		{object{"memory": listOf(object{"shared": "64"})}, "ivshmem", "size=64"},
 		{object{initialization: initialized(object{"dns": listOf(object{"server": "192.0.2.53"})})}, "nameserver", "192.0.2.53"},

@@ -116,7 +116,8 @@ func isoArg() *arg {
 	write := binding.Omitting(vmkit.NoMedium).Write
 	return text("iso", "An ISO, such as `local:iso/debian.iso`, or the `id` of a `proxmox_cloud_init_disk`.").
 		SetsExtraField(lifecycle.Volume).
-		WrittenAs(binding.Codec{Write: write, Parse: func(volume string) string { return write(binding.Omitting(vmkit.HostDrive).Write(volume)) }})
+		WrittenAs(binding.Codec{Write: write,
+			Parse: func(volume string) string { return write(binding.Omitting(vmkit.HostDrive).Write(volume)) }})
 }
 
 func replicateArg(boolean func(name, description string) *arg) *arg {

@@ -37,7 +37,8 @@ func (*vmResource) MarkOutputs(req lifecycle.Request, u vmkit.Update) {
 		req.MarkUnknown((u.Addresses || u.Restarts || p.NeedsRepair) && (!isStatic || prior[name] != static), name)
 	}
 	req.MarkUnknown(u.Migrates, "id", "current_node")
-	req.MarkUnknown(u.Restarts || p.NeedsRepair || u.After.NoRestart || !p.Applied || root.IsUnknown("automatic_reboot"), vmkit.RebootRequired)
+	mayWait := u.After.NoRestart || root.IsUnknown("automatic_reboot")
+	req.MarkUnknown(u.Restarts || p.NeedsRepair || mayWait || !p.Applied, vmkit.RebootRequired)
 	smbios := root.Block("smbios")
 	isUndecided := root.IsUnknown("smbios") || smbios.IsUnknown("uuid") && !p.Left.Has("smbios1.uuid")
 	isOther := smbios.Text("uuid") != "" && !strings.EqualFold(smbios.Text("uuid"), prior.Text("uuid"))

@@ -26,7 +26,8 @@ func CloudInitSection(settings string, onChange *binding.Arg) *binding.Section {
 	text := binding.Text
 	return &binding.Section{
 		Name: "cloud_init", Max: 1,
-		Description: "Documents for cloud-init, delivered on a disk of the VM's own. They are merged with " + settings + ", and win over them.",
+		Description: "Documents for cloud-init, delivered on a disk of the VM's own. They are merged with " + settings +
+			", and win over them.",
 		Args: []*binding.Arg{
 			text("user_data", "User-data: cloud-config, a script, or whatever `cloudinit_config` renders."),
 			text("user_data_wo", "`user_data`, kept out of plan and state. Needs `user_data_wo_version`.").WriteOnly(),

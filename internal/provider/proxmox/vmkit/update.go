@@ -71,7 +71,8 @@ func (u Update) markSettings(req lifecycle.Request) {
 	for _, s := range req.Settings {
 		b := s.First()
 		describesVolume := b.Kind != "" && binding.ExtraOf(b.Field) != "" && u.moves(b.Key())
-		if req.Private.Left[s.Name] == binding.Unspecified && b.Given[b.Name] == nil && (describesVolume || b.Key() == "boot" && changesDevices) {
+		if req.Private.Left[s.Name] == binding.Unspecified && b.Given[b.Name] == nil &&
+			(describesVolume || b.Key() == "boot" && changesDevices) {
 			b.Set(tfresource.Unknown)
 		}
 	}

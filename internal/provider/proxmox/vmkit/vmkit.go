@@ -129,12 +129,14 @@ func (r *Resource) Outcome(req lifecycle.Request, result vm.Result) lifecycle.Ou
 	seen := Observe(result.VM)
 	facts := r.verdictFacts(verdictAfter(req, result))
 	facts["volumes"] = lifecycle.Volumes(seen.Guest)
-	return lifecycle.Outcome{Result: result.Result, Guest: result.VM.Guest, Seen: seen, Facts: facts, AwaitsVerdict: result.VM.AwaitsVerdict()}
+	return lifecycle.Outcome{
+		Result: result.Result, Guest: result.VM.Guest, Seen: seen, Facts: facts, AwaitsVerdict: result.VM.AwaitsVerdict(),
+	}
 }
 
 // RefreshOwn refreshes those outputs, and the private state.
-func (r *Resource) RefreshOwn(ctx context.Context, values tfresource.Object, p *lifecycle.Private, seen Observation, policy verdict.Policy) {
-	p.AwaitsVerdict = r.Cluster.Engine.PeekAtVerdict(ctx, policy, seen.VM)
+func (r *Resource) RefreshOwn(ctx context.Context, values tfresource.Object, p *lifecycle.Private, seen Observation, by verdict.Policy) {
+	p.AwaitsVerdict = r.Cluster.Engine.PeekAtVerdict(ctx, by, seen.VM)
 	values["volumes"] = lifecycle.Volumes(seen.Guest)
 	if record := seen.Verdict(); record.Status != "" {
 		maps.Copy(values, r.verdictFacts(record))
