@@ -16,8 +16,8 @@ func doctorCommand() *cobra.Command {
 
 Without VM it examines the Proxmox cluster: the routes for custom user-data, the
 templates, your privileges, and what interrupted runs have left. VM is a Proxmox
-VMID or name, or the UUID of a VM in Xen Orchestra. When XOA_URL is set and
-no Proxmox address is, a name is looked up in Xen Orchestra.
+VMID or name, also a container's, or the UUID of a VM in Xen Orchestra. When XOA_URL
+is set and no Proxmox address is, a name is looked up in Xen Orchestra.
 
 It signs in with the providers' variables. For Proxmox: PM_API_URL, and
 PM_API_TOKEN_ID with PM_API_TOKEN_SECRET or PM_USER with PM_PASS; also PM_CA_FILE,

@@ -126,12 +126,7 @@ func (p *planner) leavesOut(key string) bool {
 	}
 	keptFromTemplate := p.VM.Attached[key].IsNative() || p.spec.Inherits && !config.IsNIC(key) ||
 		config.IsNIC(key) && !hasKey(p.spec.Options, config.IsNIC) && !p.spec.Undecided.HasSome(config.IsNIC)
-	return p.Creating && !keptFromTemplate || p.onceDeclared(key)
-}
-
-func (p *planner) onceDeclared(key string) bool {
-	_, stoodIn := p.VM.Record.StoodIn[key]
-	return p.spec.Exclusive && !p.spec.Undecided.Hardware && p.VM.Record.Declares(key) && !stoodIn
+	return p.Creating && !keptFromTemplate || p.OnceDeclared(key)
 }
 
 // bootedUnfinished reports a creation that is taken up again after its first boot, so that new data needs another.

@@ -62,7 +62,7 @@ func (p *planner) recordedDrive(slot string) storage.Drive {
 func (p *planner) givesUp(slot string, wanted map[string]storage.Drive) bool {
 	isIt, kind := storage.WithVolume(p.VM.Record.Disks[slot].Volume()), wanted[slot].Kind
 	at := p.VM.FindDrive(isIt)
-	return p.onceDeclared(slot) && !config.IsFirmwareState(slot) && kind != storage.Disk && kind != storage.Ignored &&
+	return p.OnceDeclared(slot) && !config.IsFirmwareState(slot) && kind != storage.Disk && kind != storage.Ignored &&
 		(at == "" || at == slot) && storage.FindSlot(wanted, isIt) == ""
 }
 
@@ -81,7 +81,7 @@ func (p *planner) changeSlot(from, to string, want storage.Drive) {
 	case p.StaysUp() && p.spec.NoRestart:
 		p.Refuse(to, "The change needs a restart",
 			"The disk in %s of %s cannot move to %s while it runs. Stop the VM, or set %s.", from, p.VM, to, diag.AllowRestart)
-	case p.lowersSize(to, have, want):
+	case p.LowersSize(to, have, want):
 		p.Refuse(to, "A disk cannot shrink", "The disk in %s of %s has %s, and would move to %s, which is declared with %s. "+
 			"Declare %[3]s or more. To detach it and add an empty one, apply the removal first.",
 			from, p.VM, pveapi.FormatSize(have.Size), to, pveapi.FormatSize(want.Size))
@@ -147,7 +147,7 @@ func (p *planner) checkNotInPlaceOfData(slot string, want storage.Drive) {
 	for _, from := range config.SortedKeys(p.VM.Record.Disks) {
 		was := p.VM.Record.Disks[from].Volume()
 		at := p.VM.FindDrive(storage.WithVolume(was))
-		if at != "" && !p.spec.Declares(at) && (from == slot || at != from && p.onceDeclared(from)) {
+		if at != "" && !p.spec.Declares(at) && (from == slot || at != from && p.OnceDeclared(from)) {
 			p.Refuse(slot, "The disk is in another slot",
 				"%s was in %s of %s, and is now in %s. Declare it there, or move it back.", was, from, p.VM, at)
 		}
@@ -178,25 +178,4 @@ func (p *planner) checkNotInPlaceOfData(slot string, want storage.Drive) {
 				"  To delete it and its data: qm set %[6]d --delete %[4]s",
 			slot, p.VM, volume, key, p.VM.Node, p.VM.VMID, want.Storage, max(want.Size>>30, 1))
 	}
-}
-
-// lowersSize tells a size that the user has lowered from one that the disk has outgrown.
-func (p *planner) lowersSize(slot string, have, want storage.Drive) bool {
-	was, _ := p.VM.Record.Recorded(have.Volume)
-	return have.CompareSize(slot, want) > 0 && (p.Creating && !p.VM.Unfinished || want.Size < was.Size)
-}
-
-// LargerDisk is the code of the message that Outgrown gives.
-const LargerDisk diag.Code = "larger-disk"
-
-// Outgrown is the warning for a disk that is larger than declared, if it is.
-func Outgrown(vm, slot string, size int64, want storage.Drive) []diag.Message {
-	if want.Kind != storage.Disk || (storage.Drive{Size: size}).CompareSize(slot, want) <= 0 {
-		return nil
-	}
-	note := diag.Warningf("A disk is larger than declared",
-		"%s of %s has %s, and is declared with %s. It stays as it is. Declare %[3]s to end this warning.",
-		slot, vm, pveapi.FormatSize(size), pveapi.FormatSize(want.Size)).About(slot)
-	note.Code = LargerDisk
-	return []diag.Message{note}
 }

@@ -54,10 +54,10 @@ func (p *planner) removeUndeclared(wanted map[string]storage.Drive, seed seedPla
 			if p.leavesOut(slot) || (have.IsSeedDisk() && (seed.evicts || p.Creating)) {
 				p.removeDrive(slot)
 			}
-		case p.onceDeclared(slot) && slot == p.bootDisk() && p.claimedBootDrive(wanted, slot) == "":
+		case p.OnceDeclared(slot) && slot == p.bootDisk() && p.claimedBootDrive(wanted, slot) == "":
 			p.Warn(slot, "The system disk stays", "%s no longer declares %s, but boots from it, so it stays attached. "+
 				"To detach it, give a boot order without it.", p.VM, slot)
-		case p.onceDeclared(slot):
+		case p.OnceDeclared(slot):
 			p.removeDrive(slot)
 		}
 	}
@@ -99,7 +99,7 @@ func (p *planner) planDrive(slot string, want storage.Drive) {
 		p.addDrive(slot, want)
 	case have.Holds(want) && !have.IsOwnSeed() && !p.needsNewFirmwareState(slot, want):
 		p.changeDrive(slot, have, want)
-	case have.IsCDROM() || have.IsSeed() || p.onceDeclared(slot) || p.Creating && config.IsFirmwareState(slot):
+	case have.IsCDROM() || have.IsSeed() || p.OnceDeclared(slot) || p.Creating && config.IsFirmwareState(slot):
 		p.removeDrive(slot)
 		p.addDrive(slot, want)
 	default:
@@ -251,8 +251,8 @@ func (p *planner) placeDisk(slot string, have, want storage.Drive) {
 	case have.CompareSize(slot, want) < 0:
 		grow := guest.Grow{Slot: slot, Size: to}
 		p.addDiskStep(slot, newStep("grow a disk", guest.Changing(slot, from, to), p.driveNeeds(p.drives[slot]), grow))
-	case !p.lowersSize(slot, have, want):
-		p.Notes = append(p.Notes, Outgrown(p.VM.String(), slot, have.Size, want)...)
+	case !p.LowersSize(slot, have, want):
+		p.Notes = append(p.Notes, guest.Outgrown(p.VM.String(), slot, have.Size, want)...)
 	case p.VM.Attached[slot].Kind == storage.Disk || slices.Contains(p.returning, slot): // a change of slot has said it
 		p.Refuse(slot, "A disk cannot shrink", "%s of %s has %s, and is declared with %s. Declare %[3]s or more.", slot, p.VM, from, to)
 	}

@@ -10,7 +10,7 @@ import (
 func (p *planner) planOptions() {
 	claims := maps.Collect(maps.All(p.spec.Options))
 	for _, key := range p.VM.Keys() {
-		removable := p.onceDeclared(key) || (config.VM.Row(key).Hardware && p.leavesOut(key))
+		removable := p.OnceDeclared(key) || (config.VM.Row(key).Hardware && p.leavesOut(key))
 		if removable && !p.spec.Declares(key) && !config.VM.Row(key).Essential {
 			claims[key] = ""
 		}

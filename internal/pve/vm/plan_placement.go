@@ -38,10 +38,7 @@ func (p *planner) migrate() (steps []guest.Step) {
 		if (have.IsCDROM() || have.IsNative()) && p.freeBeforeMigration(slot) {
 			continue
 		}
-		if strings.Contains(have.Volume, "/vm-") && strings.Contains(have.Volume, "base-") {
-			p.Refuse(slot, "A linked clone cannot leave its node",
-				"%s of %s depends on a template on the local storage %s. Use a full clone, or shared storage.", slot, p.VM, have.Storage)
-		}
+		p.CheckNotLinked(slot, have)
 		if online && p.spec.NoLiveDiskCopy && have.Kind == storage.Disk {
 			p.Refuse(slot, "A local disk blocks live migration",
 				"%s of %s is on the local storage %s. Stop the VM, or set %s.", slot, p.VM, have.Storage, diag.CopyLocalDisks)
@@ -187,15 +184,9 @@ func (p *planner) snapshotOf(volume string) string {
 // checkMoves refuses to move a disk away from under its snapshots.
 func (p *planner) checkMoves(steps []guest.Step) {
 	for _, step := range steps {
-		m, isMove := step.Action.(move)
-		if !isMove {
-			continue
-		}
 		// The change names the volume, which may be in another slot for now.
-		volume := step.Changes[0].From
-		if name := p.snapshotOf(volume); name != "" {
-			p.Refuse(m.slot, "A disk with a snapshot cannot move", "The snapshot %q of %s holds %s (%s). "+
-				"Delete the snapshots that hold it, or leave its storage and format as they are.", name, p.VM, m.slot, volume)
+		if m, isMove := step.Action.(move); isMove {
+			p.CheckMove(m.slot, step.Changes[0].From)
 		}
 	}
 }

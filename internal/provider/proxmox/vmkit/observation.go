@@ -7,6 +7,7 @@ import (
 
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/lifecycle"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
@@ -61,7 +62,7 @@ func (o Observation) Meets(b binding.Bound, fields pveapi.Props) bool {
 
 // Exceeds is no drift from a size that is declared, since no plan could mend it.
 func (o Observation) Exceeds(b binding.Bound) bool {
-	return b.Field == lifecycle.Size.Name() && len(vm.Outgrown("", b.Key(), o.Slots[b.Key()].Size, driveOf(b.Kind, b.Claim()))) > 0
+	return b.Field == lifecycle.Size.Name() && len(guest.Outgrown("", b.Key(), o.Slots[b.Key()].Size, driveOf(b.Kind, b.Claim()))) > 0
 }
 
 // Has implements binding.Guest.

@@ -8,6 +8,7 @@ import (
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/tfresource"
+	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
 	"firstboot/internal/pve/vm"
@@ -82,7 +83,7 @@ func (u Update) markSettings(req lifecycle.Request) {
 func (r *Resource) outgrown(req lifecycle.Request, spec vm.Spec) (notes []diag.Message) {
 	for _, volume := range req.Prior.Root.Blocks("volumes") {
 		size, _ := pveapi.ParseSize(volume.Text("size")) // an unknown size outgrows nothing
-		notes = append(notes, vm.Outgrown(r.Label(req.Root), volume.Text("slot"), size, spec.Drives[volume.Text("slot")])...)
+		notes = append(notes, guest.Outgrown(r.Label(req.Root), volume.Text("slot"), size, spec.Drives[volume.Text("slot")])...)
 	}
 	return notes
 }
