@@ -74,7 +74,7 @@ lint: ## Run the linters
 
 bench: ## Measure speed on the lab, beside the providers at TELMATE= and BPG=; see docs/performance.md
 	$(WITH_TOOLS) TELMATE="$(abspath $(TELMATE))" BPG="$(abspath $(BPG))" \
-		$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h -p 1 ./e2e/... ./internal/cloudinit/...
+		$(GO) test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 3h -p 1 ./e2e/... ./internal/cloudinit/... ./internal/pve/storage
 
 install: build ## Install for this user: commands, providers and the collection
 	mkdir -p $(PREFIX)/bin

@@ -21,7 +21,8 @@ type File struct {
 	// Overwrite allows another file of that name to be replaced.
 	Overwrite bool
 	// WantsTwin asks for a twin in import content, of a file of iso content.
-	WantsTwin bool
+	// With neither, it gets one if a guest of this run asks.
+	WantsTwin, ForbidsTwin bool
 	// Timeout, if set, bounds the file's transfer, and that of its twin.
 	Timeout time.Duration
 }
@@ -157,7 +158,9 @@ func (f *Files) Put(ctx context.Context, file File) (placed Placed, err error) {
 	if file.Content != "iso" {
 		return placed, nil
 	}
-	f.sources.Store(id, file.Source)
+	if !file.ForbidsTwin {
+		f.sources.Store(id, file.Source)
+	}
 	if wasOverwritten {
 		placed.TwinError = f.DeleteTwins(ctx, file.Node, file.Volume())
 	}

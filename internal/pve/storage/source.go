@@ -74,7 +74,7 @@ func (s Source) open(ctx context.Context) (io.ReadCloser, int64, error) {
 	if s.URL != "" {
 		return s.download(ctx)
 	} else if s.Path == "" {
-		return io.NopCloser(strings.NewReader(s.Data)), int64(len(s.Data)), nil
+		return inMemory{strings.NewReader(s.Data)}, int64(len(s.Data)), nil
 	}
 	info, err := os.Stat(s.Path)
 	if err != nil {
@@ -85,6 +85,11 @@ func (s Source) open(ctx context.Context) (io.ReadCloser, int64, error) {
 	file, err := os.Open(s.Path)
 	return file, info.Size(), err
 }
+
+// inMemory is Data, which may be secret and so touches no disk.
+type inMemory struct{ *strings.Reader }
+
+func (inMemory) Close() error { return nil }
 
 // download leaves the URL out of its errors, since one may hold a password or a signature.
 func (s Source) download(ctx context.Context) (io.ReadCloser, int64, error) {
@@ -153,7 +158,7 @@ func (f *Files) load(ctx context.Context, s Source, unpack bool) (_ *payload, er
 	}
 
 	p := &payload{Closer: body}
-	file, isLocal := body.(*os.File)
+	file, isLocal := body.(io.ReaderAt)
 	switch {
 	case err != nil:
 	case isLocal && (!isPacked || !unpack):

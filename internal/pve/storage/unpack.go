@@ -24,9 +24,8 @@ var packings = []packing{
 	{".gz", "\x1f\x8b\x08", openGzip},
 	{".bz2", "BZh", func(r *bufio.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
 	{".xz", "\xfd7zXZ\x00", func(r *bufio.Reader) (io.Reader, error) { return xz.NewReader(r) }},
-	// With one decoder it starts no goroutine, and needs no Close.
-	{".zst", "\x28\xb5\x2f\xfd", func(r *bufio.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
-	{".zst", "\x50\x2a\x4d\x18", func(r *bufio.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
+	{".zst", "\x28\xb5\x2f\xfd", openZstd},
+	{".zst", "\x50\x2a\x4d\x18", openZstd}, // as pzstd writes it
 	{".lzo", "\x89LZO", func(*bufio.Reader) (io.Reader, error) {
 		return nil, errors.New("it is packed with lzo, which only a node unpacks, and only as iso content")
 	}},
@@ -51,6 +50,11 @@ func unpackedName(name string) string {
 		return strings.TrimSuffix(name, extension)
 	}
 	return name
+}
+
+// openZstd starts no goroutine with one decoder, so it needs no Close.
+func openZstd(r *bufio.Reader) (io.Reader, error) {
+	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 }
 
 func openGzip(r *bufio.Reader) (io.Reader, error) {

@@ -13,8 +13,7 @@ func (f *Files) guestThat(ctx context.Context, node, file string, uses func(key,
 	if err != nil {
 		return 0, err
 	}
-	since := f.Lists.SinceChange()
-	resources, err := f.Lists.Resources(ctx, since)
+	resources, err := f.Lists.Resources(ctx, f.Lists.SinceChange())
 	for _, r := range resources {
 		if r.VMID == 0 || r.Node != node && !survey.Storages[Of(file)].Shared {
 			continue
@@ -24,7 +23,7 @@ func (f *Files) guestThat(ctx context.Context, node, file string, uses func(key,
 		}
 		// Many files may ask at once, so the answers are shared.
 		path := pveapi.Path("nodes", r.Node, r.Type, int(r.VMID), "pending")
-		options, err := cluster.Get[[]option](ctx, f.Lists, since, path, nil)
+		options, err := cluster.Get[[]option](ctx, f.Lists, cluster.Recently(), path, nil)
 		if err != nil && !pveapi.Says(err, pveapi.NoSuchGuest) {
 			return 0, err
 		}

@@ -104,7 +104,7 @@ func (f *file) planChange(ctx context.Context, s *connection.Session, upload sto
 	}
 	f.Document = f.ID
 	if tag := tagOf(upload.Source.Path); tag != "" && tag != f.Tag.ValueString() && !f.SHA256.IsNull() && s.Engine != nil {
-		digest, err := s.Files.Digest(ctx, storage.Source{Path: upload.Source.Path})
+		digest, err := s.Files.Digest(ctx, upload.Source)
 		if err != nil {
 			return err
 		}

@@ -77,6 +77,7 @@ func (f *storedFile) spec(name string, source storage.Source, seconds types.Int6
 		Timeout: time.Duration(seconds.ValueInt64()) * time.Second,
 	}
 	file.WantsTwin = f.Importable.ValueBool() || f.Importable.IsNull() && file.LooksLikeDiskImage()
+	file.ForbidsTwin = f.Importable.Equal(types.BoolValue(false))
 	return file
 }
 
@@ -160,9 +161,8 @@ func (f *storedFile) look(ctx context.Context, s *connection.Session) (storage.S
 }
 
 func (f *storedFile) updateTwin(ctx context.Context, s *connection.Session, file storage.File, prior *storedFile) error {
-	isRefused := !f.Importable.IsNull() && !f.Importable.ValueBool()
 	switch {
-	case isRefused && !f.Importable.Equal(prior.Importable):
+	case file.ForbidsTwin && !f.Importable.Equal(prior.Importable):
 		f.Twin = types.StringNull()
 		return s.Files.DeleteTwins(ctx, file.Node, file.Volume())
 	case f.Twin.IsUnknown():
