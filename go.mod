@@ -17,6 +17,7 @@ require (
 	github.com/hashicorp/terraform-plugin-go v0.31.0
 	github.com/hashicorp/terraform-plugin-mux v0.23.1
 	github.com/klauspost/compress v1.18.5
+	github.com/mikelolasagasti/xz v1.0.1
 	github.com/quasilyte/go-ruleguard/dsl v0.3.23
 	github.com/sourcegraph/jsonrpc2 v0.2.5
 	github.com/spf13/cobra v1.10.2

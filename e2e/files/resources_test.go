@@ -73,7 +73,7 @@ resource "proxmox_virtual_environment_pool_membership" "storage" {
 func TestEachKindOfFileFromCreationToDestruction(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
-	web := serve(t, map[string]string{"cloud.img": disk("cloud"), "talos.raw.xz": packed(t, disk("talos")), "alpine.tar.xz": packed(t, "a")})
+	web := serve(t, map[string]string{"cloud.img": disk("cloud"), "talos.raw.xz": packed(t, disk("talos")), "alpine.tar.xz": "system"})
 	w, before := lab.Workspace(harness.Tofu), fmt.Sprint(filesOn(lab, "local:"))
 	w.Write("own.img", disk("own"))
 	w.Write("vendor.yaml", "#cloud-config\n")

@@ -52,7 +52,8 @@ func storageEndpoints() []*endpoint {
 		api("GET"+at+"/content/{volume}", anyone, (*call).volumeInfo, volume).inWorker(),
 		api("DELETE"+at+"/content/{volume}", anyone, (*call).deleteVolume, volume, schema.Object{"delay": schema.Integer.Between(1, 30)}),
 		api("POST"+at+"/upload", filer, (*call).uploadFile, file).lacking("tmpfilename").unproxied(),
-		api("POST"+at+"/download-url", allOf(filer, fetcher), (*call).downloadFile, file, link, schema.Object{"compression": schema.String}),
+		api("POST"+at+"/download-url", allOf(filer, fetcher), (*call).downloadFile, file, link,
+			schema.Object{"compression": schema.String}),
 		api("GET /nodes/{node}/query-url-metadata", fetcher, (*call).queryURL, link),
 	}
 }

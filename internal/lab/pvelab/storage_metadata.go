@@ -14,13 +14,14 @@ var (
 
 // queryURL asks with HEAD. Perl's client reports a failure of its own as a status of 500.
 func (c *call) queryURL() (any, error) {
-	var response *http.Response
-	if err := c.unlocked(func() (err error) {
-		response, err = c.requestURL(http.MethodHead)
-		if err == nil {
-			err = response.Body.Close()
+	var response http.Response
+	if err := c.unlocked(func() error {
+		reply, err := c.requestURL(http.MethodHead)
+		if err != nil {
+			return err
 		}
-		return err
+		response = *reply
+		return reply.Body.Close()
 	}); err != nil {
 		return nil, refuse("invalid server response: '500 Can't connect (%v)'", err)
 	}

@@ -74,7 +74,7 @@ func (c Config) checkCredentials() error {
 	case c.TokenID != "":
 		return nil
 	case c.hasTicket() && !ticketPattern.MatchString(c.Ticket):
-		return errors.New("the ticket must be whole, as Proxmox gave it: it begins like PVE:user@realm:")
+		return errors.New("the ticket must be whole, as Proxmox gave it: it begins with PVE and the user's name")
 	case c.hasTicket():
 		return nil
 	case c.Password == "" && c.Ticket+c.CSRFToken != "":

@@ -63,7 +63,8 @@ func TestOneDialectSignsIn(t *testing.T) {
 	} {
 		s, err := ReadWith(lookup(c.arguments), lookup(c.variables))
 		api := s.API
-		got := fmt.Sprintf("%s %s %s insecure=%t tls=%x notes=%d", api.URL, api.TokenID, api.TokenSecret, api.Insecure, api.MinTLS, len(s.Notes))
+		got := fmt.Sprintf("%s %s %s insecure=%t tls=%x notes=%d",
+			api.URL, api.TokenID, api.TokenSecret, api.Insecure, api.MinTLS, len(s.Notes))
 		if err != nil {
 			got = err.Error()
 		}

@@ -3,6 +3,7 @@ package storage
 import (
 	"crypto/rand"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ulikunitz/xz"
+
+	"firstboot/internal/pve/config"
+
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
 )
@@ -19,7 +24,7 @@ import (
 // BenchmarkTenGigabyteImage downloads, unpacks and uploads a raw image of 10 GiB, of which one part in 64 is data.
 // The peak is that of the whole process, both servers included. The node is a sink, since the lab would keep the file.
 func BenchmarkTenGigabyteImage(b *testing.B) {
-	const part, parts, limit = 64 << 20, 160, 100 << 20
+	const part, parts, limit = 64 << 20, 160, 100e6
 	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if received := must(io.Copy(io.Discard, r.Body)); r.Method == http.MethodPost && received < part*parts {
 			b.Errorf("the node got %d bytes", received)
@@ -27,18 +32,21 @@ func BenchmarkTenGigabyteImage(b *testing.B) {
 		must(io.WriteString(w, map[string]string{http.MethodGet: `{"data":{"version":"9.0"}}`, http.MethodPost: `{"data":null}`}[r.Method]))
 	}))
 	defer node.Close()
-	for _, kind := range []string{"gz", "zst", "xz"} {
+	kinds := maps.Clone(packers)
+	kinds["xz-9"] = func(w io.Writer) io.WriteCloser { return must(xz.WriterConfig{DictCap: 64 << 20}.NewWriter(w)) }
+	for _, kind := range config.SortedKeys(kinds) {
 		b.Run(kind, func(b *testing.B) {
 			data := make([]byte, part)
 			must(rand.Read(data[:part/64]))
-			member := pack(kind, string(data))
+			member := packWith(kinds[kind], string(data))
 			web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				for range parts {
 					must(io.Copy(w, strings.NewReader(member)))
 				}
 			}))
 			defer web.Close()
-			files := New(cluster.New(must(pveapi.New(pveapi.Config{URL: node.URL, TokenID: "a@pve!a", TokenSecret: "a"})), cluster.Options{}))
+			api := must(pveapi.New(pveapi.Config{URL: node.URL, TokenID: "a@pve!a", TokenSecret: "a"}))
+			files := New(cluster.New(api, cluster.Options{}))
 			debug.FreeOSMemory()
 			if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
 				b.Skip("cannot reset the peak of memory: ", err)

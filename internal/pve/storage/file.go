@@ -55,7 +55,7 @@ func (file File) CheckName() error {
 	case !known:
 		return fmt.Errorf("the API of Proxmox stores no %s content", file.Content)
 	case !rule.form.MatchString(file.Name):
-		return fmt.Errorf("the file name %q must end in %s for %s content, or Proxmox will refuse it", file.Name, rule.endings, file.Content)
+		return fmt.Errorf("the file name %q must end in %s, as Proxmox demands of %s content", file.Name, rule.endings, file.Content)
 	case safe != file.Name:
 		return fmt.Errorf("the file name %q is one that Proxmox would change: write %q", file.Name, safe)
 	}

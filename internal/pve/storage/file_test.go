@@ -30,7 +30,8 @@ func TestAFileThatIsThereAlready(t *testing.T) {
 			s := newSite(t, "new")
 			s.add(volume, "old")
 			source := Source{URL: s.web + c.path, ByNode: c.byNode, Checksum: must(ParseChecksum(c.checksum))}
-			_, err := s.run().Put(t.Context(), File{Node: "n1", Storage: "local", Content: "iso", Name: "a.iso", Source: source, Overwrite: c.overwrite})
+			file := File{Node: "n1", Storage: "local", Content: "iso", Name: "a.iso", Source: source, Overwrite: c.overwrite}
+			_, err := s.run().Put(t.Context(), file)
 			says(t, err, c.wantError)
 			if got := s.read(volume); got != c.wantContent {
 				t.Errorf("the file holds %q", got)
@@ -50,7 +51,8 @@ func TestOnlyOurOwnFileIsDeleted(t *testing.T) {
 		t.Fatal("the successor's files were deleted")
 	}
 	s.add(file.Volume(), "theirs")
-	if notes := must(s.run().Delete(t.Context(), "n1", file.Volume(), placed.Mark())); len(notes) != 1 || s.read(file.Volume()) != "theirs" {
+	notes := must(s.run().Delete(t.Context(), "n1", file.Volume(), placed.Mark()))
+	if len(notes) != 1 || s.read(file.Volume()) != "theirs" {
 		t.Errorf("got %v", notes)
 	}
 	_, err := s.fetch(file.Volume(), "")

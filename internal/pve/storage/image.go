@@ -199,7 +199,7 @@ func (f *Files) stage(ctx context.Context, node string, route Route, name staged
 
 // stageOnNode guesses the format, since Proxmox goes by the extension and an ".img" can be either. Any file passes for raw.
 func (f *Files) stageOnNode(ctx context.Context, node string, route Route, name stagedName, s Source) (_ string, err error) {
-	for _, format := range strings.Fields(cmp.Or(FormatOf(strings.ToLower(s.Name())), "qcow2 raw")) {
+	for format := range strings.FieldsSeq(cmp.Or(FormatOf(strings.ToLower(s.Name())), "qcow2 raw")) {
 		volume := route.Volume(name.stem + "-" + name.keys[0] + "." + format)
 		err = f.downloadOnNode(ctx, node, volume, s)
 		if err == nil || pveapi.Says(err, pveapi.FileIsThere) {

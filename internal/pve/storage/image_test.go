@@ -33,8 +33,12 @@ func pack(kind, content string) string {
 		return string(must(base64.StdEncoding.DecodeString(
 			"QlpoOTFBWSZTWYGbtN8ADEfFgMAAAAQmARwAAAggADEAMAqUBppYIJfNCJCGa5VZ9dAgnxdyRThQkIGbtN8=")))
 	}
+	return packWith(packers[kind], content)
+}
+
+func packWith(packer func(io.Writer) io.WriteCloser, content string) string {
 	var buffer bytes.Buffer
-	writer := packers[kind](&buffer)
+	writer := packer(&buffer)
 	must(io.WriteString(writer, content))
 	writer.Close()
 	return buffer.String()
@@ -67,7 +71,7 @@ func TestEachPackingIsUnpackedWholeOrNotAtAll(t *testing.T) {
 		says(t, err, "nothing was uploaded")
 		for _, length := range []int{len(whole) / 2, len(whole) - 3} {
 			_, err = load(whole[:length], "")
-			says(t, err, "EOF")
+			says(t, err, "broke off")
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 )
 
 // A packing is a way to compress a file. The first bytes decide, since names lie: many a user calls xz "zst", which a node accepts.
@@ -23,7 +23,7 @@ type packing struct {
 var packings = []packing{
 	{".gz", "\x1f\x8b\x08", openGzip},
 	{".bz2", "BZh", func(r *bufio.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
-	{".xz", "\xfd7zXZ\x00", func(r *bufio.Reader) (io.Reader, error) { return xz.NewReader(r) }},
+	{".xz", "\xfd7zXZ\x00", openXZ},
 	{".zst", "\x28\xb5\x2f\xfd", openZstd},
 	{".zst", "\x50\x2a\x4d\x18", openZstd}, // as pzstd writes it
 	{".lzo", "\x89LZO", func(*bufio.Reader) (io.Reader, error) {
@@ -51,6 +51,9 @@ func unpackedName(name string) string {
 	}
 	return name
 }
+
+// openXZ uses a library that keeps one dictionary for all blocks. That has the size which the file asks for: 64 MiB after xz -9.
+func openXZ(r *bufio.Reader) (io.Reader, error) { return xz.NewReader(r, 1<<30) }
 
 // openZstd starts no goroutine with one decoder, so it needs no Close.
 func openZstd(r *bufio.Reader) (io.Reader, error) {

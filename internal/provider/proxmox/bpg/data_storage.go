@@ -23,24 +23,24 @@ func datastoresLookup(c *connection.Cluster) tfkit.Lookup {
 	older := func(name string) string {
 		return "Each one's `" + name + "`, as older releases of bpg's provider gave it."
 	}
+	filters := map[string]schema.Attribute{
+		"id":            schema.StringAttribute{Optional: true, Description: "This storage alone."},
+		"target":        schema.StringAttribute{Optional: true, Description: "Those that are shared with this node."},
+		"content_types": schema.SetAttribute{Optional: true, ElementType: types.StringType, Description: "Those that hold one of these."},
+	}
+	datastore := schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+		"id": foundText("Its name."), "node_name": foundText("The node."), "type": foundText("Such as `dir` or `rbd`."),
+		"active": foundFlag("It can be used now."), "enabled": foundFlag("It is enabled."), "shared": foundFlag("It is shared."),
+		"space_available": foundCount("In bytes."), "space_total": foundCount("In bytes."), "space_used": foundCount("In bytes."),
+		"space_used_fraction": schema.Float64Attribute{Computed: true, Description: "From 0 to 1."},
+		"content_types":       schema.SetAttribute{Computed: true, ElementType: types.StringType, Description: "What it holds."},
+	}}
 	return tfkit.Lookup{
 		Description: "The storages of a node, in order of name.",
 		Attributes: map[string]schema.Attribute{
-			"node_name": neededText("The node."),
-			"filters": schema.SingleNestedAttribute{Optional: true, Description: "Which to list.", Attributes: map[string]schema.Attribute{
-				"id":            schema.StringAttribute{Optional: true, Description: "This storage alone."},
-				"target":        schema.StringAttribute{Optional: true, Description: "Those that are shared with this node."},
-				"content_types": schema.SetAttribute{Optional: true, ElementType: types.StringType, Description: "Those that hold one of these."},
-			}},
-			"datastores": schema.ListNestedAttribute{Computed: true, Description: "The storages.", NestedObject: schema.NestedAttributeObject{
-				Attributes: map[string]schema.Attribute{
-					"id": foundText("Its name."), "node_name": foundText("The node."), "type": foundText("Such as `dir` or `rbd`."),
-					"active": foundFlag("It can be used now."), "enabled": foundFlag("It is enabled."), "shared": foundFlag("It is shared."),
-					"space_available": foundCount("In bytes."), "space_total": foundCount("In bytes."), "space_used": foundCount("In bytes."),
-					"space_used_fraction": schema.Float64Attribute{Computed: true, Description: "From 0 to 1."},
-					"content_types":       schema.SetAttribute{Computed: true, ElementType: types.StringType, Description: "What it holds."},
-				},
-			}},
+			"node_name":     neededText("The node."),
+			"filters":       schema.SingleNestedAttribute{Optional: true, Description: "Which to list.", Attributes: filters},
+			"datastores":    schema.ListNestedAttribute{Computed: true, Description: "The storages.", NestedObject: datastore},
 			"datastore_ids": foundList(types.StringType, older("id")),
 			"types":         foundList(types.StringType, older("type")),
 			"content_types": foundList(types.ListType{ElemType: types.StringType}, older("content_types")),
@@ -101,7 +101,7 @@ func fileLookup(c *connection.Cluster) tfkit.Lookup {
 				}
 				return facts, nil
 			}
-			return nil, fmt.Errorf("storage %s on node %s lists no file %q in its %s content", store, node, given.Text("file_name"), content)
+			return nil, fmt.Errorf("storage %s on node %s lists no %q as %s content", store, node, given.Text("file_name"), content)
 		},
 	}
 }

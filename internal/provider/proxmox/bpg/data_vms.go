@@ -80,7 +80,9 @@ func findGuests(ctx context.Context, c *cluster.Client, given tfkit.Arguments) (
 		}
 		for _, g := range slices.SortedFunc(slices.Values(guests), func(a, b cluster.Resource) int { return cmp.Compare(a.VMID, b.VMID) }) {
 			tags := append([]string{}, slices.Sorted(slices.Values(config.SplitList(string(g.Tags))))...)
-			facts := tfkit.Facts{"name": g.Name, "node_name": node, "status": g.Status, "tags": tags, "template": g.Template, "vm_id": g.VMID}
+			facts := tfkit.Facts{
+				"name": g.Name, "node_name": node, "status": g.Status, "tags": tags, "template": g.Template, "vm_id": g.VMID,
+			}
 			if passes(facts) {
 				found = append(found, facts)
 			}

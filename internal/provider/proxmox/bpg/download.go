@@ -81,7 +81,8 @@ func (d *download) replacing(prior *download) []string {
 	// Where an imported file came from cannot be read back.
 	if !prior.URL.IsNull() {
 		pairs["url"], pairs["decompression_algorithm"] = [2]types.String{d.URL, prior.URL}, [2]types.String{d.Packing, prior.Packing}
-		pairs["checksum"], pairs["checksum_algorithm"] = [2]types.String{d.Checksum, prior.Checksum}, [2]types.String{d.Algorithm, prior.Algorithm}
+		pairs["checksum"] = [2]types.String{d.Checksum, prior.Checksum}
+		pairs["checksum_algorithm"] = [2]types.String{d.Algorithm, prior.Algorithm}
 	}
 	names := append(differing(pairs), d.moves(&prior.storedFile)...)
 	if d.Size.IsUnknown() {

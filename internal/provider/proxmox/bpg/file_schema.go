@@ -31,6 +31,7 @@ func fileSchema() schema.Schema {
 		oneOf("snippets", "iso", "import", "vztmpl", "backup"))
 	content.Computed, content.PlanModifiers = true, []planmodifier.String{contentByName{}}
 	isOctal := stringvalidator.RegexMatches(regexp.MustCompile(`^[0-7]{0,5}$`), "must be octal, such as 0700")
+	isTLS := oneOf("", "1.0", "1.1", "1.2", "1.3")
 	single := []validator.List{listvalidator.SizeAtMost(1)}
 	return schema.Schema{
 		Description: "A file that is uploaded, or a snippet, which is not stored on the node: a VM gets it through `document`. " +
@@ -61,12 +62,12 @@ func fileSchema() schema.Schema {
 			}},
 			"source_file": schema.ListNestedBlock{Validators: single, NestedObject: schema.NestedBlockObject{
 				Attributes: map[string]schema.Attribute{
-					"path":      tfkit.RequiredText("A local file, whose edits replace this one, or a URL that is read where Terraform runs."),
+					"path":      tfkit.RequiredText("A local file, whose edits replace this one, or a URL that the provider reads."),
 					"file_name": tfkit.DefaultText("The file's name, if not the source's.", ""),
 					"checksum":  tfkit.DefaultText("The source's SHA-256, in hex.", ""),
 					"changed":   tfkit.DefaultFlag("A change of this replaces the file.", false),
 					"insecure":  tfkit.DefaultFlag("Do not verify the URL's certificate.", false),
-					"min_tls":   tfkit.DefaultText("The lowest version of TLS for the URL, if not `1.3`.", "", oneOf("", "1.0", "1.1", "1.2", "1.3")),
+					"min_tls":   tfkit.DefaultText("The lowest version of TLS for the URL, if not `1.3`.", "", isTLS),
 				},
 			}},
 		},
@@ -90,7 +91,7 @@ func (contentByName) PlanModifyString(ctx context.Context, req planmodifier.Stri
 	case content != "":
 		resp.PlanValue = types.StringValue(content)
 	case origin.ValueString() != "":
-		resp.Diagnostics.AddError("The file needs a content_type", "Its source's name does not tell: write snippets, iso, import or vztmpl.")
+		resp.Diagnostics.AddError("The file needs a content_type", "Its name does not tell: write snippets, iso, import or vztmpl.")
 	}
 }
 

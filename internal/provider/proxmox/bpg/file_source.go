@@ -64,13 +64,14 @@ func (f *file) source() (name string, source storage.Source, err error) {
 		source.Data += strings.Repeat(" ", max(length-len(source.Data), 0))
 		return raw.Text("file_name"), source, nil
 	}
-	if storage.IsURL(local.Text("path")) {
-		source.URL, source.Insecure = local.Text("path"), local.Text("insecure") == "true"
-		source.MinTLS, _ = pveenv.ParseTLS(cmp.Or(local.Text("min_tls"), "1.3")) // the schema admits no other
-	} else if local.Text("path") == "" {
+	switch path := local.Text("path"); {
+	case path == "":
 		return "", source, errors.New("the path of source_file is empty")
-	} else {
-		source.Path = local.Text("path")
+	case storage.IsURL(path):
+		source.URL, source.Insecure = path, local.Text("insecure") == "true"
+		source.MinTLS, _ = pveenv.ParseTLS(cmp.Or(local.Text("min_tls"), "1.3")) // the schema admits no other
+	default:
+		source.Path = path
 	}
 	if local.Text("checksum") != "" {
 		source.Checksum, err = storage.NewChecksum("sha256", local.Text("checksum"))

@@ -24,7 +24,8 @@ type pool struct {
 }
 
 var poolMember = types.ObjectType{AttrTypes: map[string]attr.Type{
-	"id": types.StringType, "type": types.StringType, "node_name": types.StringType, "datastore_id": types.StringType, "vm_id": types.Int64Type,
+	"id": types.StringType, "type": types.StringType, "node_name": types.StringType,
+	"datastore_id": types.StringType, "vm_id": types.Int64Type,
 }}
 
 func poolResource(cluster *connection.Cluster) resource.Resource {

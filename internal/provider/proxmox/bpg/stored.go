@@ -37,7 +37,7 @@ func withStoredFile(own map[string]schema.Attribute) map[string]schema.Attribute
 	own["id"] = tfkit.ComputedText("`DATASTORE:CONTENT/NAME`.")
 	own["node_name"] = tfkit.RequiredText("The node that stores the file.")
 	own["datastore_id"] = tfkit.RequiredText("A storage that holds this content.")
-	own["importable"] = tfkit.OptionalFlag("Keep a twin of a file of `iso` content in `import` content, from which a token can make a disk. " +
+	own["importable"] = tfkit.OptionalFlag("Keep a twin of an `iso` file in `import` content, from which a token can make a disk. " +
 		"Default: for a new file whose name or source is a disk image's.")
 	own["import_id"] = tfkit.ComputedText("That twin. A disk finds it from `id`.")
 	return own
@@ -50,7 +50,9 @@ func importFile(_ context.Context, _ *connection.Session, id string) (map[string
 	if match == nil {
 		return nil, fmt.Errorf("%q names no file on a node: write NODE/DATASTORE:CONTENT/NAME, such as pve1/local:iso/debian.iso", id)
 	}
-	return map[string]string{"node_name": match[1], "id": match[2], "datastore_id": match[3], "content_type": match[4], "file_name": match[5]}, nil
+	return map[string]string{
+		"node_name": match[1], "id": match[2], "datastore_id": match[3], "content_type": match[4], "file_name": match[5],
+	}, nil
 }
 
 func anyUnknown(values ...attr.Value) bool { return slices.ContainsFunc(values, attr.Value.IsUnknown) }
