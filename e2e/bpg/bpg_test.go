@@ -3,6 +3,7 @@ package bpg
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -155,11 +156,18 @@ const everyArgument harness.Resource = `resource "proxmox_virtual_environment_vm
 }
 `
 
+var toleratedPath = regexp.MustCompile(`(?m)^\s+- \.(\S+): `)
+
 func TestEveryArgumentReachesItsKeyAndLeavesAgain(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)
 	w := lab.Workspace(harness.Tofu)
-	w.Resources(everyArgument, outputs).Apply()
+	// Terraform only logs what is wrong with a plan that completes network_device. Nothing else may be.
+	w.Env = append(w.Env, "TF_LOG_CORE=WARN")
+	created := w.Resources(everyArgument, outputs).Apply().Says("tolerating it")
+	for _, complaint := range toleratedPath.FindAllStringSubmatch(created.Text, -1) {
+		expect(t, "a tolerated path", complaint[1], "network_device")
+	}
 	expect(t, "the VM", lab.Only("web1").Config,
 		"bios:ovmf", "machine:q35", "keyboard:de", "tablet:0", "fstrim_cloned_disks=1", "audio0:device=intel-hda", "ide3:none",
 		"+pcid", "cpulimit:1.5", "cpuunits:200", "balloon:1024", "numa0:cpus=0-1", "ostype:l26", "efitype=4m", "version=v2.0",

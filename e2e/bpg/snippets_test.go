@@ -55,7 +55,10 @@ func TestValuesUnknownAtPlanAndIgnoredChanges(t *testing.T) {
 	vm := harness.BpgVM.WithSnippet("user", "web").With(`tags = ["a", terraform_data.late.output.word]`).
 		Replacing("bridge = local.bridge", "vlan_id = terraform_data.late.output.vlan").
 		Replacing("datastore_id = local.storage", "datastore_id = terraform_data.late.output.storage")
-	w.Resources(late("one"), snippet, vm, outputs).Apply()
+	dynamic := harness.BpgVM.Named("web2").Without("network_device").
+		With(`dynamic "network_device" { for_each = terraform_data.late.output ; content { bridge = local.bridge } }`)
+	w.Resources(late("one"), snippet, vm, dynamic, outputs).Apply()
+	expect(t, "the VM with a NIC for each element", lab.Only("web2").Config, "net2:")
 	w.Resources(late("two"), snippet, vm.With(`cloud_init { on_change = "rerun" }`), outputs).Apply()
 	expect(t, "the VM", lab.Only("web1").Config, "tag=7", "tags:a;two")
 

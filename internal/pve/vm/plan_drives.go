@@ -244,6 +244,9 @@ func (p *planner) changeDrive(slot string, have, want storage.Drive) {
 
 // placeDisk gives a disk its storage and its size.
 func (p *planner) placeDisk(slot string, have, want storage.Drive) {
+	if slices.Contains(p.spec.MayBeLarger, slot) {
+		want.Size = max(want.Size, have.Size)
+	}
 	if have.NeedsMove(want) {
 		p.moveDisk(slot, want)
 	}

@@ -82,7 +82,7 @@ func (p *planner) checkSnippetLayout() {
 func (p *planner) checkInheritedSeed(template *guest.Guest) {
 	hasOwn := p.spec.CloudInit != nil || p.spec.Options["cicustom"] != "" || p.spec.Undecided.Hardware
 	if p.spec.Inherits && !hasOwn && template != nil && template.Template && template.Has(storage.Drive.IsOwnSeed) {
-		p.Refuse("clone", "A clone cannot inherit documents", "%s has its snippets in a seed, which cannot be read back, so the guest of %s "+
+		p.Refuse("clone", "A clone cannot inherit documents", "%s has its snippets in a seed, which cannot be read back, so %s "+
 			"would never get them. Give the clone the same documents.", template, p.VM)
 	}
 }

@@ -21,6 +21,8 @@ type Spec struct {
 	Inherits bool
 	// PrefersQcow2 are the slots whose new disk is a qcow2 one where the storage offers that, unless the drive names a format.
 	PrefersQcow2 []string
+	// MayBeLarger are the slots whose size is the least that will do: a template's disk, or an image, may have more.
+	MayBeLarger []string
 	// FindsSnippets looks for the files that a new cicustom names, before anything is written.
 	FindsSnippets bool
 	// Interfaces, when set, waits for the guest's own list of them, whatever the configuration says of its

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"firstboot/internal/diag"
-	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/connection"
 	"firstboot/internal/provider/proxmox/lifecycle"
 	"firstboot/internal/provider/proxmox/vmkit"
@@ -87,11 +86,15 @@ func (*vmResource) Limit(root tfresource.Object, operation tfkit.Operation) life
 	return lifecycle.Limit{Duration: vmReadLimit}
 }
 
+// allowLongTasks lets one task take all the time that the operation has, as the arguments promise.
+func allowLongTasks(ctx context.Context) context.Context {
+	deadline, _ := ctx.Deadline() // without one, the provider's own limit stands
+	return cluster.AllowTasks(ctx, time.Until(deadline))
+}
+
 // Converge implements lifecycle.Driver.
 func (r *vmResource) Converge(ctx context.Context, req lifecycle.Request, ref guest.Ref) (lifecycle.Outcome, error) {
-	if deadline, isLimited := ctx.Deadline(); isLimited {
-		ctx = cluster.AllowTasks(ctx, time.Until(deadline))
-	}
+	ctx = allowLongTasks(ctx)
 	result, err := r.Run(ctx, req, ref)
 	if err == nil && req.IsCreation() && req.Root.Bool("reboot") && result.VM.Power == guest.Running {
 		result, err = r.reboot(ctx, req, result)
@@ -119,7 +122,8 @@ const defaultGrace = 2 * time.Minute
 func (r *vmResource) reboot(ctx context.Context, req lifecycle.Request, created vm.Result) (vm.Result, error) {
 	spec := r.VMSpec(req)
 	spec.FirstBoot.When = vm.Never
-	result, err := r.Cluster.Engine.Perform(ctx, spec, created.VM.Ref, created.VM.Reboot(cmp.Or(spec.Shutdown.Timeout, defaultGrace)))
+	grace := cmp.Or(shutdownTimeout(req.Root, len(created.Interfaces) > 0), defaultGrace)
+	result, err := r.Cluster.Engine.Perform(ctx, spec, created.VM.Ref, created.VM.Reboot(grace))
 	result.VM, result.Notes, result.Converged = cmp.Or(result.VM, created.VM), append(created.Notes, result.Notes...), true
 	return result, err
 }
@@ -144,13 +148,13 @@ func (r *vmResource) warnOfInherited(req lifecycle.Request, seen seenVM) (diags 
 // Destroy implements lifecycle.Driver.
 func (r *vmResource) Destroy(ctx context.Context, root tfresource.Object, ref guest.Ref) ([]diag.Message, error) {
 	removal := guest.Removal{Purge: root.Text("purge_on_destroy") != "false"}
-	if hasAnswered := !binding.IsBlank(root["network_interface_names"]); hasAnswered && !root.Bool("stop_on_destroy") {
-		removal.Grace = cmp.Or(shutdownTimeout(root), defaultGrace)
+	if mayBeAlive(root, agentHasAnswered(root)) && !root.Bool("stop_on_destroy") {
+		removal.Grace = cmp.Or(shutdownTimeout(root, true), defaultGrace)
 	}
 	if root.Text("delete_unreferenced_disks_on_destroy") != "false" {
 		// A disk that something else added is let go of, and would then be deleted as unreferenced.
 		machine, err := r.Cluster.Engine.Observe(ctx, ref, nil)
 		removal.UnreferencedDisks = err == nil && !slices.ContainsFunc(machine.Volumes(nil), func(v guest.Volume) bool { return v.Foreign })
 	}
-	return r.Cluster.Engine.Destroy(ctx, ref, removal)
+	return r.Cluster.Engine.Destroy(allowLongTasks(ctx), ref, removal)
 }

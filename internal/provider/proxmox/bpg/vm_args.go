@@ -126,7 +126,7 @@ func vmTimeoutArgs() []*arg {
 		seconds("timeout_start_vm", "that a creation or an update may take, if that is more").Default(defaultSeconds),
 		seconds("timeout_migrate", "that an update may take").Default(defaultSeconds),
 		seconds("timeout_reboot", "that an update may take, if that is more").Default(defaultSeconds),
-		seconds("timeout_shutdown_vm", "that the guest may take to shut down. At the default it has `startup.down_delay`, or two minutes").
+		seconds("timeout_shutdown_vm", "that the guest may take to shut down. At the default, one without an agent has two minutes").
 			Default(defaultSeconds),
 		seconds("timeout_stop_vm", "that a destroy may take, beyond `timeout_shutdown_vm`").Default("300"),
 		number("timeout_move_disk", "A move has the time of the update that it is in.").DoesNothing().Default(defaultSeconds),

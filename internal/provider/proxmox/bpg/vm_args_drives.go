@@ -65,7 +65,7 @@ func vmDiskSection() *section {
 		text("interface", "The slot, such as `scsi0`.").Required().
 			Check(func(slot string) error { return checkSlot(cmp.Or(slot, "none")) }),
 		datastoreArg(), formatArg(),
-		number("size", "The size in GiB. A disk grows in place and never shrinks. Unset is 8 for a new disk, and keeps an existing one's.").
+		number("size", "The size in GiB. A disk grows in place and never shrinks. Unset keeps a disk's, and is at least 8 for a new one.").
 			SetsExtraField(lifecycle.Size).WrittenAs(binding.Codec{Write: binding.WriteSize, Parse: wholeGibibytes}).
 			Between(0, math.MaxInt32).KeptIfUnset(),
 		text("path_in_datastore", "The volume's name. Set it to attach an existing volume, or with `datastore_id = \"\"` a host device.").

@@ -3,6 +3,7 @@ package bpg
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,6 +41,9 @@ func (r *vmResource) Validate(root tfresource.Object) tfresource.Diagnostics {
 // Plan implements tfresource.Resource.
 func (r *vmResource) Plan(ctx context.Context, change *tfresource.Change) ([]tfresource.Path, tfresource.Diagnostics) {
 	planned, prior := change.Planned, change.Prior
+	if mayBeUnexpanded(planned.Blocks(nics)) {
+		planned[nics] = tfresource.Unknown
+	}
 	if planned != nil && prior != nil {
 		if !planned.Has(nics) {
 			planned.Set(nics, prior.Clone()[nics])
@@ -54,6 +58,15 @@ func (r *vmResource) Plan(ctx context.Context, change *tfresource.Change) ([]tfr
 		}
 	}
 	return replacing, diags
+}
+
+// mayBeUnexpanded reports what Terraform makes of a dynamic block whose for_each is unknown, where the blocks are
+// an attribute: one block in which nothing is known.
+func mayBeUnexpanded(blocks []tfresource.Object) bool {
+	if len(blocks) != 1 || len(blocks[0]) == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Values(blocks[0])), func(value any) bool { return value != tfresource.Unknown })
 }
 
 // keepMaskedPassword leaves in state the mask that bpg's provider stored, for as long as the VM has the configured password.

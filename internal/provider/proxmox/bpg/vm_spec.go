@@ -34,7 +34,8 @@ func (*vmResource) VMSpec(req lifecycle.Request) vm.Spec {
 	if node := root.Text("node_name"); node != "" {
 		spec.Nodes = []string{node}
 	}
-	spec.NoRestart, spec.Shutdown.Timeout = root.Text("reboot_after_update") == "false", shutdownTimeout(root)
+	spec.NoRestart = root.Text("reboot_after_update") == "false"
+	spec.Shutdown.Timeout = shutdownTimeout(root, agentHasAnswered(req.Prior.Root))
 	spec.FirstBoot = vmFirstBoot(root)
 	if asksAgent(root) {
 		wait := root.Block("agent").Block("wait_for_ip")
@@ -84,7 +85,7 @@ func addDisks(spec *vm.Spec, req lifecycle.Request, claimed binding.Claims) {
 			// A volume with the VM's id in its name is attached as any other is, and is the VM's own from then on.
 			drive = storage.Drive{Kind: storage.Passthrough, Volume: volume, Fields: drive.Fields}
 		case !d.Given.Has("size"):
-			drive.Size = defaultDiskSize
+			drive.Size, spec.MayBeLarger = defaultDiskSize, append(spec.MayBeLarger, d.Key)
 		}
 		spec.Drives[d.Key] = drive
 	}
@@ -174,10 +175,19 @@ func seconds(root tfresource.Object, name string) time.Duration {
 	return time.Duration(root.Int(name)) * time.Second
 }
 
-// shutdownTimeout is 0 at bpg's default, which would have a restart wait half an hour for a guest that ignores the request.
-func shutdownTimeout(root tfresource.Object) time.Duration {
-	if root.Text("timeout_shutdown_vm") == defaultSeconds {
+// shutdownTimeout is how long the guest may take to shut down, or 0 for the engine's short default. bpg's default,
+// half an hour, is for a guest whose agent has answered, or is never asked: any other may be ignoring the request.
+func shutdownTimeout(root tfresource.Object, hasAnswered bool) time.Duration {
+	if root.Text("timeout_shutdown_vm") == defaultSeconds && !mayBeAlive(root, hasAnswered) {
 		return 0
 	}
 	return seconds(root, "timeout_shutdown_vm")
+}
+
+func mayBeAlive(root tfresource.Object, hasAnswered bool) bool {
+	return hasAnswered || root.Block("agent").Bool("enabled") && !asksAgent(root)
+}
+
+func agentHasAnswered(state tfresource.Object) bool {
+	return len(state.Texts("network_interface_names")) > 0
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v4"
 
@@ -273,6 +274,34 @@ func TestACloneNeedsTheDocumentsOfItsTemplate(t *testing.T) {
 	s.apply(webVM(clone))
 	if status := s.state.Values.Text("first_boot_status"); status != "done" {
 		t.Errorf("with them, the clone is %s", status)
+	}
+}
+
+func TestAnUnsetSizeIsTheLeastForANewDisk(t *testing.T) {
+	s := startVMSite(t)
+	s.apply(webVM(object{"disk": append(systemDisk(object{"size": nil}), systemDisk(object{"size": nil, "interface": "scsi1"})...)}))
+	disks := s.state.Values.Blocks("disk")
+	if got := disks[0].Text("size") + " " + disks[1].Text("size"); got != "10 8" {
+		t.Errorf("the template's disk and a blank one have the sizes %s", got)
+	}
+}
+
+func TestAGuestThatIsAliveHasHalfAnHourToShutDown(t *testing.T) {
+	const halfAnHour = 30 * time.Minute
+	unasked := object{"enabled": "true", "wait_for_ip": listOf(object{"disabled": "true"})}
+	for name, c := range map[string]struct {
+		edits object
+		want  time.Duration
+	}{
+		"its agent has answered":   {object{"network_interface_names": listOf("lo")}, halfAnHour},
+		"its agent is never asked": {object{"agent": listOf(unasked)}, halfAnHour},
+		"its agent is silent":      {object{"agent": listOf(object{"enabled": "true"})}, 0},
+		"it has its own limit":     {object{"timeout_shutdown_vm": "600"}, 10 * time.Minute},
+	} {
+		state := webVM(object{"timeout_shutdown_vm": defaultSeconds}, c.edits)
+		if got := shutdownTimeout(state, agentHasAnswered(state)); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
 	}
 }
 
