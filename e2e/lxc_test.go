@@ -96,6 +96,39 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 	expectOnlyContainers(t, lab)
 }
 
+func TestWhatAFailedUpdateAddedGoesWhenTheEditIsTakenBack(t *testing.T) {
+	t.Parallel()
+	lab := harness.StartProxmox(t)
+	w := lab.Workspace(harness.Tofu).Resources(harness.BaseLXC)
+	w.Apply()
+	w.Resources(harness.BaseLXC.With(lxcMount(0, "/a", "rbd", "1G")).Replacing("local.bridge", `"absent"`)).ApplyFails("bridge 'absent'")
+	w.Resources(harness.BaseLXC).Apply().Says("will be detached")
+	w.Destroy()
+	expectOnlyContainers(t, lab)
+}
+
+func TestADiskOutlastsNewNotesAndItsOwnReplacement(t *testing.T) {
+	t.Parallel()
+	lab := harness.StartProxmox(t)
+	disk := harness.Resource("resource \"proxmox_lxc_disk\" \"d\" {\n}").
+		With(`container = proxmox_lxc.c.id ; slot = 1 ; mp = "/data" ; storage = "rbd" ; size = "1G"`)
+	// This forces the order that a resource with a new name gets by chance.
+	w := lab.Workspace(harness.Tofu).Resources(harness.BaseLXC, disk.With("lifecycle { create_before_destroy = true }"))
+	w.Apply()
+	lab.Fill("ct1", "/data/file")
+	lab.ContainerByHand("ct1", http.MethodPut, "/config", "description", "")
+	w.Apply()
+	expect(t, "the notes", lab.OnlyContainer("ct1").Config["description"], "mp=/data")
+
+	w.Plan("-replace=proxmox_lxc_disk.d").Apply()
+	lab.StillHas("ct1", "/data/file")
+
+	lab.ContainerByHand("ct1", http.MethodPost, "/status/stop")
+	lab.ContainerByHand("ct1", http.MethodPut, "/config", "mp1", "rbd:1,mp=/theirs")
+	w.Resources(harness.BaseLXC).Run("apply", "-auto-approve", "-refresh=false").Succeeds()
+	expect(t, "the slot that another has taken", lab.OnlyContainer("ct1").Config["mp1"], "mp=/theirs")
+}
+
 func TestACloneTakesItsSettingsInTheFirstApply(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t, withContainerTemplate)

@@ -225,9 +225,9 @@ func TestWhatOnlyACreationTakes(t *testing.T) {
 func TestAFailedContainerIsFinishedOnAnotherMachine(t *testing.T) {
 	l := newContainerLab(t)
 	const task = newDB + "disk: 'rbd:1', state: started, "
-	l.run(task + "tags: [a], mounts: {mp0: 'rbd:vm-999-disk-0,mp=/a'}").fails("exists, unfinished")
+	l.run(task + "tags: [a], netif: {net0: 'name=eth0,bridge=absent'}").fails("exists, unfinished")
 	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
-	l.converges(task + "delete: [mp0]")
+	l.converges(task + "delete: [net0]")
 	equal(t, "running", l.container("db").Running, true)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/pveapi"
 	"firstboot/internal/pve/storage"
@@ -21,6 +22,8 @@ type run struct {
 	spec Spec
 	// labels is set for a run that gives its container a token, where that has none.
 	labels bool
+	// added are the keys of the devices that the run has set out to add.
+	added []string
 }
 
 func (e *Engine) newRun(spec Spec, c *Container) *run {
@@ -32,7 +35,9 @@ func (e *Engine) newRun(spec Spec, c *Container) *run {
 	return r
 }
 
-func (r *run) result(err error) (Result, error) { return Result{r.Result, asContainer(r.Guest)}, err }
+func (r *run) result(err error) (Result, error) {
+	return Result{Result: r.Result, Container: asContainer(r.Guest), Added: r.added}, err
+}
 
 func (r *run) Plan(observed guest.Observed) guest.Plan { return NewPlan(observed, r.spec) }
 
@@ -42,6 +47,7 @@ func (r *run) NoteDelivery() {}
 
 func (r *run) Do(ctx context.Context, step guest.Step) error {
 	if !r.labels || r.Guest.Label().Token != "" {
+		r.declareAdded(step)
 		return step.Action.(guest.Action).Do(ctx, r.Run)
 	}
 	// The step may change every other mark, and a kill would keep the new ones from the state.
@@ -50,6 +56,17 @@ func (r *run) Do(ctx context.Context, step guest.Step) error {
 		return notes, nil
 	})
 	return cmp.Or(err, cluster.ErrLookAgain)
+}
+
+// declareAdded answers for each new device from its step on, so that one which a failed update leaves can be taken out again.
+func (r *run) declareAdded(step guest.Step) {
+	record := &r.Guest.Record
+	for _, change := range step.Changes {
+		isNew := change.From == "" && config.Container.Row(change.Key).Slots > 0 && !record.Declares(change.Key)
+		if isNew && r.spec.Exclusive && !r.Creating {
+			record.Declared, r.added = append(slices.Clip(record.Declared), change.Key), append(r.added, change.Key)
+		}
+	}
 }
 
 func (r *run) labelWithToken() guest.Label {
@@ -149,6 +166,12 @@ func (r *run) singleMounts() []string {
 			byVolume[listed.Volume] = value
 		} else if renames && successor != "" {
 			byVolume[g.Attached[successor].Volume] = g.Config[successor]
+		}
+	}
+	// A Mount has no other way to find a volume that its container has detached.
+	for _, volume := range g.Unused() {
+		if disk, isOwn := g.Record.Recorded(volume); isOwn && r.spec.Store == guest.InState {
+			byVolume[volume] = disk.Value
 		}
 	}
 	if m != nil && m.Drive.Kind == storage.Disk && g.Attached[m.Slot].Volume != "" {

@@ -3,6 +3,7 @@ package ct
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
@@ -111,15 +112,27 @@ func (p *planner) planRestart() {
 			p.RestartFor = append(p.RestartFor, e.key)
 		}
 	}
-	for _, key := range p.spec.Undecided.Keys {
-		if !config.Container.Row(key).AtOnce && !config.IsNIC(key) && !config.IsCreationKey(key) {
-			p.Warn(key, "The container may restart", "It is not known yet whether %s of %s changes so that it needs one.", key, p.Guest)
-		}
-	}
+	p.warnOfUndecided()
 	if p.Migrates() {
 		p.mustStop("node", "move to another node")
 	}
 	p.PlanPending(slices.DeleteFunc(p.Guest.Pending(), func(key string) bool { return p.config[key] == p.Guest.Live[key] }))
+}
+
+func (p *planner) warnOfUndecided() {
+	undecided := slices.DeleteFunc(slices.Clone(p.spec.Undecided.Keys), func(key string) bool {
+		return config.Container.Row(key).AtOnce || config.IsNIC(key) || config.IsCreationKey(key)
+	})
+	if p.spec.Undecided.Nodes {
+		undecided = append(undecided, "node")
+	}
+	if p.spec.Undecided.Hardware {
+		undecided = append(undecided, "its list of devices")
+	}
+	if len(undecided) > 0 && !p.spec.NoRestart {
+		const detail = "These are not known yet for %s, and a change of one can need a restart: %s."
+		p.Warn(undecided[0], "The container may restart", detail, p.Guest, strings.Join(undecided, ", "))
+	}
 }
 
 // mustStop is for a change that cannot even be left pending.

@@ -28,12 +28,13 @@ func (p *planner) planMounts() {
 			continue
 		}
 		if have.Kind == storage.Disk && have.Volume != "" && !isKept && slot != rootSlot {
-			const detail = "%s (%s at %s) of %s stays on its storage, with its data, as an unused volume."
+			const detail = "%s (%s at %s) of %s keeps its data, as an unused volume, until the container is destroyed."
 			p.Warn(slot, "A mount point will be detached", detail, have.Volume, slot, pathOf(have), p.Guest)
 			p.detached = append(p.detached, slot)
 		}
 	}
 	for _, slot := range declared {
+		p.checkNamedVolume(slot, p.spec.Drives[slot])
 		p.planMount(slot, sources[slot], p.spec.Drives[slot])
 	}
 	for _, e := range p.edits {
@@ -46,18 +47,41 @@ func (p *planner) planMounts() {
 // checkSlot refuses to push out of a declared slot what is not the Spec's to move.
 func (p *planner) checkSlot(slot string, from source, isKept bool) {
 	have, want := p.Guest.Attached[slot], p.spec.Drives[slot]
-	isAnothers := from.Volume != "" && from.Volume != have.Volume && !isKept && !p.OnceDeclared(slot)
-	if m := p.spec.single; m != nil {
-		isAnothers = m.Former != slot && pathOf(have) != pathOf(want)
-	}
 	switch {
 	case slot == rootSlot && !have.Holds(want):
 		const detail = "%s has %s as its root. Declare that, or replace the container."
 		p.Refuse(slot, "The root cannot be exchanged", detail, p.Guest, have.Volume)
-	case isAnothers:
-		const detail = "%s of %s holds %s at %s, which was not declared here. Choose another slot, or detach that first."
+	case slot != rootSlot && p.isAnothers(slot, from, isKept):
+		const detail = "%s of %s holds %s at %s, which was not declared here. Choose another slot, declare that path in it, or detach it."
 		p.Refuse(slot, "The slot is not free", detail, slot, p.Guest, have.Volume, pathOf(have))
 	}
+}
+
+// isAnothers reports a declared slot whose present volume would be pushed out, or get another path, and was never declared.
+func (p *planner) isAnothers(slot string, from source, isKept bool) bool {
+	have, want, record := p.Guest.Attached[slot], p.spec.Drives[slot], p.Guest.Record
+	changesPath := pathOf(want) != "" && pathOf(have) != pathOf(want)
+	switch {
+	case p.spec.single != nil:
+		return p.spec.single.Former != slot && changesPath
+	case record.Declares(slot):
+		return false
+	case from.Volume != "" && from.Volume != have.Volume:
+		return !isKept
+	}
+	// Only a record of what was declared tells such a volume from one whose path has been edited.
+	isNamed, movesOn := want.Volume == have.Volume, isKept && from.Volume == ""
+	return p.spec.Exclusive && record.Managed && !p.Creating && changesPath && !isNamed && !movesOn
+}
+
+// checkNamedVolume refuses one that is not there. Proxmox would take it, and then neither start the container nor delete it.
+func (p *planner) checkNamedVolume(slot string, want storage.Drive) {
+	if want.Kind != storage.Passthrough || config.IsHostPath(want.Volume) || p.Guest.RefersTo(want.Volume) && !p.Creating {
+		return
+	}
+	p.CheckStorage(slot, storage.Of(want.Volume), "rootdir")
+	const hint = "Its storage lists no such volume to this caller. For a new one, give a storage and a size instead."
+	p.RefuseIfMissing(slot, want.Volume, hint)
 }
 
 func (p *planner) planMount(slot string, from source, want storage.Drive) {
@@ -65,6 +89,7 @@ func (p *planner) planMount(slot string, from source, want storage.Drive) {
 	var needs []cluster.Need
 	switch {
 	case from.Volume != "":
+		p.checkUnambiguous(slot, from, want)
 	case want.Kind == storage.Passthrough && have.Volume == want.Volume:
 		base = p.Guest.Config[slot]
 	case want.Kind == storage.Passthrough:

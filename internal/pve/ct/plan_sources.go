@@ -2,6 +2,7 @@ package ct
 
 import (
 	"slices"
+	"strings"
 
 	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/storage"
@@ -47,6 +48,23 @@ func (p *planner) findSources() map[string]source {
 		}
 	}
 	return found
+}
+
+// checkUnambiguous refuses to guess between detached volumes that had one path, such as the copy that a move by hand has left.
+func (p *planner) checkUnambiguous(slot string, from source, want storage.Drive) {
+	if from.attached || want.Kind != storage.Disk {
+		return
+	}
+	var rivals []string
+	for _, s := range p.spareVolumes() {
+		if !s.attached && pathOf(s.Drive) == pathOf(want) {
+			rivals = append(rivals, s.Volume)
+		}
+	}
+	if len(rivals) > 1 {
+		const detail = "Each of these was once at %s in %s: %s. Name the one that is meant as the volume, or delete the others."
+		p.Refuse(slot, "Several detached volumes had this path", detail, pathOf(want), p.Guest, strings.Join(rivals, ", "))
+	}
 }
 
 func (p *planner) declaredSlots() []string {

@@ -153,9 +153,13 @@ func TestOnlyWhatWouldStayPendingRestarts(t *testing.T) {
 		"a name server":     {want: values{"nameserver": "192.0.2.1"}, steps: restarting("configure nameserver=192.0.2.1")},
 		"nesting":           {want: values{"features": "nesting=1,keyctl=0"}, steps: restarting("configure features=nesting=1")},
 		"without leave":     {want: values{"tty": "1"}, edit: noRestart, steps: "configure tty=1", note: "waits for a restart"},
-		"left pending":      with(pending, values{"tty": "4"}, nil, "shut down; start"),
-		"taken back":        with(pending, values{"tty": "3"}, nil, "configure tty=3"),
-		"another task's":    with(pending, nil, piecemeal, ""),
+		"an unknown node": {
+			want: values{"cores": "2"}, edit: func(s *ct.Spec) { s.Undecided.Nodes = true },
+			steps: "configure cores=2", note: "may restart",
+		},
+		"left pending":   with(pending, values{"tty": "4"}, nil, "shut down; start"),
+		"taken back":     with(pending, values{"tty": "3"}, nil, "configure tty=3"),
+		"another task's": with(pending, nil, piecemeal, ""),
 	})
 }
 
@@ -206,8 +210,15 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 			has: values{"mp0": diskA + ",ro=1"}, live: one, want: values{"mp0": "lvm:2,mp=/a,ro=1"},
 			steps: restarting("configure mp0=" + diskA + ",ro=1; move a volume mp0=lvm"),
 		},
-		"undeclared":         {has: both, foreign: []string{"mp1"}, want: values{"mp0": a}},
-		"into its slot":      {has: both, foreign: []string{"mp1"}, want: values{"mp1": a}, note: "The slot is not free"},
+		"undeclared":        {has: both, foreign: []string{"mp1"}, want: values{"mp0": a}},
+		"into its slot":     {has: both, foreign: []string{"mp1"}, want: values{"mp1": a}, note: "The slot is not free"},
+		"into its place":    {has: both, foreign: []string{"mp1"}, want: values{"mp0": a, "mp1": "rbd:3,mp=/c"}, note: "not free"},
+		"declared as it is": {has: both, foreign: []string{"mp1"}, want: values{"mp0": a, "mp1": b}},
+		"two had its path": {
+			has: values{"unused0": "rbd:vm-100-disk-1", "unused1": "lvm:vm-100-disk-0"}, foreign: []string{"unused0", "unused1"},
+			detached: values{"mp0": diskA, "mp1": "lvm:vm-100-disk-0,mp=/a,size=2G"},
+			want:     values{"mp0": a}, note: "Several detached volumes",
+		},
 		"over its path":      {has: one, foreign: []string{"mp0"}, want: values{"mp1": a}, note: "have one path"},
 		"detached by a task": {has: both, want: values{"mp0": ""}, edit: piecemeal, steps: restarting("configure mp0=")},
 		"no path":            {want: values{"mp0": "rbd:1"}, note: "needs a path"},

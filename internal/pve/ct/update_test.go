@@ -108,6 +108,38 @@ func TestDestroyAndReplacementListTheDisksAndSpareOthers(t *testing.T) {
 	equal(t, "what outlasts it", l.strays(), "rbd:vm-100-disk-2")
 }
 
+func TestANamedVolumeMustBeThereAndStay(t *testing.T) {
+	l := startLab(t)
+	c := l.create(web(set("mp0", "rbd:1,mp=/a"), stopped)).Container
+	absent := web(set("mp0", "rbd:1,mp=/a", "mp1", "rbd:vm-101-disk-9,mp=/b"), stopped)
+	l.WritesNothing(func() {
+		_, err := l.engine().Update(l.ctx, absent, l.stored(c, absent))
+		says(t, err, "Not found: rbd:vm-101-disk-9")
+		_, err = l.engine().Create(l.ctx, absent, nil)
+		says(t, err, "Not found: rbd:vm-101-disk-9")
+	})
+	for phrase, spec := range map[string]ct.Spec{
+		"Not found: rbd:vm-101-disk-9":         absent,
+		"Not found: rbd:vm-100-disk-7":         web(set("rootfs", "rbd:vm-100-disk-7")),
+		"would delete a volume that it mounts": web(set("mp0", "rbd:vm-100-disk-1,mp=/a")),
+	} {
+		plan, err := l.engine().PreviewReplacement(l.ctx, spec, guest.Replaced{Ref: l.stored(c, spec)})
+		l.must(err)
+		says(t, diag.Refusal(plan.Notes), phrase)
+	}
+	l.create(web(set("hostname", "borrower", "mp0", "rbd:vm-100-disk-1,mp=/a"), stopped))
+}
+
+func TestAMountTakesUpWhatItsContainerDetached(t *testing.T) {
+	l := startLab(t)
+	c := l.create(web(set("mp0", "rbd:1,mp=/a"))).Container
+	l.fill(c, "/a")
+	l.update(c, web())
+	_, err := l.engine().ApplyMount(l.ctx, mount("mp1", "", "rbd:1,mp=/a"), guest.Ref{VMID: c.VMID})
+	l.must(err)
+	l.holds(c, "/a")
+}
+
 func mount(slot, former, value string) ct.Mount {
 	return ct.Mount{Slot: slot, Former: former, Drive: ct.ParseMount(value, 0)}
 }

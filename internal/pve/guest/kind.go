@@ -26,6 +26,8 @@ type Kind struct {
 	Unpacks bool
 	// DisksKeepPaths says that a disk is known by where it is mounted, so that its record outlasts the loss of its slot.
 	DisksKeepPaths bool
+	// TrustsVolumeIDs says that Proxmox attaches a volume without looking whether it exists.
+	TrustsVolumeIDs bool
 	// GiveDisk and DeleteDisk are the commands that hand a disk to another guest, and delete it. They take the id and the key.
 	GiveDisk, DeleteDisk string
 

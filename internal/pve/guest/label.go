@@ -15,7 +15,7 @@ type Label struct {
 	Token string `json:"token,omitempty"`
 	// Origin stays there during the creation, and for good where the Record's store is InNotes. It says nothing of the password.
 	Origin *Origin `json:"origin,omitempty"`
-	// Mounts are those that are managed singly, as Proxmox last showed them. They are the guest's own.
+	// Mounts are those that are managed singly or were detached, as Proxmox last showed them. They are the guest's own.
 	Mounts []string `json:"mounts,omitempty"`
 }
 
@@ -34,8 +34,8 @@ func (g *Guest) Label() Label {
 	return *g.Notes.Label
 }
 
-// lists compares the path of an attached volume too, since another may have got the name of one that was deleted.
-func (l Label) lists(drive storage.Drive) bool {
+// Lists compares the path of an attached volume too, since another may have got the name of one that was deleted.
+func (l Label) Lists(drive storage.Drive) bool {
 	return slices.ContainsFunc(l.Mounts, func(value string) bool {
 		listed := config.MountFormat.Parse(value)
 		return listed["file"] == drive.Volume && slices.Contains([]string{"", listed["mp"]}, drive.Fields["mp"])

@@ -53,7 +53,7 @@ func (g *Guest) Volumes(unusedSizes map[string]int64) (found []Volume) {
 				isOwn = known || !storage.MayHoldData(v.Size)
 			}
 			// Without a record of what was declared, every disk counts as the guest's own.
-			v.Foreign = !isOwn && !g.Label().lists(drive) && (g.Record.Managed || g.Record.TakenOver)
+			v.Foreign = !isOwn && !g.Label().Lists(drive) && (g.Record.Managed || g.Record.TakenOver)
 			found = append(found, v)
 		}
 	}

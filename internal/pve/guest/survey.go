@@ -29,6 +29,11 @@ func (r *Run) SurveyFor(ctx context.Context, observed Observed, spec Spec) error
 			return err
 		}
 	}
+	for _, drive := range spec.Drives {
+		if r.Kind.TrustsVolumeIDs && drive.Kind == storage.Passthrough && (g.isPrediction() || !g.RefersTo(drive.Volume)) {
+			survey.Missing[drive.Volume] = r.lacksVolume(ctx, survey, node, drive.Volume)
+		}
+	}
 	for _, file := range r.Snippets {
 		survey.Missing[file] = r.lacksSnippet(ctx, survey, node, file)
 	}
@@ -57,6 +62,16 @@ func (e *Engine) lacksSnippet(ctx context.Context, survey *cluster.Survey, node,
 		return true
 	}
 	isListed, err := e.Files.HasVolume(ctx, time.Now(), node, file, pveapi.Params{"content": "snippets"})
+	return err == nil && !isListed
+}
+
+// lacksVolume is false where that cannot be told: a volume whose owner is no container is listed as an image, or not at all.
+func (e *Engine) lacksVolume(ctx context.Context, survey *cluster.Survey, node, volume string) bool {
+	store := survey.Storages[storage.Of(volume)]
+	if !survey.Nodes[node] || !store.On(node) || !store.Holds("images") || !store.Holds("rootdir") {
+		return false
+	}
+	isListed, err := e.Files.HasVolume(ctx, time.Now(), node, volume, nil)
 	return err == nil && !isListed
 }
 

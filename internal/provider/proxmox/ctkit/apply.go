@@ -20,7 +20,7 @@ func (r *resource) Converge(ctx context.Context, req lifecycle.Request, ref gues
 	} else {
 		result, err = engine.Update(ctx, spec, ref)
 	}
-	outcome, c := lifecycle.Outcome{Result: result.Result}, result.Container
+	outcome, c := lifecycle.Outcome{Result: result.Result, Added: result.Added}, result.Container
 	if c == nil {
 		return outcome, err
 	}

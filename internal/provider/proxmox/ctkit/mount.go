@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"firstboot/internal/provider/binding"
 	"firstboot/internal/provider/proxmox/connection"
@@ -27,12 +28,14 @@ type mountResource struct {
 	lifecycle.Finder
 	table *binding.Section
 	names Names
+	// taken holds a takenMount for each mount point that this run has applied.
+	taken sync.Map
 }
 
 // MountPoint is the resource type for a table with the key AnySlot and the attributes id, container, slot, mp and volume.
 // Of the names it takes Type, Spelling and Restart.
 func MountPoint(cluster *connection.Cluster, table *binding.Section, names Names) tfresource.Type {
-	r := &mountResource{finderBy(cluster, "container"), table, names}
+	r := &mountResource{Finder: finderBy(cluster, "container"), table: table, names: names}
 	return tfresource.Type{Name: names.Type, Block: table.Compile(config.Container.Default), Resource: r}
 }
 
@@ -129,16 +132,25 @@ func (r *mountResource) Read(ctx context.Context, current tfresource.State) (tfr
 	case !r.refresh(values, p, c):
 		return tfresource.State{}, nil
 	}
+	// The label makes the volume the container's own. An import has not written it, and an edit of the notes can lose it.
+	drive := c.Attached[slotOf(values)]
+	p.NeedsRepair = drive.Kind == storage.Disk && !c.Label().Lists(drive)
 	return tfresource.State{Values: values, Private: p.Bytes()}, nil
 }
 
-// refresh follows the volume to another slot, and the path to another volume. It reports whether either is still there.
-func (r *mountResource) refresh(values tfresource.Object, p lifecycle.Private, c *ct.Container) bool {
+// presentSlot follows the volume to another slot, and the path to another volume. It is "" if neither is still there.
+func presentSlot(values tfresource.Object, c *ct.Container) string {
 	slot, path := slotOf(values), strings.Trim(values.Text("mp"), "/")
 	isIt := func(d storage.Drive) bool { return d.Volume == values.Text("id") }
 	if have := c.Attached[slot]; !isIt(have) && (have.Volume == "" || strings.Trim(have.Fields["mp"], "/") != path) {
 		slot = c.FindDrive(func(d storage.Drive) bool { return isIt(d) && !config.IsHostPath(d.Volume) })
 	}
+	return slot
+}
+
+// refresh reports whether the mount point is still there.
+func (r *mountResource) refresh(values tfresource.Object, p lifecycle.Private, c *ct.Container) bool {
+	slot := presentSlot(values, c)
 	if slot == "" {
 		return false
 	}

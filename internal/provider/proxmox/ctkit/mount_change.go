@@ -24,6 +24,12 @@ type mountChange struct {
 	ref guest.Ref
 }
 
+// takenMount is a volume in a slot of a container.
+type takenMount struct {
+	vmid         int
+	slot, volume string
+}
+
 func (r *mountResource) mountOf(req lifecycle.Request) ct.Mount {
 	m := ct.Mount{Slot: slotOf(req.Root), Former: slotOf(req.Prior.Root), NoRestart: subjectOf(req).Text(r.names.Restart) == "false"}
 	if req.Root == nil {
@@ -39,16 +45,27 @@ func (r *mountResource) mountOf(req lifecycle.Request) ct.Mount {
 func (r *mountResource) changesOf(ctx context.Context, req lifecycle.Request) ([]mountChange, error) {
 	m := r.mountOf(req)
 	_, former, _, err := r.Open(ctx, req.Private.Bytes(), req.Prior.Root)
-	if err != nil || req.Root == nil {
-		return []mountChange{{m, former}}, err
+	if err != nil {
+		return nil, err
+	}
+	var c *ct.Container
+	if !req.IsCreation() {
+		c, err = engineOf(r.Cluster).Observe(ctx, former, nil)
+	}
+	if err != nil && !errors.Is(err, guest.ErrGone) {
+		return nil, err
+	}
+	// State may be stale, as in a saved plan, and its slot hold another's volume by now.
+	m.Former = ""
+	if c != nil {
+		m.Former = presentSlot(req.Prior.Root, c)
+	}
+	if req.Root == nil {
+		return []mountChange{{m, former}}, nil
 	}
 	next, err := r.Ref(req.Root, guest.Record{Cluster: former.Record.Cluster})
-	if err == nil && next.VMID == former.VMID {
-		_, err = engineOf(r.Cluster).Observe(ctx, former, nil)
-		if !errors.Is(err, guest.ErrGone) {
-			return []mountChange{{m, former}}, err
-		}
-		err = nil
+	if c != nil && next.VMID == former.VMID {
+		return []mountChange{{m, former}}, err
 	}
 	var changes []mountChange
 	if !req.IsCreation() {
@@ -83,8 +100,9 @@ func (r *mountResource) Plan(ctx context.Context, change *tfresource.Change) (_ 
 	}
 	if planned != nil {
 		planned.Set("id", prior["id"])
-		req.MarkUnknown(!keepsVolume, "id")
-		req.MarkUnknown(!keepsVolume && !change.Config.Has("volume"), "volume")
+		namesVolume := change.Config.Has("volume")
+		req.MarkUnknown(!keepsVolume || p.NeedsRepair && !namesVolume, "id")
+		req.MarkUnknown(!keepsVolume && !namesVolume, "volume")
 	}
 	return nil, diags
 }
@@ -137,12 +155,8 @@ func (r *mountResource) Apply(ctx context.Context, change *tfresource.Change) (_
 	}
 	ctx, cancel := r.within(ctx, root, verb)
 	defer cancel()
-	var result ct.Result
-	changes, err := r.changesOf(ctx, req)
-	for i := 0; i < len(changes) && err == nil; i++ {
-		result, err = engineOf(r.Cluster).ApplyMount(ctx, changes[i].Mount, changes[i].ref)
-		diags = append(diags, req.Report(r.names.Spelling, result.Notes)...)
-	}
+	c, notes, err := r.apply(ctx, req)
+	diags = req.Report(r.names.Spelling, notes)
 	switch {
 	case err != nil:
 		// The next refresh finds what an update has done, and the next creation takes up a volume at its path.
@@ -151,9 +165,37 @@ func (r *mountResource) Apply(ctx context.Context, change *tfresource.Change) (_
 	case change.Planned == nil:
 		return tfresource.State{}, diags
 	}
-	c := result.Container
 	req.FillUnknown(inSlot(c, slotOf(root)))
 	root["id"] = cmp.Or(root.Text("id"), c.Attached[slotOf(root)].Volume)
-	p.Applied, p.Record = true, c.Record.Bytes()
+	p.Applied, p.NeedsRepair, p.Record = true, false, c.Record.Bytes()
 	return tfresource.State{Values: root, Private: p.Bytes()}, diags
+}
+
+// apply detaches no volume that another resource has taken up in this run.
+// Terraform creates and destroys a resource that was renamed in either order.
+func (r *mountResource) apply(ctx context.Context, req lifecycle.Request) (c *ct.Container, notes []diag.Message, err error) {
+	changes, err := r.changesOf(ctx, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	engine, last := engineOf(r.Cluster), changes[len(changes)-1]
+	leave, err := engine.Exclusive.Enter(ctx, fmt.Sprint("mount points of ", last.ref.VMID))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer leave()
+	for _, change := range changes {
+		if _, isTaken := r.taken.Load(takenMount{change.ref.VMID, change.Former, req.Prior.Root.Text("id")}); isTaken && req.Root == nil {
+			continue
+		}
+		result, err := engine.ApplyMount(ctx, change.Mount, change.ref)
+		c, notes = result.Container, append(notes, result.Notes...)
+		if err != nil {
+			return c, notes, err
+		}
+	}
+	if last.Slot != "" {
+		r.taken.Store(takenMount{c.VMID, last.Slot, c.Attached[last.Slot].Volume}, true)
+	}
+	return c, notes, nil
 }

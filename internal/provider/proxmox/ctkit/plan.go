@@ -51,7 +51,7 @@ func (r *resource) PlanUpdate(ctx context.Context, req lifecycle.Request) tfreso
 	p, diags := req.Private, r.dialect.Review(req)
 	before, after := r.spec(req.Before()), r.spec(req)
 	restarts := p.Applied && req.Prior.Root.Bool("reboot_required") && !after.NoRestart
-	if p.Applied && !p.NeedsRepair && !restarts && reflect.DeepEqual(before, after) {
+	if p.Applied && !p.NeedsRepair && len(p.Added) == 0 && !restarts && reflect.DeepEqual(before, after) {
 		return append(diags, req.Report(r.Spelling, p.Reminders)...)
 	}
 	r.markOutputsUnknown(req, before, after)
@@ -76,8 +76,9 @@ func (r *resource) markOutputsUnknown(req lifecycle.Request, before, after ct.Sp
 	if migrates {
 		r.planMigration(req, after)
 	}
+	dropsNIC := slices.ContainsFunc(req.Private.Added, func(key string) bool { return config.IsNIC(key) && !after.Declares(key) })
 	for name := range r.dialect.Addresses(nil) {
-		req.MarkUnknown(repairs || !prior.Has(name) || changesAddresses(before, after, migrates), name)
+		req.MarkUnknown(repairs || dropsNIC || !prior.Has(name) || changesAddresses(before, after, migrates), name)
 	}
 
 	renamesVolumes := repairs || migrates || after.Undecided.Hardware || before.Template != after.Template
@@ -85,7 +86,7 @@ func (r *resource) markOutputsUnknown(req lifecycle.Request, before, after ct.Sp
 		was, now := before.Drives[slot], after.Drives[slot]
 		return renamesVolumes || after.Undecided.Has(slot) || movesVolume(was, now)
 	}
-	changesVolumes := renamesVolumes || !prior.Has("volumes")
+	changesVolumes := renamesVolumes || !prior.Has("volumes") || slices.ContainsFunc(req.Private.Added, config.IsMountKey)
 	for _, slot := range config.SortedKeys(before.Drives, after.Drives) {
 		changesVolumes = changesVolumes || moves(slot) || before.Drives[slot].Size != after.Drives[slot].Size
 	}

@@ -18,8 +18,9 @@ type Outcome struct {
 	Guest *guest.Guest
 	Seen  binding.Guest
 	Facts tfresource.Object
-	// AwaitsVerdict and Given are as in Private.
+	// AwaitsVerdict, Added and Given are as in Private.
 	AwaitsVerdict bool
+	Added         []string
 	Given         map[string]string
 	// Diagnostics are the Driver's own.
 	Diagnostics tfresource.Diagnostics
@@ -80,11 +81,12 @@ func (r *Resource) stateAfter(ctx context.Context, req Request, outcome Outcome)
 	if !outcome.Converged && !req.IsCreation() {
 		// What cannot be read back, such as a document, keeps its old value, so that the next plan tries again.
 		r.Driver.Refresh(ctx, req.Prior.Root, &p, outcome.Guest)
+		p.Added = append(p.Added, outcome.Added...)
 		req.Prior.Root[PrivateCopy] = string(p.Bytes())
 		return tfresource.State{Values: req.Prior.Root, Private: p.Bytes()}
 	}
 	req.FillUnknown(outcome.Seen)
-	p.Applied, p.Record, p.Reminders = true, outcome.Guest.Record.Bytes(), nil
+	p.Applied, p.Record, p.Reminders, p.Added = true, outcome.Guest.Record.Bytes(), nil, nil
 	p.NeedsRepair, p.AwaitsVerdict, p.Given = !outcome.Converged, outcome.AwaitsVerdict, outcome.Given
 	outcome.Facts[PrivateCopy] = string(p.Bytes())
 	for name, value := range outcome.Facts {

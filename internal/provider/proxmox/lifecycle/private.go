@@ -24,6 +24,8 @@ type Private struct {
 	NeedsRepair bool `json:"needs_repair,omitempty"`
 	// AwaitsVerdict asks for one too: the guest has booted, and no run has judged that.
 	AwaitsVerdict bool `json:"awaits_verdict,omitempty"`
+	// Added asks for one as well. They are the keys of devices that a failed update may have added, and that state has no block for.
+	Added []string `json:"added,omitempty"`
 	// Reminders are the warnings of the last refresh, for a plan that has no update to preview.
 	Reminders []diag.Message `json:"reminders,omitempty"`
 
