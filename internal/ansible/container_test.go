@@ -227,7 +227,7 @@ func TestAFailedContainerIsFinishedOnAnotherMachine(t *testing.T) {
 	const task = newDB + "disk: 'rbd:1', state: started, "
 	l.run(task + "tags: [a], netif: {net0: 'name=eth0,bridge=absent'}").fails("exists, unfinished")
 	l.setEnv("XDG_CACHE_HOME=" + t.TempDir())
-	l.converges(task + "delete: [net0]")
+	l.converges(task + "netif: {net0: 'name=eth0,bridge=vmbr0'}")
 	equal(t, "running", l.container("db").Running, true)
 }
 

@@ -16,7 +16,7 @@ const rootSlot = "rootfs"
 // Kind is that of containers.
 var Kind = &guest.Kind{
 	Noun: "container", Tool: "pct", Type: "lxc", Service: "ct", Tasks: "vz", NameKey: "hostname", MigrateTask: "vzmigrate",
-	JournalTag: "lxc/", Unpacks: true, DisksKeepPaths: true, TrustsVolumeIDs: true,
+	JournalTag: "lxc/", Unpacks: true, DisksKeepPaths: true, TrustsVolumeIDs: true, ChecksNICsLate: true,
 	GiveDisk: "pct move-volume %d %s --target-vmid OTHER", DeleteDisk: "pct set %d --delete %s (a mount point turns into an unusedN first)",
 	Keys: config.Container, IsDrive: config.IsMountKey, ParseDrive: ParseMount,
 	SystemDisk: func(*guest.Guest) string { return rootSlot },

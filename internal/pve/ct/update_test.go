@@ -130,6 +130,15 @@ func TestANamedVolumeMustBeThereAndStay(t *testing.T) {
 	l.create(web(set("hostname", "borrower", "mp0", "rbd:vm-100-disk-1,mp=/a"), stopped))
 }
 
+func TestANICWithoutItsBridgeCanBeMendedBesideOtherChanges(t *testing.T) {
+	l := startLab(t)
+	c := l.create(web(set("protection", "1"), stopped)).Container
+	broken := web(set("protection", "1", "net0", "bridge=absent"), stopped)
+	_, err := l.engine().Update(l.ctx, broken, l.stored(c, broken))
+	says(t, err, "bridge 'absent' does not exist")
+	l.update(c, web(set("protection", "1", "mp0", "rbd:1,mp=/a")))
+}
+
 func TestAMountTakesUpWhatItsContainerDetached(t *testing.T) {
 	l := startLab(t)
 	c := l.create(web(set("mp0", "rbd:1,mp=/a"))).Container

@@ -2,9 +2,11 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 
+	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/pveapi"
 )
 
@@ -15,7 +17,17 @@ type Put pveapi.Params
 func (p Put) Do(ctx context.Context, r *Run) error {
 	params := pveapi.Params{"digest": r.Guest.Digest}
 	maps.Copy(params, p)
-	return r.Send(ctx, http.MethodPut, "config", params)
+	err := r.Send(ctx, http.MethodPut, "config", params)
+	if r.Kind.ChecksNICsLate && p.blamesOtherNIC(err) {
+		return nil // or nothing that comes ahead of mending that NIC could be done
+	}
+	return err
+}
+
+func (p Put) blamesOtherNIC(err error) bool {
+	refusal, isRefusal := errors.AsType[*pveapi.Error](err)
+	writesNIC := len(config.KeysWhere(p, config.IsNIC)) > 0
+	return isRefusal && refusal.Status == http.StatusInternalServerError && pveapi.Says(err, pveapi.UnusableNIC) && !writesNIC
 }
 
 // Grow enlarges a disk to an absolute size, which is safe to repeat.

@@ -28,6 +28,8 @@ type Kind struct {
 	DisksKeepPaths bool
 	// TrustsVolumeIDs says that Proxmox attaches a volume without looking whether it exists.
 	TrustsVolumeIDs bool
+	// ChecksNICsLate says that while a NIC is unusable, as without its bridge, Proxmox stores each write and then reports an error.
+	ChecksNICsLate bool
 	// GiveDisk and DeleteDisk are the commands that hand a disk to another guest, and delete it. They take the id and the key.
 	GiveDisk, DeleteDisk string
 

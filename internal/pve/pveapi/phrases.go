@@ -31,6 +31,7 @@ var (
 	StillRunning   = Phrases{recorded("is running - destroy failed"), recorded("container is running")}
 
 	HotplugFailed = Phrases{read("hotplug problem")}
+	UnusableNIC   = Phrases{recorded("bridge '"), read("is bigger than bridge MTU")}
 	BootDiskStays = Phrases{read("hotplug problem - can't unplug bootdisk")}
 	VolumeInUse   = Phrases{recorded("still in use")}
 	InSnapshot    = Phrases{recorded("still in use (snapshot?)")}
