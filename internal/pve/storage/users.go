@@ -2,10 +2,47 @@ package storage
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"firstboot/internal/pve/cluster"
 	"firstboot/internal/pve/pveapi"
 )
+
+// CheckUnreferenced fails if another guest may use a volume that has a VM's id in its name, and is not among that VM's options.
+func (f *Files) CheckUnreferenced(ctx context.Context, node string, vmid int, options map[string]string) error {
+	survey, err := f.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	var referenced []string
+	for _, value := range options {
+		referenced = append(referenced, volumeIn(value))
+	}
+	for _, storage := range survey.StoragesWith(node, "images") {
+		volumes, err := f.Volumes(ctx, f.Lists.SinceChange(), node, storage, pveapi.Params{"vmid": strconv.Itoa(vmid), "content": "images"})
+		if err != nil {
+			return err
+		}
+		for _, volume := range slices.DeleteFunc(volumes, func(volume string) bool { return slices.Contains(referenced, volume) }) {
+			user, err := f.guestThat(ctx, node, volume, func(_, value string) bool { return volumeIn(value) == volume })
+			if err != nil {
+				return err
+			} else if user != 0 {
+				return fmt.Errorf("guest %d uses %s, or cannot be read", user, volume)
+			}
+		}
+	}
+	return nil
+}
+
+// volumeIn is the volume of an option that is a drive. Proxmox writes it first.
+func volumeIn(option string) string {
+	volume, _, _ := strings.Cut(option, ",")
+	return volume
+}
 
 // guestThat returns a guest that sees a file and has an option that uses it, or that cannot be read. It is 0 if there is none.
 func (f *Files) guestThat(ctx context.Context, node, file string, uses func(key, value string) bool) (int, error) {

@@ -10,6 +10,7 @@ func TestADocumentSurvivesItsEncoding(t *testing.T) {
 		{ID: "local:snippets/a.yaml", Text: "#cloud-config\n"},
 		{ID: "ceph-fs:snippets/a+node+b.yaml", Text: "\ufeffa\r\n\x00\xff", IsOnNode: true},
 		{ID: "local:snippets/empty"},
+		{ID: "local:snippets/deleted.yaml", Text: "#cloud-config\n", WasOnNode: true},
 	} {
 		got, err := ParseDocument(want.Encode())
 		if got != want || err != nil || !IsDocument(want.Encode()) || IsDocument(want.ID) || !strings.HasSuffix(want.ID, "/"+got.Name()) {

@@ -39,6 +39,13 @@ func (f *file) upload() (storage.File, error) {
 }
 
 func (f *file) replacing(prior *file) []string {
+	if prior.isFromBpg() && f.isFromBpg() {
+		return nil
+	}
+	return f.differences(prior)
+}
+
+func (f *file) differences(prior *file) []string {
 	pairs := map[string][2]types.String{"file_name": {f.Name, prior.Name}, "file_sha256": {f.SHA256, prior.SHA256}}
 	// Where an imported file came from cannot be read back.
 	if !prior.hasSource() {
@@ -72,6 +79,10 @@ func (f *file) plan(ctx context.Context, s *connection.Session, prior *file) err
 	if err := f.checkImportable(); err != nil {
 		return err
 	}
+	isEdited := prior != nil && prior.isFromBpg() && len(f.differences(prior)) > 0
+	if isEdited {
+		f.Document = types.StringUnknown() // unless its text turns out the same
+	}
 	if !f.isSourceKnown() {
 		if prior != nil {
 			f.Name = types.StringUnknown() // which replaces an imported file, too
@@ -79,7 +90,7 @@ func (f *file) plan(ctx context.Context, s *connection.Session, prior *file) err
 		return nil
 	}
 	upload, err := f.upload()
-	if err != nil {
+	if err != nil || isEdited && f.planSameText(ctx, upload, prior) {
 		return err
 	}
 	if prior != nil && len(f.replacing(prior)) == 0 {
@@ -171,6 +182,9 @@ func (f *file) Update(ctx context.Context, s *connection.Session, prior *file) e
 	upload, err := f.upload()
 	if err != nil {
 		return err
+	}
+	if prior.isOnNode() && !f.isOnNode() {
+		return prior.deleteSnippet(ctx, s)
 	}
 	return explainLimit(f.updateTwin(ctx, s, upload, &prior.storedFile), "timeout_upload")
 }

@@ -54,6 +54,10 @@ func (f *file) planSnippet(ctx context.Context, upload storage.File, isReplaceme
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+	// A saved plan is made again at apply, perhaps in a checkout with other line ends, and must then come out the same.
+	if upload.Source.Path != "" && !userdata.ForAnotherAgent([]byte(content)) {
+		content = userdata.Canonical(content)
+	}
 	if err == nil && !isReplacement {
 		f.Document = types.StringValue(Document{ID: upload.Volume(), Text: content}.Encode())
 	}
@@ -77,6 +81,30 @@ func (f *file) planSnippetChange(ctx context.Context, source storage.Source, pri
 		}
 	}
 	return nil
+}
+
+// isFromBpg reports a snippet whose text bpg's provider stored. A VM may know that text by the document's id alone.
+func (f *file) isFromBpg() bool {
+	document, isKnown, _ := f.document() // the refresh reports any error
+	return isKnown && document.isTextOf(document.ID)
+}
+
+// planSameText changes such a snippet in place while its text stays, since a new document would replace those VMs.
+func (f *file) planSameText(ctx context.Context, upload storage.File, prior *file) bool {
+	if !f.isSnippet() || anyUnknown(f.Node, f.Storage) || upload.Source.URL != "" {
+		return false
+	}
+	document, _, _ := prior.document()
+	content, err := upload.Source.Snippet(ctx)
+	if err != nil || !isSameText(content, document.Text) {
+		return false
+	}
+	if !f.Node.Equal(prior.Node) {
+		document = document.lost()
+	}
+	f.nameSnippet()
+	f.Document = types.StringValue(document.Encode())
+	return true
 }
 
 // isSameText overlooks what a checkout on another system changes.
@@ -116,14 +144,13 @@ func (f *file) readSnippet(ctx context.Context, s *connection.Session) (bool, er
 	if err != nil || !document.IsOnNode {
 		return true, err
 	}
-	found, err := s.Files.LookForSnippet(ctx, f.Node.ValueString(), f.ID.ValueString())
+	found, err := s.Files.LookForSnippet(ctx, f.Node.ValueString(), document.ID)
 	isGone := err == nil && found.VolID == ""
 	switch {
 	case isGone && !isKnown:
 		return false, nil
 	case isGone:
-		document.IsOnNode = false
-		f.Document = types.StringValue(document.Encode())
+		f.Document = types.StringValue(document.lost().Encode())
 	case f.Document.IsNull() && f.hasSource():
 		_, source, _ := f.source() // bpg has accepted it
 		f.adoptSnippet(ctx, source)
@@ -145,7 +172,7 @@ func (f *file) deleteSnippet(ctx context.Context, s *connection.Session) error {
 	if err != nil || !document.IsOnNode {
 		return err
 	}
-	notes, err := s.Files.RetireSnippet(ctx, f.Node.ValueString(), f.ID.ValueString(), s.Private.Mark)
+	notes, err := s.Files.RetireSnippet(ctx, f.Node.ValueString(), document.ID, s.Private.Mark)
 	tfkit.Report(s.Diagnostics, nil, notes...)
 	return err
 }

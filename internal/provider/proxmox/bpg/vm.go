@@ -151,10 +151,23 @@ func (r *vmResource) Destroy(ctx context.Context, root tfresource.Object, ref gu
 	if mayBeAlive(root, agentHasAnswered(root)) && !root.Bool("stop_on_destroy") {
 		removal.Grace = cmp.Or(shutdownTimeout(root, true), defaultGrace)
 	}
+	var notes []diag.Message
 	if root.Text("delete_unreferenced_disks_on_destroy") != "false" {
-		// A disk that something else added is let go of, and would then be deleted as unreferenced.
-		machine, err := r.Cluster.Engine.Observe(ctx, ref, nil)
-		removal.UnreferencedDisks = err == nil && !slices.ContainsFunc(machine.Volumes(nil), func(v guest.Volume) bool { return v.Foreign })
+		removal.UnreferencedDisks, notes = r.mayDeleteUnreferenced(ctx, ref)
 	}
-	return r.Cluster.Engine.Destroy(allowLongTasks(ctx), ref, removal)
+	more, err := r.Cluster.Engine.Destroy(allowLongTasks(ctx), ref, removal)
+	return append(notes, more...), err
+}
+
+// mayDeleteUnreferenced is false if that could take a disk that is in use. Proxmox goes by the VMID in a volume's name alone.
+func (r *vmResource) mayDeleteUnreferenced(ctx context.Context, ref guest.Ref) (bool, []diag.Message) {
+	machine, err := r.Cluster.Engine.Observe(ctx, ref, nil)
+	// A disk that something else added is let go of, and would then be deleted as unreferenced.
+	if err != nil || slices.ContainsFunc(machine.Volumes(nil), func(v guest.Volume) bool { return v.Foreign }) {
+		return false, nil
+	}
+	if err := r.Cluster.Engine.Files.CheckUnreferenced(ctx, machine.Node, machine.VMID, machine.Config); err != nil {
+		return false, []diag.Message{diag.Warningf("Unreferenced disks stay", "None with the id %d is deleted: %v.", machine.VMID, err)}
+	}
+	return true, nil
 }

@@ -149,8 +149,11 @@ func replacingSnippets(req lifecycle.Request) (paths []tfresource.Path) {
 		return nil
 	}
 	for _, role := range snippetRoles {
-		value := now.Text(role.arg)
-		if !now.IsUnknown(role.arg) && (value == "" || value == was.Text(role.arg) || value == req.Private.Given[role.arg]) {
+		value, given := now.Text(role.arg), req.Private.Given[role.arg]
+		if !now.IsUnknown(role.arg) && (value == "" || value == was.Text(role.arg) || value == given) {
+			continue
+		}
+		if document, err := ParseDocument(value); err == nil && document.isTextOf(given) {
 			continue
 		}
 		if was == nil {
