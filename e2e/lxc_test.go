@@ -292,7 +292,8 @@ func TestADiskOfItsOwn(t *testing.T) {
 	lab.WritesNothing(func() { w.Apply() })
 
 	w.Resources(moved).Apply().Says("will be detached", "will restart")
-	w.Resources(moved, disk).Apply()
+	w.Resources(moved, disk.With(`volume = "/srv/host"`)).PlanFails("Only root@pam may set mp2")
+	w.Resources(moved, disk).Apply().Says("comes back")
 	lab.StillHas("ct1", "/data/file")
 
 	plan = w.Resources(moved.With("vmid = 100"), disk).Plan("-replace=" + harness.LXCAddress)

@@ -21,7 +21,10 @@ func (p *planner) planMounts() {
 		isKept := slices.ContainsFunc(kept, func(s source) bool { return s.Volume == have.Volume })
 		switch {
 		case slices.Contains(declared, slot):
-			p.checkSlot(slot, sources[slot], isKept)
+			if !p.checkSlot(slot, sources[slot], isKept) {
+				declared = slices.DeleteFunc(declared, func(other string) bool { return other == slot })
+				continue
+			}
 		case isKept && p.spec.Drives[slot].Kind != storage.Ignored, p.givesUp(slot):
 			p.edit(slot, "")
 		default:
@@ -44,8 +47,8 @@ func (p *planner) planMounts() {
 	}
 }
 
-// checkSlot refuses to push out of a declared slot what is not the Spec's to move.
-func (p *planner) checkSlot(slot string, from source, isKept bool) {
+// checkSlot refuses to push out of a declared slot what is not the Spec's to move. It reports whether the slot may be used.
+func (p *planner) checkSlot(slot string, from source, isKept bool) bool {
 	have, want := p.Guest.Attached[slot], p.spec.Drives[slot]
 	switch {
 	case slot == rootSlot && !have.Holds(want):
@@ -54,7 +57,10 @@ func (p *planner) checkSlot(slot string, from source, isKept bool) {
 	case slot != rootSlot && p.isAnothers(slot, from, isKept):
 		const detail = "%s of %s holds %s at %s, which was not declared here. Choose another slot, declare that path in it, or detach it."
 		p.Refuse(slot, "The slot is not free", detail, slot, p.Guest, have.Volume, pathOf(have))
+	default:
+		return true
 	}
+	return false
 }
 
 // isAnothers reports a declared slot whose present volume would be pushed out, or get another path, and was never declared.

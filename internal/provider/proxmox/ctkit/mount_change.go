@@ -94,7 +94,7 @@ func (r *mountResource) Plan(ctx context.Context, change *tfresource.Change) (_ 
 		change.Private = req.Private.Bytes()
 	}
 	keepsVolume := false
-	_, undecided := req.Claims(req.Prior, history)
+	_, undecided := req.Claims(req.Prior, req.Private.History())
 	if len(undecided) == 0 && !planned.IsUnknown("container", "slot", r.names.Restart) && len(req.UnknownBlocks) == 0 {
 		keepsVolume, diags = r.preview(ctx, req)
 	}
@@ -132,6 +132,9 @@ func (r *mountResource) preview(ctx context.Context, req lifecycle.Request) (kee
 		if err != nil && !errors.Is(err, guest.ErrGone) {
 			return keepsVolume, r.fail(tfkit.Plan, root, err)
 		}
+		if req.IsCreation() {
+			postponeRefusals(plan.Notes)
+		}
 		diags = append(diags, req.Report(r.names.Spelling, plan.Notes)...)
 	}
 	for i := range diags {
@@ -140,6 +143,16 @@ func (r *mountResource) preview(ctx context.Context, req lifecycle.Request) (kee
 		diags[i].IsError = diags[i].IsError && req.Root != nil
 	}
 	return keepsVolume && len(changes) == 1, diags
+}
+
+// postponeRefusals is for a new mount point: the same run may yet free its slot or its path, or take its container to its storage.
+func postponeRefusals(notes []diag.Message) {
+	for i, note := range notes {
+		if note.Severity == diag.Error && note.Code != ct.NeedsRoot {
+			notes[i].Severity = diag.Warning
+			notes[i].Detail += "\nUnless this run changes that first, this fails before it changes anything."
+		}
+	}
 }
 
 // Apply implements tfresource.Resource.
