@@ -49,6 +49,22 @@ func TestASavedPlanSurvivesOtherLineEndsInASourceFile(t *testing.T) {
 	plan.Apply().Says("1 added")
 }
 
+func TestADiskIsNotMovedFromUnderAnotherVM(t *testing.T) {
+	t.Parallel()
+	lab := harness.StartProxmox(t)
+	w := lab.Workspace(harness.Tofu)
+	holder := harness.BpgVM.Named("holder").Without("initialization").With("started = false")
+	const disk = "proxmox_virtual_environment_vm.holder.disk[0]"
+	user := harness.BpgVM.With(
+		fmt.Sprintf(`disk { interface = "scsi1" ; datastore_id = %s.datastore_id ; path_in_datastore = %[1]s.path_in_datastore }`, disk))
+	w.Resources(holder, user).Apply()
+	moved := holder.Replacing("local.storage", "local.other_storage")
+	lab.WritesNothing(func() { w.Resources(moved, user).ApplyFails("shut it down first") })
+	lab.ByHand("web1", "POST", "/status/stop")
+	w.Apply()
+	expect(t, "the disk of its user", lab.Only("web1").Config["scsi1"], "lvm:")
+}
+
 func TestADestroySparesAnUnreferencedDiskThatAnotherVMUses(t *testing.T) {
 	t.Parallel()
 	lab := harness.StartProxmox(t)

@@ -141,6 +141,15 @@ func (r *run) undoBootAppend(ctx context.Context, slot string) error {
 type move struct{ slot, storage, format string }
 
 func (m move) do(ctx context.Context, r *run) error {
+	// A stopped VM may hold the disk for another, which would go on writing to the original.
+	if volume := r.Guest.Attached[m.slot].Volume; r.Guest.Power != guest.Running {
+		user, err := r.Files.RunningUser(ctx, r.Guest.Node, volume, r.Guest.VMID)
+		if err != nil {
+			return err
+		} else if user != 0 {
+			return fmt.Errorf("guest %d is running with %s attached, and would lose what it writes: shut it down first", user, volume)
+		}
+	}
 	params := pveapi.Params{"disk": m.slot, "storage": m.storage, "delete": "1", "digest": r.Guest.Digest}
 	if m.format != "" {
 		params["format"] = m.format
