@@ -93,6 +93,9 @@ func TestMountPointsKeepTheirData(t *testing.T) {
 	lab.StillHas("ct1", "/b/file")
 
 	w.Destroy().Says("Disks will be deleted", "rootfs: rbd:", "mp0: lvm:")
+	if writes := fmt.Sprint(lab.Writes()); strings.Contains(writes, "/status/stop") {
+		t.Errorf("the container was stopped hard: %s", writes)
+	}
 	expectOnlyContainers(t, lab)
 }
 

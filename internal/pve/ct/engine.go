@@ -99,7 +99,8 @@ func (e *Engine) Perform(ctx context.Context, spec Spec, ref guest.Ref, step gue
 	})
 }
 
-// Destroy stops a container hard, and deletes it with its own volumes. One that is gone is no error.
+// Destroy stops a container, hard unless the removal has a grace, and deletes it with its own volumes.
+// One that is gone is no error.
 func (e *Engine) Destroy(ctx context.Context, ref guest.Ref, removal guest.Removal) ([]diag.Message, error) {
 	result, err := e.alone(ctx, ref, func() (Result, error) {
 		r := e.newRun(Spec{}, nil)

@@ -48,7 +48,15 @@ func (containerDialect) Limit(root tfresource.Object, operation tfkit.Operation)
 	case operation == tfkit.Create && isContainerClone(root):
 		name = "timeout_clone"
 	}
-	return lifecycle.Limit{Duration: cmp.Or(time.Duration(root.Int(name))*time.Second, connection.DefaultTimeout), SetBy: name}
+	limit := cmp.Or(time.Duration(root.Int(name))*time.Second, connection.DefaultTimeout)
+	if operation == tfkit.Delete {
+		limit += time.Minute // the shutdown may use up timeout_delete
+	}
+	return lifecycle.Limit{Duration: limit, SetBy: name}
+}
+
+func (containerDialect) Grace(root tfresource.Object) time.Duration {
+	return time.Duration(max(1, cmp.Or(root.Int("timeout_delete"), 60)-5)) * time.Second
 }
 
 func (containerDialect) Validate(l *binding.Layout) (diags tfresource.Diagnostics) {

@@ -86,7 +86,7 @@ func containerLimits() []*arg {
 	}
 	return []*arg{
 		limit("create", "a creation", "1800"), limit("clone", "the creation of a clone", "1800"),
-		limit("update", "an update", "1800"), limit("delete", "a deletion", "60"),
+		limit("update", "an update", "1800"), limit("delete", "the shutdown before a deletion", "60"),
 		number("timeout_start", "A start counts towards the limit of its creation or update.").DoesNothing().Default("300"),
 	}
 }

@@ -36,6 +36,7 @@ func (r *resource) Converge(ctx context.Context, req lifecycle.Request, ref gues
 	return outcome, err
 }
 
-func (r *resource) Destroy(ctx context.Context, _ tfresource.Object, ref guest.Ref) ([]diag.Message, error) {
-	return engineOf(r.Cluster).Destroy(ctx, ref, guest.Removal{})
+// Destroy shuts down first, since a container may be writing to what outlasts it, such as a path of the node.
+func (r *resource) Destroy(ctx context.Context, root tfresource.Object, ref guest.Ref) ([]diag.Message, error) {
+	return engineOf(r.Cluster).Destroy(ctx, ref, guest.Removal{Grace: r.dialect.Grace(root)})
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/provider/binding"
@@ -25,6 +26,8 @@ import (
 type Dialect interface {
 	// Limit bounds an operation.
 	Limit(root tfresource.Object, operation tfkit.Operation) lifecycle.Limit
+	// Grace is how long a container may take to shut down before it is deleted.
+	Grace(root tfresource.Object) time.Duration
 	// Validate adds to what the table refuses.
 	Validate(l *binding.Layout) tfresource.Diagnostics
 	// Review judges, at plan, what the engine does not see.

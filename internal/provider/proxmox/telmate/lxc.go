@@ -40,6 +40,11 @@ func (lxcDialect) Limit(root tfresource.Object, operation tfkit.Operation) lifec
 	return lifecycle.LimitIn(root, operation, connection.DefaultTimeout)
 }
 
+// Grace leaves half of a short limit for the deletion.
+func (d lxcDialect) Grace(root tfresource.Object) time.Duration {
+	return min(time.Minute, d.Limit(root, tfkit.Delete).Duration/2)
+}
+
 func (lxcDialect) Validate(l *binding.Layout) (diags tfresource.Diagnostics) {
 	if root := l.Root; root.Bool("restore") && root.Text("clone") != "" {
 		diags.Error(tfresource.Path{"restore"}, "Conflicting arguments", "Set restore or clone, not both.")
