@@ -22,7 +22,7 @@ func TestAVMThatBpgMadeOutlivesWhatLeavesItsTextAlone(t *testing.T) {
 			must(t, err)
 			return renamed
 		},
-		"the file gets another node": func(*testing.T, *harness.Proxmox) harness.Resource { return renamed.Replacing("local.node", `"n2"`) },
+		"the file changes node": func(*testing.T, *harness.Proxmox) harness.Resource { return renamed.Replacing("local.node", `"n2"`) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
