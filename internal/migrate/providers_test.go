@@ -20,7 +20,9 @@ func TestTheServedTypesAreThoseOfTheProviders(t *testing.T) {
 	for _, p := range providers {
 		schema, err := servers[p.name].GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 		must(t, err)
-		for kind, types := range map[string]map[string]*tfprotov6.Schema{"resource": schema.ResourceSchemas, "data": schema.DataSourceSchemas} {
+		for kind, types := range map[string]map[string]*tfprotov6.Schema{
+			"resource": schema.ResourceSchemas, "data": schema.DataSourceSchemas,
+		} {
 			var listed []string
 			for _, old := range p.forerunners {
 				for _, name := range old.serves[kind] {

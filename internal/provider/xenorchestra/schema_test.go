@@ -86,7 +86,8 @@ func TestTheSchemaAcceptsAllThatTheOldProvidersDoes(t *testing.T) {
 func compareBlocks(t *testing.T, path string, old dumpedBlock, ours *tfprotov6.SchemaBlock) (added []string) {
 	for _, got := range ours.Attributes {
 		want, existed := old.Attributes[got.Name]
-		if delete(old.Attributes, got.Name); !existed {
+		delete(old.Attributes, got.Name)
+		if !existed {
 			added = append(added, path+"."+got.Name)
 			continue
 		}
@@ -105,7 +106,8 @@ func compareBlocks(t *testing.T, path string, old dumpedBlock, ours *tfprotov6.S
 	}
 	for _, got := range ours.BlockTypes {
 		want, existed := old.Blocks[got.TypeName]
-		if delete(old.Blocks, got.TypeName); !existed {
+		delete(old.Blocks, got.TypeName)
+		if !existed {
 			added = append(added, path+"."+got.TypeName)
 			continue
 		}

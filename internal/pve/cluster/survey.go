@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -128,4 +129,15 @@ func (c *Client) SurveyRoutes(ctx context.Context, survey *Survey, node string) 
 		survey.Storages[storage.Name] = storage
 	}
 	return nil
+}
+
+// Bridges lists the bridges and the VNets of a node that the caller may see.
+func (c *Client) Bridges(ctx context.Context, node string) (names []string, err error) {
+	path := pveapi.Path("nodes", node, "network")
+	listed, err := Get[[]struct{ Iface string }](ctx, c.Lists, Recently(), path, pveapi.Params{"type": "any_bridge"})
+	for _, bridge := range listed {
+		names = append(names, bridge.Iface)
+	}
+	slices.Sort(names)
+	return names, err
 }

@@ -1,13 +1,16 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"firstboot/internal/diag"
 	"firstboot/internal/pve/cluster"
+	"firstboot/internal/pve/config"
 )
 
 // Replaced is a guest that is to make way for a new one.
@@ -44,6 +47,7 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 		plan.Notes = append(plan.Notes, note.About("clone"))
 	}
 	plan.Notes = append(plan.Notes, r.checkRightsToCreate(ctx, plan.Steps)...)
+	plan.Notes = append(plan.Notes, r.checkBridges(ctx, c)...)
 	if spec.Undecided.Source || spec.Undecided.Nodes {
 		const detail = "The template or the node of %s is not known until %s %d is deleted. " +
 			"To have it checked, first apply what it depends on."
@@ -61,6 +65,28 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 	plan.Steps, plan.Notes = slices.Concat(removal.Steps, plan.Steps), slices.Concat(removal.Notes, plan.Notes)
 	plan.Deletes = removal.Deletes
 	return plan, nil
+}
+
+// checkBridges refuses a bridge that the new guest's node lacks, which Proxmox would find out only at its start.
+func (r *Run) checkBridges(ctx context.Context, c Creation) (notes []diag.Message) {
+	if c.Guest == nil || r.Spec.Undecided.Nodes {
+		return nil
+	}
+	node := cmp.Or(c.Target, c.Guest.Node)
+	for _, key := range config.SortedKeys(r.Spec.Options) {
+		bridge := r.Kind.Keys.Fields(key, r.Spec.Options[key])["bridge"]
+		if !config.IsNIC(key) || bridge == "" || r.Spec.Undecided.Has(key) {
+			continue
+		}
+		// A list that cannot be read refuses nothing.
+		if bridges, err := r.Bridges(ctx, node); err == nil && !slices.Contains(bridges, bridge) {
+			note := diag.Errorf("Not found: bridge "+bridge, "Node %s has no such bridge or VNet, or %s lacks SDN.Use on it. It sees: %s.",
+				node, r.API.Identity(), cmp.Or(strings.Join(bridges, ", "), "none"))
+			note.Code = diag.Missing
+			notes = append(notes, note.About(key))
+		}
+	}
+	return notes
 }
 
 // checkRightsToCreate covers the privileges whose path is certain before the guest has an id and a pool.

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"firstboot/internal/diag"
 	"firstboot/internal/lab/pvelab"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/storage"
@@ -83,4 +84,17 @@ func TestAnOlderReleasePinsAWindowsVMToo(t *testing.T) {
 	spec := l.web(stopped, set("ostype", "win11", "machine", "q35"))
 	spec.Source = guest.Source{}
 	equal(t, "the machine", l.create(spec).VM.Option("machine"), "pc-q35-9.0")
+}
+
+func TestAReplacementNeedsItsBridge(t *testing.T) {
+	l := startLab(t)
+	old := guest.Replaced{Ref: stored(t, l.create(l.web(stopped)))}
+	for bridge, isRefused := range map[string]bool{"vmbr0": false, "vmbr9": true} {
+		plan, err := l.engine().PreviewReplacement(l.ctx(), l.web(set("net0", "virtio,bridge="+bridge)), old)
+		equal(t, "the error", err, nil)
+		equal(t, bridge+" is refused", diag.Refusal(plan.Notes) != nil, isRefused)
+		if isRefused {
+			says(t, plan.Notes, "Not found: bridge vmbr9", "It sees: vmbr0", "must exist beforehand")
+		}
+	}
 }
