@@ -47,7 +47,7 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 		plan.Notes = append(plan.Notes, note.About("clone"))
 	}
 	plan.Notes = append(plan.Notes, r.checkRightsToCreate(ctx, plan.Steps)...)
-	plan.Notes = append(plan.Notes, r.checkBridges(ctx, c)...)
+	plan.Notes = append(plan.Notes, r.checkBridges(ctx, c, old.Ref)...)
 	if spec.Undecided.Source || spec.Undecided.Nodes {
 		const detail = "The template or the node of %s is not known until %s %d is deleted. " +
 			"To have it checked, first apply what it depends on."
@@ -68,7 +68,7 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 }
 
 // checkBridges refuses a bridge that the new guest's node lacks, which Proxmox would find out only at its start.
-func (r *Run) checkBridges(ctx context.Context, c Creation) (notes []diag.Message) {
+func (r *Run) checkBridges(ctx context.Context, c Creation, old Ref) (notes []diag.Message) {
 	if c.Guest == nil || r.Spec.Undecided.Nodes {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (r *Run) checkBridges(ctx context.Context, c Creation) (notes []diag.Messag
 			continue
 		}
 		// A list that cannot be read refuses nothing.
-		if bridges, err := r.Bridges(ctx, node); err == nil && !slices.Contains(bridges, bridge) {
+		if bridges, err := r.Bridges(ctx, node); err == nil && !slices.Contains(bridges, bridge) && !r.runsOn(ctx, old, node, bridge) {
 			note := diag.Errorf("Not found: bridge "+bridge, "Node %s has no such bridge or VNet, or %s lacks SDN.Use on it. It sees: %s.",
 				node, r.API.Identity(), cmp.Or(strings.Join(bridges, ", "), "none"))
 			note.Code = diag.Missing
@@ -87,6 +87,14 @@ func (r *Run) checkBridges(ctx context.Context, c Creation) (notes []diag.Messag
 		}
 	}
 	return notes
+}
+
+// runsOn proves a bridge that the API does not list, such as one that was made by hand.
+func (e *Engine) runsOn(ctx context.Context, ref Ref, node, bridge string) bool {
+	g, err := e.Look(ctx, ref, time.Time{})
+	return err == nil && g.Node == node && g.Power == Running && slices.ContainsFunc(g.Keys(), func(key string) bool {
+		return config.IsNIC(key) && e.Kind.Keys.Fields(key, g.Running(key))["bridge"] == bridge
+	})
 }
 
 // checkRightsToCreate covers the privileges whose path is certain before the guest has an id and a pool.
