@@ -16,6 +16,9 @@ import (
 const (
 	collection = "firstboot.vm."
 	ourGroup   = "group/" + collection + "proxmox"
+
+	containerDefaults = "in " + collection + "proxmox, `update` and `unprivileged` default to true, and `force` never overwrites " +
+		"a container. Where a task of this file must leave an existing container alone, add `update: false`."
 )
 
 var (
@@ -66,22 +69,22 @@ func (m *migration) switchTasks(f *file, list *yaml.Node, surely bool) {
 			case "tasks", "pre_tasks", "post_tasks", "handlers", "block", "rescue", "always":
 				m.switchTasks(f, value, true)
 			case "action", "local_action":
-				renameModule(f, value)
+				m.renameModule(f, value)
 				for name, module := range pairs(value) {
 					if name.Value == "module" {
-						renameModule(f, module)
+						m.renameModule(f, module)
 					}
 				}
 			case "module_defaults":
 				m.switchDefaults(f, value)
 			case "proxmox":
 				if surely || hasCredentials(value) {
-					renameModule(f, key)
+					m.renameModule(f, key)
 				} else {
 					m.note(f, f.offsetOf(key.Line, 1), "if this is a task, write %sproxmox for proxmox.", collection)
 				}
 			default:
-				renameModule(f, key)
+				m.renameModule(f, key)
 			}
 		}
 	}
@@ -102,7 +105,7 @@ func (m *migration) switchDefaults(f *file, defaults *yaml.Node) {
 	covered := false
 	var group *yaml.Node
 	for key := range pairs(defaults) {
-		covered = renameModule(f, key) || strings.Contains(key.Value, collection) || covered
+		covered = m.renameModule(f, key) || strings.Contains(key.Value, collection) || covered
 		if defaultsGroup.MatchString(key.Value) {
 			group = key
 		}
@@ -114,7 +117,7 @@ func (m *migration) switchDefaults(f *file, defaults *yaml.Node) {
 }
 
 // renameModule renames a scalar's first word, if that is the old module's name.
-func renameModule(f *file, n *yaml.Node) bool {
+func (m *migration) renameModule(f *file, n *yaml.Node) bool {
 	words := strings.Fields(n.Value)
 	if n.Kind != yaml.ScalarNode || len(words) == 0 || !oldModule.MatchString(words[0]) {
 		return false
@@ -129,6 +132,10 @@ func renameModule(f *file, n *yaml.Node) bool {
 		return false
 	}
 	f.edit(from+skip, from+skip+len(words[0]), collection+name)
+	isNoted := slices.ContainsFunc(m.Notes, func(r Remark) bool { return r.Path == f.path && r.Text == containerDefaults })
+	if name == "proxmox" && !isNoted {
+		m.note(f, from+skip, containerDefaults)
+	}
 	return true
 }
 

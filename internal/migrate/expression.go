@@ -74,6 +74,9 @@ func (s scope) trace(expr hclsyntax.Expression) value {
 		if isBlank(e) {
 			return nil
 		}
+		if windowsType.MatchString(literal(e)) {
+			return union(just(other{}), just(windows{}))
+		}
 		return s.lose(s.traceAll(e.Parts...))
 	case *hclsyntax.TemplateJoinExpr:
 		return s.lose(s.trace(e.Tuple))
@@ -203,6 +206,11 @@ func (s scope) step(v value, steps hcl.Traversal) value {
 		for _, vm := range things[*vm](v.top()) {
 			s.readsVM(vm, steps[i:])
 			next[held{thing: other{}}] = true
+		}
+		for _, guest := range things[*bpgGuest](v.top()) {
+			if name := nameOf(step); name == "id" || name == "vm_id" {
+				next[held{thing: guestID{guest.key()}}] = true
+			}
 		}
 		if things[*storedFile](v.top()) != nil {
 			next[held{thing: s.readsFile(v, steps[i:])}] = true

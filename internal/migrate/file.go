@@ -109,15 +109,21 @@ func (f *file) insert(at int, text string) { f.edit(at, at, text) }
 
 func (f *file) replace(r hcl.Range, text string) { f.edit(r.Start.Byte, r.End.Byte, text) }
 
-func (f *file) change() Change {
+// edited returns a span as the edits inside it leave it.
+func (f *file) edited(from, to int) (after []byte) {
 	slices.SortStableFunc(f.edits, func(a, b edit) int { return cmp.Compare(a.from, b.from) })
-	var after []byte
-	done := 0
+	done := from
 	for _, e := range f.edits {
-		after = append(append(after, f.text[done:e.from]...), e.text...)
-		done = e.to
+		if from <= e.from && e.to <= to {
+			after = append(append(after, f.text[done:e.from]...), e.text...)
+			done = e.to
+		}
 	}
-	after = append(after, f.text[done:]...)
+	return append(after, f.text[done:to]...)
+}
+
+func (f *file) change() Change {
+	after := f.edited(0, len(f.text))
 
 	// What passed `tofu fmt -check` still should.
 	if isConfiguration(f.path) && !f.isJSON() && string(hclwrite.Format([]byte(f.text))) == f.text {

@@ -277,18 +277,6 @@ resource "proxmox_vm_qemu" "vm" { provider = pve.b }
 data "xenorchestra_pool" "p" {}
 resource "xenorchestra_vm" "vm" { cpus = 1 }
 `, "b/main.tf": "terraform {\n  required_providers {\n    xo = { source = \"«vatesfr|localhost/firstboot»/xenorchestra\" }\n  }\n}\n"},
-	"Ansible's containers": {"site.yml": `- module_defaults:
-    «community.general.|firstboot.vm.»proxmox: {}
-  roles: [{role: proxmox, proxmox: true}]
-  tasks:
-    - «|firstboot.vm.»proxmox: {vmid: 100}
-    - local_action: «|firstboot.vm.»proxmox vmid=100
-`,
-		"included.YML":             "- «community.proxmox.|firstboot.vm.»proxmox: {}\n- «|firstboot.vm.»proxmox: {api_host: a}\n",
-		"roles/ct/tasks/main.yml":  "- «|firstboot.vm.»proxmox: {}\n",
-		"roles/own/tasks/main.yml": "- proxmox: {}\n", "roles/own/library/proxmox.py": "pass\n",
-		"inventory.proxmox.yml": "plugin: community.proxmox.proxmox\n",
-	},
 	"Ansible": {"site.yml": `# proxmox_kvm: a comment
 - hosts: all
   vars: {proxmox_kvm: 1}
@@ -381,9 +369,31 @@ func TestNotes(t *testing.T) {
 			"b.tf": "resource \"proxmox_vm_qemu\" \"vm\" { cpu«|_type» = 1 }\n" +
 				"output \"o\" { value = templatefile(\"t\", { vm = proxmox_vm_qemu.vm }) }",
 		},
+		"a.yml:2: in firstboot.vm.proxmox, `update`": {
+			"a.yml": "- «|firstboot.vm.»proxmox_kvm: {}\n" + strings.Repeat("- «community.general.|firstboot.vm.»proxmox: {}\n", 2),
+		},
 		"a.yml:2: the defaults of group/": {"a.yml": "- module_defaults:\n    group/community.proxmox.proxmox: {}\n"},
 	} {
 		wantRemarks(t, tr.run(t, ".", asIs).Notes, want)
+	}
+}
+
+func TestAnsiblesContainers(t *testing.T) {
+	tr := tree{"site.yml": `- module_defaults:
+    «community.general.|firstboot.vm.»proxmox: {}
+  roles: [{role: proxmox, proxmox: true}]
+  tasks:
+    - «|firstboot.vm.»proxmox: {vmid: 100}
+    - local_action: «|firstboot.vm.»proxmox vmid=100
+`,
+		"included.YML":             "- «community.proxmox.|firstboot.vm.»proxmox: {}\n- «|firstboot.vm.»proxmox: {api_host: a}\n",
+		"roles/ct/tasks/main.yml":  "- «|firstboot.vm.»proxmox: {}\n",
+		"roles/own/tasks/main.yml": "- proxmox: {}\n", "roles/own/library/proxmox.py": "pass\n",
+		"inventory.proxmox.yml": "plugin: community.proxmox.proxmox\n",
+	}
+	const note = ": in firstboot.vm.proxmox, `update`"
+	for _, saved := range []func(string) string{asIs, onWindows} {
+		wantRemarks(t, tr.run(t, ".", saved).Notes, "included.YML:1"+note, "roles/ct/tasks/main.yml:1"+note, "site.yml:2"+note)
 	}
 }
 

@@ -39,6 +39,7 @@ type reading struct {
 	files     []*storedFile
 
 	seeds, hooks, images bool // the kinds of argument that it reaches
+	replaces, triggers   bool // it is in replace_triggered_by, or reaches a trigger whose value is in state
 	needsID              bool // it also reaches a place that a document does not suit
 	lost                 bool
 }
@@ -76,11 +77,17 @@ func (s scope) consume(b block, body value) {
 		typ = b.Labels[0]
 	}
 	isGuest := typ == bpgVM || typ == bpgContainer
+	if typ == bpgVM {
+		s.describe(b, body)
+	}
 	for h := range body {
 		argument := h.lastStep()
 		r, isReading := h.thing.(*reading)
 		switch {
 		case slices.Contains(h.steps(), "replace_triggered_by"):
+			if isReading {
+				r.replaces = true
+			}
 		case typ == bpgVM && slices.Contains(seedArguments, argument):
 			s.seed(b, argument, h.thing)
 		case !isReading:
@@ -90,7 +97,7 @@ func (s scope) consume(b block, body value) {
 		case isGuest && slices.Contains([]string{"file_id", "import_from", "template_file_id"}, argument):
 			r.images = true
 		case strings.HasPrefix(h.path, "triggers"):
-			r.needsID = true
+			r.needsID, r.triggers = true, true
 		default:
 			r.lost = true
 		}
@@ -188,6 +195,8 @@ func (t *tracer) settleSnippets(files []*storedFile) {
 	for _, f := range files {
 		reasons[f] = cmp.Or(t.staying[f.key()], t.whyItStays(f))
 	}
+	t.holdForWindows(reasons)
+	heirs := t.findHeirs(reasons)
 	for t.holdCompanions(reasons) {
 	}
 	for _, f := range files {
@@ -196,18 +205,43 @@ func (t *tracer) settleSnippets(files []*storedFile) {
 		}
 	}
 	isDocument := func(r *reading) bool {
-		return r.seeds && r.attribute == "id" && !slices.ContainsFunc(r.files, func(f *storedFile) bool { return reasons[f] != "" })
+		watchesSnippet := r.replaces && !slices.ContainsFunc(r.files, (*storedFile).isImage)
+		stays := slices.ContainsFunc(r.files, func(f *storedFile) bool { return reasons[f] != "" })
+		return (r.seeds || watchesSnippet) && r.attribute == "id" && !stays
 	}
 	for _, f := range files {
+		switches := reasons[f] == "" && !f.isImage() && f.source != proxmox.source()
 		for _, r := range f.readings {
 			if isDocument(r) {
 				r.file.edit(r.offset, r.offset+len("id"), "document")
+			} else if switches && r.triggers && r.attribute == "id" {
+				// Another value in its place would fire the trigger at the switch.
+				t.note(r.file, r.offset, "this id reaches a trigger, which an edit of %s will no longer fire: a snippet keeps its id. "+
+					"Add the snippet's `document` to `replace_triggered_by` in that resource's `lifecycle`.", f.address())
 			}
+		}
+	}
+	for _, h := range heirs {
+		if slices.ContainsFunc(t.seedReadings(h.template.key()), isDocument) {
+			t.bequeath(h)
 		}
 	}
 	for _, mod := range t.modules {
 		for _, output := range mod.blocksOf("output") {
 			t.hideSecrets(mod, output, isDocument)
+		}
+	}
+}
+
+func (t *tracer) seedReadings(vm address) []*reading {
+	return things[*reading](union(slices.Collect(maps.Values(t.seeds[vm]))...))
+}
+
+// holdSeeds holds back the snippets of a VM.
+func (t *tracer) holdSeeds(vm address, reasons map[*storedFile]string, reason string) {
+	for _, r := range t.seedReadings(vm) {
+		for _, f := range r.files {
+			reasons[f] = cmp.Or(reasons[f], reason)
 		}
 	}
 }

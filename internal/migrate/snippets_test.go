@@ -83,10 +83,10 @@ resource "VM" "vm" {
 		"m/main.tf": bpg + snippet("f") + vmWith("vm", "user_data_file_id = var.in[0].id") +
 			"variable \"in\" {}\noutput \"out\" { value = { id = FILE.f.«id|document», before = var.in } }\n",
 	},
-	"what only watches keeps the id": {"main.tf": bpg + snippet("f") + `resource "VM" "vm" {
+	"what only watches": {"main.tf": bpg + snippet("f") + `resource "VM" "vm" {
   depends_on = [FILE.f]
   initialization { user_data_file_id = FILE.f.«id|document» }
-  lifecycle { replace_triggered_by = [FILE.f, FILE.f.id] }
+  lifecycle { replace_triggered_by = [FILE.f, FILE.f.«id|document»] }
 }
 resource "terraform_data" "d" { triggers_replace = [FILE.f.id, md5(FILE.f.source_raw[0].data)] }
 output "id" { value = [FILE.f.id, FILE.f.file_name] }
@@ -116,6 +116,7 @@ output "file" {
 	},
 	"JSON": {"v.tf": bpg, "main.tf.json": `{"resource": {
   "FILE": {"f": {"content_type": "snippets"}},
+  "terraform_data": {"d": {"lifecycle": {"replace_triggered_by": ["FILE.f.«id|document»", "FILE.f"]}}},
   "VM": {"vm": {"initialization": [{"user_data_file_id": "${FILE.f.«id|document»}"}]}}
 }}`},
 }
@@ -124,6 +125,21 @@ func TestDocumentsTravel(t *testing.T) {
 	for name, tr := range documents {
 		t.Run(name, func(t *testing.T) { tr.expanded().run(t, ".", asIs) })
 		t.Run(name+", saved on Windows", func(t *testing.T) { tr.expanded().run(t, ".", onWindows) })
+	}
+}
+
+func TestTriggersFollowAnEdit(t *testing.T) {
+	const stale = "main.tf:1: this id reaches a trigger"
+	files := snippet("f") + snippet("map", "for_each = var.vms") + `resource "FILE" "iso" { content_type = "iso" }` + "\n" +
+		vmWith("vm", "user_data_file_id = FILE.f.«id|document»", "meta_data_file_id = FILE.map.a.«id|document»")
+	watcher := func(body string) string { return nest(`resource "terraform_data" "d"`, body) }
+	for config, notes := range map[string][]string{
+		watcher("lifecycle { replace_triggered_by = [FILE.map[each.key].«id|document», FILE.iso.id] }"): nil,
+		`resource "terraform_data" "d" { triggers_replace = [FILE.iso.id, FILE.f.file_name] }`:          nil,
+		`resource "null_resource" "d" { triggers = { file = FILE.f.id } }`:                              {stale},
+		"locals { id = FILE.f.id }\n" + watcher("triggers_replace = local.id"):                          {stale},
+	} {
+		wantRemarks(t, tree{"v.tf": bpg, "files.tf": unformatted + files, "main.tf": config}.expanded().run(t, ".", asIs).Notes, notes...)
 	}
 }
 
@@ -139,6 +155,7 @@ func TestSnippetsThatMustBeOnTheNodeStay(t *testing.T) {
 	other := strings.NewReplacer(`"f"`, `"g"`, "f.yaml", "g.yaml").Replace(f)
 	for i, c := range []struct{ config, reason string }{
 		{f, "no VM here takes its id"},
+		{f + "resource \"VM\" \"b\" {\n lifecycle { replace_triggered_by = [FILE.f.id] }\n}", "no VM here takes its id"},
 		{f + `output "o" { value = FILE.f.id }`, "no VM here takes its id"},
 		{strings.Replace(f, "snippets", "backup", 1), "Proxmox's API takes no file"},
 		{seeded + `resource "VM" "b" { hook_script_file_id = FILE.f.id }`, "a hook script"},

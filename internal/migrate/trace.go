@@ -19,6 +19,8 @@ type tracer struct {
 	readings map[place]*reading
 	// seeds are the documents that each VM is given, by argument.
 	seeds map[address]map[string]value
+	// machines are the VMs of bpg's dialect, in the order of the files.
+	machines []*machine
 	// shown are the outputs of root modules that are not marked sensitive.
 	shown map[block]value
 	// spelled are the strings that name a snippet on a node.
@@ -116,11 +118,33 @@ func (s scope) traceBlock(b block) {
 	case "variable":
 		if !s.mod.called {
 			s.assign(s.mod, "var."+b.Labels[0], just(other{}))
+			if a := b.attribute("default"); a != nil {
+				s.assign(s.mod, "var."+b.Labels[0], s.traceAny(a.Expr).where(func(h held) bool { return h.thing == windows{} }))
+			}
 		}
 		s.lose(s.traceBody(b.Body, "type"))
 	default:
-		s.consume(b, s.traceBody(b.Body, "for_each", "depends_on"))
+		s.consume(b, union(s.traceBody(b.Body, "for_each", "depends_on"), s.traceBareReferences(b)))
 	}
+}
+
+// traceBareReferences traces replace_triggered_by in JSON, where its strings are expressions and not templates.
+func (s scope) traceBareReferences(b block) (all value) {
+	for _, lifecycle := range b.nested("lifecycle") {
+		a := lifecycle.attribute("replace_triggered_by")
+		if a == nil || !s.file.isJSON() {
+			continue
+		}
+		items, _ := hcl.ExprList(a.Expr)
+		for _, item := range items {
+			text := strings.ReplaceAll(strings.Trim(s.file.slice(item.Range()), `"`), `\"`, ` "`)
+			parsed, diagnostics := hclsyntax.ParseExpression([]byte(text), s.file.path, hcl.Pos{Byte: item.Range().Start.Byte + 1})
+			if !diagnostics.HasErrors() {
+				all = union(all, s.trace(parsed).under(a.Name))
+			}
+		}
+	}
+	return all
 }
 
 // instance undoes instances.

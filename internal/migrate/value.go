@@ -10,7 +10,7 @@ type value map[held]bool
 
 // A held is one thing in a value. Each step of its path ends with a slash.
 type held struct {
-	thing any // a *vm, a *bpgGuest, a *storedFile, a *reading, a secret, or other
+	thing any // a *vm, a *bpgGuest, a guestID, a *storedFile, a *reading, a secret, windows, or other
 	path  string
 }
 
