@@ -126,3 +126,12 @@ func TestStateThatBpgReallyWrote(t *testing.T) {
 		expect(t, "the clone", w.Resource("proxmox_virtual_environment_vm.clone"), "password:hunter3", "first_boot_status:done")
 	})
 }
+
+// bpg's provider stores true for a template that declares false.
+func TestWhetherATemplateIsStartedIsNoChange(t *testing.T) {
+	t.Parallel()
+	w := harness.StartProxmox(t).Workspace(harness.Tofu)
+	template := harness.BpgVM.With("template = true")
+	w.Resources(template.With("started = true")).Apply()
+	w.Resources(template.With("started = false")).PlanIsEmpty()
+}

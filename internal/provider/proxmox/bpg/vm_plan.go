@@ -48,6 +48,10 @@ func (r *vmResource) Plan(ctx context.Context, change *tfresource.Change) ([]tfr
 		if !planned.Has(nics) {
 			planned.Set(nics, prior.Clone()[nics])
 		}
+		// It means nothing for a template, of which bpg's provider stores true whatever was declared.
+		if planned.Bool("template") && prior.Bool("template") && planned.Has("started") && prior.Has("started") {
+			planned["started"] = prior["started"]
+		}
 		keepSnippetsOnNode(planned, prior)
 		r.keepMaskedPassword(ctx, change)
 	}
