@@ -123,6 +123,17 @@ var driveKey = regexp.MustCompile(`^(ide|sata|scsi|virtio|efidisk|tpmstate)\d+$`
 // IsDriveKey reports whether a key is the slot of a VM's drive.
 func IsDriveKey(key string) bool { return driveKey.MatchString(key) }
 
+// NamesHostDevice reports a value that passes a device of the node through without a resource mapping.
+func NamesHostDevice(key, value string) bool {
+	switch host := VM.Fields(key, value)["host"]; Family(key) {
+	case "hostpciN", "usbN":
+		return host != "" && !strings.EqualFold(host, "spice")
+	case "serialN":
+		return value != "" && value != "socket"
+	}
+	return false
+}
+
 // IsNIC reports the key of a network device.
 func IsNIC(key string) bool { return Family(key) == "netN" }
 

@@ -46,6 +46,10 @@ func (p *planner) planOption(key, claim string) {
 	if !differs {
 		return
 	}
+	if p.Survey != nil && p.Survey.Identity != config.RootOnly && config.NamesHostDevice(key, value) {
+		p.Refuse(key, "Only root@pam may set "+key, "%s names a device of its node, which Proxmox does not allow to %s. "+
+			"Sign in as root@pam with a password; or, for a PCI or USB device, use a resource mapping.", p.VM, p.Survey.Identity)
+	}
 	var needs []cluster.Need
 	if privilege := config.VM.Row(key).Privilege; privilege != "" {
 		needs = p.Guest.Needs(privilege)

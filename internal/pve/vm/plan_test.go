@@ -172,6 +172,16 @@ var planCases = map[string]struct {
 	"more cores than the node has": {
 		func(s *situation) { s.spec.Options["cores"] = "8" }, "", "!The VM could not start; The VM will restart",
 	},
+	"a token gets no device of the node": {
+		func(s *situation) { s.spec.Options["usb0"], s.power, s.spec.Power = "host=1-2", guest.Stopped, "" },
+		"", "!Only root@pam may set usb0",
+	},
+	"but it gets a mapped one": {
+		func(s *situation) {
+			s.spec.Options["hostpci0"], s.power, s.spec.Power = "mapping=gpu", guest.Stopped, ""
+		},
+		"configure (hostpci0)", "",
+	},
 	"any allowed node will do": {func(s *situation) { s.spec.Nodes = []string{"n2", "n1"} }, "", ""},
 	"a migration":              {func(s *situation) { s.spec.Nodes = []string{"n2"} }, "migrate (node)", ""},
 	"an offline node":          {func(s *situation) { s.spec.Nodes = []string{"n3"} }, "", "!Unusable node n3"},
