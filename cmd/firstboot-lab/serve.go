@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -78,6 +79,7 @@ func (s settings) serve(ctx context.Context, words []string) error {
 	}
 
 	s.announce(running, options)
+	defer sayAssumed(running)
 	if command != nil {
 		command.Env = slices.Concat(inherited, running.Env())
 		return run(command, signals)
@@ -88,6 +90,13 @@ func (s settings) serve(ctx context.Context, words []string) error {
 	}
 	<-signals
 	return nil
+}
+
+// sayAssumed is not silenced by --quiet: it tells what a passing run has not proved.
+func sayAssumed(running *lab.Lab) {
+	for _, line := range running.Assumed() {
+		say("model guests assumed these " + line)
+	}
 }
 
 // pointsAtAHypervisor picks the variables that could lead a command past the lab, to a real cluster.
@@ -105,6 +114,9 @@ func (s settings) announce(running *lab.Lab, options lab.Options) {
 	if options.Guests == guest.Model {
 		say("guests: model (they imitate cloud-init; nothing really boots)")
 		return
+	}
+	if c := options.Cluster; !reflect.ValueOf(c.Proxmox.ModelGuests).IsZero() || !reflect.ValueOf(c.XenOrchestra.ModelGuests).IsZero() {
+		say("model_guests in the cluster file has no effect on real guests")
 	}
 	speed, route := "emulated, so a boot takes a minute or more", "no route out"
 	if qemu.Accelerated() {

@@ -81,6 +81,14 @@ func (l *Lab) Env() []string {
 		[]string{addressesVariable + "=" + strings.Join(addresses, " "), GuestsVariable + "=" + string(l.guests.Kind())})
 }
 
+// Assumed lists what model guests have assumed so far, with a line for each kind of thing.
+func (l *Lab) Assumed() []string {
+	if models, ok := l.guests.(*modelguest.Runtime); ok {
+		return models.Assumed()
+	}
+	return nil
+}
+
 // Close stops both APIs and every guest, and discards all that they stored.
 func (l *Lab) Close() error {
 	var errs []error

@@ -86,6 +86,7 @@ type Drive struct {
 type NIC struct {
 	Index int
 	MAC   string
+	Name  string // what a model calls it, if not ethN
 }
 
 // Machine is the hardware that a guest is started with.
@@ -96,6 +97,7 @@ type Machine struct {
 	NICs       []NIC
 	Agent      bool // a channel for the QEMU guest agent
 	SerialPort bool
+	Assume     Assumptions
 	// Store, when set, gives the guest a xenstore, and receives what it writes there.
 	Store func(key, value string)
 }

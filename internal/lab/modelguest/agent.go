@@ -49,13 +49,10 @@ type command func(*boot, request) (any, error)
 func constant(reply any) command { return func(*boot, request) (any, error) { return reply, nil } }
 
 var commands = map[string]command{
-	"guest-ping":   constant(mapping{}),
-	"guest-sync":   func(_ *boot, r request) (any, error) { return r.ID, nil },
-	"guest-fstrim": constant(mapping{"paths": []any{}}),
-	"guest-get-osinfo": constant(mapping{
-		"id": "debian", "name": "Debian GNU/Linux", "pretty-name": "Debian GNU/Linux 13 (trixie)", "version": "13 (trixie)",
-		"version-id": "13", "machine": "x86_64", "kernel-release": "6.12.0-model", "kernel-version": "#1 SMP model",
-	}),
+	"guest-ping":                   constant(mapping{}),
+	"guest-sync":                   func(_ *boot, r request) (any, error) { return r.ID, nil },
+	"guest-fstrim":                 constant(mapping{"paths": []any{}}),
+	"guest-get-osinfo":             (*boot).osInfo,
 	"guest-get-users":              constant([]any{}),
 	"guest-get-time":               func(*boot, request) (any, error) { return now().UnixNano(), nil },
 	"guest-get-host-name":          func(b *boot, _ request) (any, error) { return mapping{"host-name": b.hostname}, nil },
@@ -204,7 +201,7 @@ func (b *boot) fileSeek(file *handle, r request) any {
 func (b *boot) exec(r request) (any, error) {
 	stdout, stderr := &capture{}, &capture{}
 	sh := b.newShell(stdout, stderr)
-	if !sh.installed(r.Path) {
+	if b.system.talos || !sh.installed(r.Path) {
 		return nil, refusal("Failed to execute child process “%s” (No such file or directory)", r.Path)
 	}
 	sh.stdin, sh.env = bytes.NewReader(r.Input), append(sh.env, r.Env...)

@@ -48,6 +48,9 @@ func newBoot(m *machine) *boot {
 	for _, drive := range guest.BootOrder(b.drives) {
 		b.system = drive.Volume.(*volume).system
 		if b.system != nil {
+			if b.system.talos {
+				b.system = b.system.clone() // it runs from memory, so many machines can share a CD
+			}
 			b.system.remove("/run")
 			b.system.mkdir("/run")
 			break
@@ -83,7 +86,9 @@ func (b *boot) startSystem() {
 	if !b.spend(b.machine.options.BootDelay / 2) {
 		return
 	}
-	if run := newCloudInit(b); run != nil {
+	if b.system.talos {
+		b.startTalos()
+	} else if run := newCloudInit(b); run != nil {
 		run.allStages()
 	} else {
 		b.startServices()

@@ -257,10 +257,11 @@ func (c *cloudInit) packages() string {
 	for _, entry := range items(c.config["packages"]) {
 		names = append(names, strings.Join(texts(entry), "="))
 	}
-	if names != nil || enabled(c.config["package_update"], false) || enabled(c.config["package_upgrade"], false) {
+	usesMirror := names != nil || enabled(c.config["package_update"], false) || enabled(c.config["package_upgrade"], false)
+	if usesMirror && !c.hasMirror() {
 		c.say(noMirror)
 	}
-	missing := missingPackages(names)
+	missing := c.installPackages(names)
 	if missing == nil {
 		return ""
 	}
@@ -273,8 +274,12 @@ func (c *cloudInit) ntp() string {
 	if settings, asked := c.config["ntp"]; !asked || !enabled(fields(settings)["enabled"], true) {
 		return ""
 	}
+	missing := c.installPackages([]string{"chrony"})
+	if missing == nil {
+		return ""
+	}
 	c.say(noMirror)
-	return installError([]string{"chrony"})
+	return installError(missing)
 }
 
 func (c *cloudInit) finalMessage() string {

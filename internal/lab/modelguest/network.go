@@ -19,6 +19,7 @@ type link struct {
 	// A card must fit each of these that is set. The last two are patterns.
 	mac, name, driver string
 
+	firstOnly bool // it applies to the first card alone
 	newName   string
 	dhcp      bool // of IPv4: the lab has no server for IPv6
 	addresses []netip.Prefix
@@ -29,7 +30,7 @@ type link struct {
 type route struct{ to, via string }
 
 // fallbackNetwork is what cloud-init configures when the seed says nothing.
-var fallbackNetwork = []link{{name: "eth0", dhcp: true}}
+var fallbackNetwork = []link{{firstOnly: true, dhcp: true}}
 
 // parseNetworkConfig reads versions 1 and 2. It returns nil for no configuration.
 func parseNetworkConfig(config mapping) []link {
@@ -180,9 +181,12 @@ func (b *boot) cards() []card {
 	var cards []card
 	for n, nic := range slices.SortedFunc(slices.Values(b.machine.hardware.NICs), func(a, b guest.NIC) int { return a.Index - b.Index }) {
 		kernelName := "eth" + strconv.Itoa(n)
+		if !b.system.talos { // which boots with net.ifnames=0
+			kernelName = cmp.Or(nic.Name, kernelName)
+		}
 		c := card{NIC: nic, name: kernelName}
 		for _, l := range links {
-			if l.matches(kernelName, nic.MAC) {
+			if l.matches(kernelName, nic.MAC) && (n == 0 || !l.firstOnly) {
 				c.name, c.links = cmp.Or(l.newName, c.name), append(c.links, l)
 			}
 		}
@@ -225,6 +229,11 @@ type ipAddress struct {
 func (b *boot) interfaces() []networkInterface {
 	all := []networkInterface{
 		describe("lo", "00:00:00:00:00:00", netip.MustParsePrefix("127.0.0.1/8"), netip.MustParsePrefix("::1/128")),
+	}
+	if b.system.talos {
+		for _, name := range talosDevices {
+			all = append(all, describe(name, "00:00:00:00:00:00"))
+		}
 	}
 	for _, card := range b.cards() {
 		var addresses []netip.Prefix

@@ -23,11 +23,13 @@ var inert = strings.Fields(`
 	ssh-keygen sync sysctl systemd-run tail tar timedatectl tr udevadm umount uname update-ca-certificates useradd
 	usermod wc xargs`)
 
+var programDirs = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
+
 type program func(s shell, arguments []string) int
 
 // findProgram returns a program of the image, or nil.
 func (s shell) findProgram(name string) program {
-	if dir := path.Dir(name); !slices.Contains([]string{".", "/bin", "/sbin", "/usr/bin", "/usr/sbin"}, dir) {
+	if dir := path.Dir(name); dir != "." && !slices.Contains(programDirs, dir) {
 		return nil
 	}
 	name = path.Base(name)
@@ -37,7 +39,12 @@ func (s shell) findProgram(name string) program {
 	case "echo", "printf", "true", "false", "test":
 		return func(s shell, arguments []string) int { return s.run(name, name+` "$@"`, arguments) }
 	case "sudo", "env", "nohup":
-		return func(s shell, arguments []string) int { return s.start(arguments) }
+		return func(s shell, arguments []string) int {
+			if len(arguments) > 0 && isOption(arguments[0]) && s.assumeProgram(name+" "+arguments[0]) {
+				return 0
+			}
+			return s.start(arguments)
+		}
 	case "reboot", "poweroff", "halt", "shutdown":
 		return func(s shell, arguments []string) int { return s.power(append(arguments, name)) }
 	case "systemctl":
@@ -55,6 +62,11 @@ func (s shell) findProgram(name string) program {
 		"hostname": shell.printHostname, "ip": shell.ip, "ls": shell.ls, "mkdir": shell.mkdir, "mv": shell.mv, "rm": shell.rm,
 		"sleep": shell.sleep, "tee": shell.tee, "touch": shell.touch, "which": shell.which,
 	}[name]
+}
+
+// onPath tells whether a command names a program, and not a file elsewhere.
+func onPath(name string) bool {
+	return !strings.Contains(name, "/") || slices.Contains(programDirs, path.Dir(name))
 }
 
 // findScript returns the file that a command names, or nothing.
@@ -83,6 +95,9 @@ func (s shell) start(words []string) int {
 	}
 	if run := s.findProgram(words[0]); run != nil {
 		return run(s, words[1:])
+	}
+	if s.assumeProgram(words[0]) {
+		return 0
 	}
 	return notFound
 }
@@ -169,10 +184,14 @@ func (s shell) sleep(arguments []string) int {
 
 func (s shell) apt(arguments []string) int {
 	words := append(operands(arguments), "")
-	if words[0] == "update" {
+	if words[0] == "update" && !s.hasMirror() {
 		fmt.Fprintln(s.stdout, noMirror)
 	}
-	if missing := missingPackages(words[min(1, len(words)-1) : len(words)-1]); words[0] == "install" && missing != nil {
+	if words[0] != "install" {
+		return 0
+	}
+	isSetting := func(word string) bool { return strings.Contains(word, "::") }
+	if missing := s.installPackages(slices.DeleteFunc(words[1:len(words)-1], isSetting)); missing != nil {
 		fmt.Fprintln(s.stderr, "E: Unable to locate package", missing[0])
 		return 100
 	}
@@ -197,6 +216,8 @@ func (s shell) cp(arguments []string) int {
 	}
 	return s.each(names[:len(names)-1], "cp: cannot stat '%s'", func(name string) bool {
 		target := s.path(names[len(names)-1])
+		s.assumeFile(name)
+		s.assumeParent(target)
 		if s.system.isDir(target) {
 			target = path.Join(target, path.Base(name))
 		}
@@ -256,6 +277,7 @@ func (s shell) tee(arguments []string) int {
 	content := s.input()
 	fmt.Fprint(s.stdout, content)
 	return s.each(arguments, "tee: %s", func(name string) bool {
+		s.assumeParent(name)
 		if s.system.create(name, !hasOption(arguments, "a")) != nil {
 			return false
 		}
@@ -266,6 +288,7 @@ func (s shell) tee(arguments []string) int {
 
 func (s shell) touch(arguments []string) int {
 	return s.each(arguments, "touch: cannot touch '%s'", func(name string) bool {
+		s.assumeParent(name)
 		return s.system.isDir(name) || s.system.create(name, false) == nil
 	})
 }

@@ -22,6 +22,8 @@ type Options struct {
 	BootDelay time.Duration
 	// Finished, when set, is called each time cloud-init has written its result.
 	Finished func(machine guest.Machine, at time.Time)
+
+	assumed *ledger
 }
 
 // Runtime is a guest.Runtime that keeps everything in memory.
@@ -36,6 +38,7 @@ var _ guest.Runtime = (*Runtime)(nil)
 
 // New returns a Runtime with no volumes.
 func New(options Options) *Runtime {
+	options.assumed = &ledger{names: map[string][]string{}}
 	return &Runtime{options: options, running: map[*machine]struct{}{}}
 }
 

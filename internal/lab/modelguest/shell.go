@@ -77,7 +77,7 @@ func (s shell) run(name, source string, arguments []string) int {
 		interp.StdIO(s.stdin, s.stdout, s.stderr),
 		interp.Params(append([]string{"--"}, arguments...)...),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
-		interp.CallHandler(keepOffHost), interp.OpenHandler(s.open), interp.StatHandler(s.stat),
+		interp.CallHandler(adaptBuiltin), interp.OpenHandler(s.open), interp.StatHandler(s.stat),
 		interp.ReadDirHandler2(s.readDir), interp.AccessHandler(s.access),
 		interp.ProcSubstHandler(func(context.Context, syntax.ProcOperator) (*interp.ProcSubstFile, error) {
 			return nil, errors.ErrUnsupported
@@ -90,8 +90,11 @@ func (s shell) run(name, source string, arguments []string) int {
 	return s.runStatements(runner, follow, source)
 }
 
-// keepOffHost replaces the builtins that would search the host's PATH.
-func keepOffHost(_ context.Context, words []string) ([]string, error) {
+// adaptBuiltin replaces the builtins that would search the host's PATH, and lets cd take "--", which the interpreter does not.
+func adaptBuiltin(_ context.Context, words []string) ([]string, error) {
+	if len(words) > 1 && words[0] == "cd" && words[1] == "--" {
+		return append([]string{"cd"}, words[2:]...), nil
+	}
 	if len(words) > 1 && (words[0] == "type" || words[0] == "command" && words[1] == "-v") {
 		return []string{"which", words[len(words)-1]}, nil
 	}
@@ -148,6 +151,7 @@ func (s shell) open(ctx context.Context, name string, flag int, _ os.FileMode) (
 	}
 	content, err := s.system.read(s.path(name))
 	if flag&os.O_CREATE != 0 {
+		s.assumeParent(s.path(name))
 		err = s.system.create(s.path(name), flag&os.O_TRUNC != 0)
 	}
 	if err != nil {

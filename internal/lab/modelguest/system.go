@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"firstboot/internal/lab/guest"
@@ -15,6 +16,9 @@ import (
 // system is the operating system on a volume: all that outlasts a boot.
 type system struct {
 	traits guest.Traits
+	talos  bool
+	// unknownSoftware is set once a package or a program was assumed.
+	unknownSoftware atomic.Bool
 
 	mu sync.Mutex
 	// files maps absolute paths to content. A key that ends in a slash is a
@@ -52,7 +56,9 @@ func install(traits guest.Traits) *system {
 func (s *system) clone() *system {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return &system{traits: s.traits, files: maps.Clone(s.files), network: s.network, cached: s.cached}
+	clone := &system{traits: s.traits, talos: s.talos, files: maps.Clone(s.files), network: s.network, cached: s.cached}
+	clone.unknownSoftware.Store(s.unknownSoftware.Load())
+	return clone
 }
 
 func (s *system) read(name string) (string, error) {

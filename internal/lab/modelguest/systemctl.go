@@ -36,7 +36,7 @@ func (s shell) systemctl(arguments []string) int {
 		if !unitSuffix.MatchString(unit) {
 			unit += ".service"
 		}
-		if s.hasUnit(unit) {
+		if s.hasUnit(unit) || s.assumeUnit(unit) {
 			continue
 		}
 		switch verb {

@@ -171,7 +171,14 @@ func (s *Server) storeCloudImage(n *node, name volumeName, traits guest.Traits) 
 	if err != nil {
 		return err
 	}
-	v.data, err = s.runtime.System(traits)
+	if _, err := image.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if importer := s.talosImporter(name); importer != nil {
+		v.data, err = importer.ImportTalos(image, "qcow2")
+	} else {
+		v.data, err = s.runtime.System(traits)
+	}
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ type Cluster struct {
 	Timing      Timing  `yaml:"timing"`
 	Faults      []Fault `yaml:"faults"`
 	FaultSeed   uint64  `yaml:"fault_seed"` // seeds the faults that have a probability
+
+	ModelGuests ModelGuests `yaml:"model_guests"`
 }
 
 // Node is a member of the cluster. Each has its own address on loopback.

@@ -24,6 +24,7 @@ import (
 type Server struct {
 	clusterName string
 	runtime     guest.Runtime
+	models      ModelGuests
 	release     release
 	life        context.Context // ends at Close
 	end         context.CancelFunc
@@ -82,6 +83,7 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 	s := &Server{
 		clusterName: cmp.Or(cluster.Name, defaultName),
 		runtime:     runtime,
+		models:      cluster.ModelGuests,
 		release:     releases[cluster.Version],
 		booted:      time.Now().Add(-time.Hour),
 		changed:     make(chan struct{}),

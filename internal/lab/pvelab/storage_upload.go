@@ -198,7 +198,7 @@ func (s *Server) storeFile(n *node, name volumeName, size int64, open func() (io
 				return err
 			}
 			defer content.Close()
-			v.data, err = s.runtime.Import(content, name.format)
+			v.data, err = s.importImage(name, content)
 			return err
 		}); err != nil {
 			return err

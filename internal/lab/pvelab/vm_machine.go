@@ -67,6 +67,7 @@ func (c *call) start(v *instance) error {
 func (c *call) machine(v *instance) (guest.Machine, error) {
 	o := v.config
 	m := guest.Machine{Name: o["name"], UUID: o.props("smbios1")["uuid"], Agent: o.agentEnabled(), SerialPort: o["serial0"] == "socket"}
+	m.Assume = c.models.Assume
 	for _, d := range o.drives() {
 		attached, err := c.guestDrive(o, d)
 		if err != nil {
@@ -77,7 +78,8 @@ func (c *call) machine(v *instance) (guest.Machine, error) {
 		}
 	}
 	for _, key := range o.family("net") {
-		m.NICs = append(m.NICs, guest.NIC{Index: schema.Index(key), MAC: o.props(key)["macaddr"]})
+		index := schema.Index(key)
+		m.NICs = append(m.NICs, guest.NIC{Index: index, MAC: o.props(key)["macaddr"], Name: c.models.cardName(o["machine"], index)})
 	}
 	slices.SortFunc(m.NICs, func(a, b guest.NIC) int { return a.Index - b.Index })
 	return m, nil

@@ -35,6 +35,13 @@ type Cluster struct {
 	CacheLag  time.Duration `yaml:"cache_lag"`
 	CloneTime time.Duration `yaml:"clone_time"`
 	Faults    Faults        `yaml:"faults"`
+
+	ModelGuests ModelGuests `yaml:"model_guests"`
+}
+
+// ModelGuests describes what model guests cannot find out for themselves. Real guests have no use for it.
+type ModelGuests struct {
+	Assume guest.Assumptions `yaml:"assume"`
 }
 
 // SR is a storage repository.

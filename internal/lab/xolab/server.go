@@ -21,6 +21,7 @@ type Server struct {
 	runtime             guest.Runtime
 	version             string
 	legacy              bool
+	assume              guest.Assumptions
 	cacheLag, cloneTime time.Duration
 	methods             map[string]method
 	address             string
@@ -80,7 +81,7 @@ func Start(cluster Cluster, runtime guest.Runtime) (*Server, error) {
 	}
 	s := &Server{
 		runtime: runtime, version: cluster.Version, legacy: cluster.Version == Legacy,
-		cacheLag: cluster.CacheLag, cloneTime: cluster.CloneTime, faults: cluster.Faults,
+		cacheLag: cluster.CacheLag, cloneTime: cluster.CloneTime, faults: cluster.Faults, assume: cluster.ModelGuests.Assume,
 		cache: map[string]cachedObject{}, sessions: map[*session]bool{}, transfers: map[string]http.HandlerFunc{},
 		users: map[string]*user{}, tokens: map[string]*user{}, acls: map[string]acl{},
 		cloudConfigs: map[string]fields{}, resourceSets: map[string]*resourceSet{},
