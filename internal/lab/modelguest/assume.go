@@ -17,7 +17,7 @@ type ledger struct {
 func (l *ledger) add(kind string, names ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	all := append(l.names[kind], names...)
+	all := slices.Concat(l.names[kind], names)
 	slices.Sort(all)
 	l.names[kind] = slices.Compact(all)
 }
