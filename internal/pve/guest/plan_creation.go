@@ -132,6 +132,6 @@ func (r *Run) planCreationOn(ctx context.Context, node string) (Creation, error)
 		return Creation{}, fmt.Errorf("finding the template of %s: %w", name, err)
 	}
 	c, err := r.Driver.PlanCreation(ctx, survey, template, node)
-	c.Plan, c.Template, c.Target, c.survey = r.checkHA(ctx, c.Plan), template, node, survey
+	c.Plan, c.survey = r.checkHA(ctx, c.Plan), survey
 	return c, err
 }

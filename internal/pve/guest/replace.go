@@ -73,9 +73,9 @@ func (r *Run) checkBridges(ctx context.Context, c Creation, old Ref) (notes []di
 		return nil
 	}
 	node := cmp.Or(c.Target, c.Guest.Node)
-	for _, key := range config.SortedKeys(r.Spec.Options) {
+	for _, key := range config.KeysWhere(r.Spec.Options, config.IsNIC) {
 		bridge := r.Kind.Keys.Fields(key, r.Spec.Options[key])["bridge"]
-		if !config.IsNIC(key) || bridge == "" || r.Spec.Undecided.Has(key) {
+		if bridge == "" || r.Spec.Undecided.Has(key) {
 			continue
 		}
 		// A list that cannot be read refuses nothing.
