@@ -2,13 +2,10 @@ package ct
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	"firstboot/internal/diag"
-	"firstboot/internal/pve/config"
 	"firstboot/internal/pve/guest"
 	"firstboot/internal/pve/storage"
 )
@@ -44,17 +41,7 @@ func (e *Engine) Preview(ctx context.Context, spec Spec, c *Container) (guest.Pl
 
 // PreviewReplacement plans a deletion and then a creation. Whatever the creation lacks is an error.
 func (e *Engine) PreviewReplacement(ctx context.Context, spec Spec, old guest.Replaced) (guest.Plan, error) {
-	plan, err := e.newRun(spec, nil).PreviewReplacement(ctx, old)
-	for _, slot := range config.SortedKeys(spec.Drives) {
-		if volume := spec.Drives[slot].Volume; slices.Contains(plan.Deletes, volume) {
-			const detail = "%s names %s, which belongs to container %d and would be deleted with it. " +
-				"For a new, empty volume, give a storage and a size instead. To keep the data, first run this on node %s:\n  %s"
-			give := fmt.Sprintf(Kind.GiveDisk, old.VMID, slot)
-			note := diag.Errorf("The replacement would delete a volume that it mounts", detail, slot, volume, old.VMID, old.Node, give)
-			return guest.Plan{Notes: []diag.Message{note.About(slot)}}, err
-		}
-	}
-	return plan, err
+	return e.newRun(spec, nil).PreviewReplacement(ctx, old)
 }
 
 // Create makes a container, or finishes one that is given or that a killed run began, and waits for its addresses.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -64,7 +65,25 @@ func (r *Run) PreviewReplacement(ctx context.Context, old Replaced) (Plan, error
 	}
 	plan.Steps, plan.Notes = slices.Concat(removal.Steps, plan.Steps), slices.Concat(removal.Notes, plan.Notes)
 	plan.Deletes = removal.Deletes
+	if refusal := r.checkNamedVolumes(plan.Deletes, old.Ref); refusal != nil {
+		return Plan{Notes: refusal}, nil
+	}
 	return plan, nil
+}
+
+// checkNamedVolumes refuses to delete with the old guest a volume that the new one names.
+func (r *Run) checkNamedVolumes(deletes []string, old Ref) []diag.Message {
+	for _, slot := range config.SortedKeys(r.Spec.Drives) {
+		if volume := r.Spec.Drives[slot].Volume; slices.Contains(deletes, volume) {
+			const detail = "%s names %s, which belongs to %s %d and would be deleted with it. " +
+				"For a new, empty volume, give a storage and a size instead. To keep the data, first run this on node %s:\n  %s"
+			give := fmt.Sprintf(r.Kind.GiveDisk, old.VMID, slot)
+			const summary = "The replacement would delete a volume that it mounts"
+			note := diag.Errorf(summary, detail, slot, volume, r.Kind.Noun, old.VMID, old.Node, give)
+			return []diag.Message{note.About(slot)}
+		}
+	}
+	return nil
 }
 
 // checkBridges refuses a bridge that the new guest's node lacks, which Proxmox would find out only at its start.

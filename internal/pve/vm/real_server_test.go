@@ -98,3 +98,12 @@ func TestAReplacementNeedsItsBridge(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplacementSparesAVolumeThatItNames(t *testing.T) {
+	l := startLab(t)
+	created := l.create(l.web(stopped, drive("scsi1", rbdDisk(2))))
+	named := drive("scsi1", storage.Drive{Kind: storage.Passthrough, Volume: created.VM.Attached["scsi1"].Volume})
+	plan, err := l.engine().PreviewReplacement(l.ctx(), l.web(named), guest.Replaced{Ref: stored(t, created)})
+	equal(t, "the error", err, nil)
+	says(t, diag.Refusal(plan.Notes), "would delete a volume", "belongs to VM 100", "qm disk move")
+}
